@@ -1,0 +1,105 @@
+//! State that starts afresh in a forked child.
+#![allow(unsafe_code)]
+
+use std::marker::PhantomData;
+use std::ptr;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
+
+/// How many forks lie between the first process and this one.
+static FORKS: AtomicU32 = AtomicU32::new(0);
+
+extern "C" fn count_fork() {
+    FORKS.fetch_add(1, Relaxed);
+}
+
+fn watch_forks() {
+    // Not a `Once`: a fork could leave that locked. Registering twice is harmless.
+    static WATCHING: AtomicBool = AtomicBool::new(false);
+    if !WATCHING.load(Acquire) {
+        // SAFETY: the handler only touches an atomic, which is safe right after a fork.
+        unsafe { libc::pthread_atfork(None, None, Some(count_fork)) };
+        WATCHING.store(true, Release);
+    }
+}
+
+#[inline]
+fn forks() -> u32 {
+    FORKS.load(Relaxed)
+}
+
+struct Generation<T> {
+    forks: u32,
+    value: T,
+}
+
+/// A lazily made value, made again in each forked child.
+///
+/// A child inherits its parent's locks and thread pools, but not the threads that would release or
+/// serve them. So the parent's value is never touched in the child, not even to drop it.
+#[derive(Debug)]
+pub struct ForkLocal<T: Send + Sync> {
+    current: AtomicPtr<Generation<T>>,
+    owns: PhantomData<Box<T>>,
+}
+
+impl<T: Send + Sync> ForkLocal<T> {
+    /// An empty cell.
+    pub const fn new() -> Self {
+        Self { current: AtomicPtr::new(ptr::null_mut()), owns: PhantomData }
+    }
+
+    /// The value, if this process has made one.
+    #[inline]
+    pub fn get(&self) -> Option<&T> {
+        self.of_this_process(self.current.load(Acquire))
+    }
+
+    /// This process's value. Racing threads may each call `make`; one result is kept.
+    #[inline]
+    pub fn get_or_init(&self, make: impl FnOnce() -> T) -> &T {
+        self.get().unwrap_or_else(|| self.install(make))
+    }
+
+    #[inline]
+    fn of_this_process(&self, generation: *mut Generation<T>) -> Option<&T> {
+        // SAFETY: `generation` was read from `current`, whose boxes are freed only by `drop`.
+        let generation = unsafe { generation.as_ref() }?;
+        (generation.forks == forks()).then_some(&generation.value)
+    }
+
+    #[cold]
+    fn install(&self, make: impl FnOnce() -> T) -> &T {
+        watch_forks();
+        let seen = self.current.load(Acquire);
+        if let Some(value) = self.of_this_process(seen) {
+            return value;
+        }
+        let fresh = Box::into_raw(Box::new(Generation { forks: forks(), value: make() }));
+        let kept = match self.current.compare_exchange(seen, fresh, AcqRel, Acquire) {
+            Ok(_) => fresh,
+            Err(winner) => {
+                // SAFETY: `fresh` was never published.
+                drop(unsafe { Box::from_raw(fresh) });
+                winner
+            }
+        };
+        // SAFETY: `kept` is a published box, which lives as long as `self`.
+        unsafe { &(*kept).value }
+    }
+}
+
+impl<T: Send + Sync> Default for ForkLocal<T> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl<T: Send + Sync> Drop for ForkLocal<T> {
+    fn drop(&mut self) {
+        if self.get().is_some() {
+            // SAFETY: the pointer came from `Box::into_raw`, and nothing borrows `self` any more.
+            drop(unsafe { Box::from_raw(*self.current.get_mut()) });
+        }
+    }
+}

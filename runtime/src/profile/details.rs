@@ -1,0 +1,49 @@
+//! What a client says about its funcs, beside what is measured.
+
+use serde::{Deserialize, Serialize};
+
+/// Facts about a func for reports and advice. Leave out whatever is not known.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct FuncDetails {
+    /// The type of its values, such as `f32`.
+    pub element_type: String,
+    /// Its dimensions, such as `x, y, c`.
+    pub shape: String,
+    /// Its schedule, as written.
+    pub schedule: String,
+    /// Where its values are kept.
+    pub storage: String,
+    /// The funcs and buffers that it reads.
+    pub inputs: Vec<String>,
+    /// The funcs whose work is billed to it because they have no code of their own.
+    pub inlined: Vec<Inlined>,
+    /// Operations per point, with those of inlined funcs.
+    pub operations: u64,
+    /// Bytes in its widest vector; 0 if it has none.
+    pub vector_bytes: u64,
+    /// Each point depends on the one before, so no schedule could vectorise or parallelise it.
+    pub is_sequential: bool,
+    /// It reads or writes at places that depend on data, so no schedule could avoid gathers.
+    pub has_lookups: bool,
+}
+
+/// A func that was inlined into another.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Inlined {
+    /// Its name.
+    pub name: String,
+    /// How many times it is evaluated for each point of the other.
+    pub copies: u64,
+    /// Operations in each evaluation.
+    pub operations: u64,
+}
+
+/// A line of a pipeline's loop nest.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct NestLine {
+    /// The line, with its indentation.
+    pub text: String,
+    /// The index of the func that starts here, if one does.
+    pub func: Option<usize>,
+}

@@ -1,0 +1,104 @@
+//! What a profiler has measured, as plain data.
+//!
+//! A [`Profile`] keeps raw sums (clocked time per stage, sample weights per stage and func) beside
+//! the figures derived from them. So merging is addition, and every report is a pure function of it.
+
+mod advice;
+mod details;
+mod divide;
+mod file;
+mod latency;
+mod merge;
+mod nanos;
+mod samples;
+mod spans;
+mod stats;
+
+use std::time::Duration;
+
+pub use advice::{Advice, Rule};
+pub use details::{FuncDetails, Inlined, NestLine};
+pub use file::{FORMAT_VERSION, ReadError};
+pub use latency::Latency;
+pub(crate) use samples::{Samples, Sighting};
+use serde::{Deserialize, Serialize};
+pub use spans::{Measurement, MeasurementStats, SpanEvent, SpanNode, SpanStats, Spans};
+pub(crate) use stats::SLOWEST_RUNS;
+pub use stats::{FuncKind, FuncStats, PipelineStats, Recording, SlowRun, StageStats, StageTime};
+
+use crate::host::{ForkLocal, os};
+
+/// The figures of a profiler at one moment.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Profile {
+    /// Where it was recorded; more than one only after a merge.
+    pub machines: Vec<Machine>,
+    /// When its clock started, since the Unix epoch, in whole milliseconds. Start times count from it.
+    #[serde(rename = "started_ms", with = "nanos::as_millis")]
+    pub started: Duration,
+    /// The pipelines that ran, the costliest first.
+    pub pipelines: Vec<PipelineStats>,
+    /// The spans.
+    pub spans: Spans,
+}
+
+/// A processor, and how much of it the process could use.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Machine {
+    /// The model name.
+    pub cpu: String,
+    /// Threads that could run at once.
+    pub threads: usize,
+}
+
+impl Machine {
+    pub(crate) fn this() -> Self {
+        static THIS: ForkLocal<Machine> = ForkLocal::new();
+        THIS.get_or_init(|| Self { cpu: os::cpu_name(), threads: os::cores() }).clone()
+    }
+}
+
+impl Profile {
+    pub(crate) fn new(
+        machine: Machine,
+        started: Duration,
+        pipelines: Vec<PipelineStats>,
+        spans: Spans,
+    ) -> Self {
+        let started = Duration::new(started.as_secs(), started.subsec_millis() * 1_000_000);
+        let mut profile = Self { machines: vec![machine], started, pipelines, spans };
+        profile.derive();
+        profile
+    }
+
+    /// Works out everything that follows from the raw sums.
+    fn derive(&mut self) {
+        let cores = self.machines.iter().map(|machine| machine.threads).min().unwrap_or(1);
+        for pipeline in &mut self.pipelines {
+            pipeline.divide();
+            pipeline.advice = advice::for_pipeline(pipeline, cores);
+        }
+        self.pipelines.sort_by(|a, b| {
+            b.time
+                .cmp(&a.time)
+                .then_with(|| (&a.name, &a.fingerprint).cmp(&(&b.name, &b.fingerprint)))
+        });
+        self.spans.timeline.sort_by_key(|span| (span.start, std::cmp::Reverse(span.time), span.id));
+    }
+
+    /// Whether nothing was recorded.
+    pub fn is_empty(&self) -> bool {
+        self.pipelines.is_empty() && self.spans.statistics.is_empty()
+    }
+
+    /// The costliest pipeline called `name`.
+    pub fn pipeline(&self, name: &str) -> Option<&PipelineStats> {
+        self.pipelines.iter().find(|pipeline| pipeline.name == name)
+    }
+}
+
+/// `part / whole`, or 0 if there is no whole.
+pub(crate) fn ratio(part: f64, whole: f64) -> f64 {
+    if whole > 0.0 { part / whole } else { 0.0 }
+}

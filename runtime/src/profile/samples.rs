@@ -1,0 +1,132 @@
+//! The sampler's raw sums for one stage, and the estimates that they give.
+//!
+//! At a tick of weight `w`, the stage has `m` runs in it, and a func has a value `x`: its fraction
+//! of those runs' wall time, or its number of threads. The estimate is `Σwx / Σwm`. Its variance is
+//! `Σw²(x − estimate·m)² / (Σwm)²`, taken over ticks because the threads seen at one tick are not
+//! independent. Expanding the square gives the sums below, all of which merge by addition.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::ratio;
+
+/// The normal quantile for a two-sided 95% interval, squared.
+const Z_SQUARED: f64 = 1.96 * 1.96;
+
+/// What one thread adds to one func at a tick.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Sighting {
+    pub(crate) func: usize,
+    pub(crate) wall: f64,
+    pub(crate) threads: u32,
+}
+
+/// `Σwx`, `Σw²x²` and `Σw²xm`, with weights in milliseconds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Moments(pub(super) f64, f64, f64);
+
+impl Moments {
+    fn of(weight: f64, value: f64, runs: f64) -> Self {
+        Self(weight * value, (weight * value).powi(2), weight * weight * value * runs)
+    }
+
+    fn add(&mut self, other: Self) {
+        *self = Self(self.0 + other.0, self.1 + other.1, self.2 + other.2);
+    }
+
+    fn is_sound(&self) -> bool {
+        [self.0, self.1, self.2].iter().all(|sum| (0.0..1e30).contains(sum))
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct FuncSamples {
+    pub(super) func: usize,
+    pub(super) ticks: u64,
+    pub(super) wall: Moments,
+    pub(super) threads: Moments,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Samples {
+    pub(crate) ticks: u64,
+    /// The most threads seen working on one run.
+    pub(super) most_threads: u32,
+    runs: Moments,
+    /// The funcs seen, in order.
+    pub(super) funcs: Vec<FuncSamples>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Estimate {
+    pub(super) value: f64,
+    /// Half the width of the 95% interval.
+    pub(super) margin: f64,
+}
+
+impl Samples {
+    pub(crate) fn add_tick(&mut self, weight: Duration, runs: u32, sightings: &mut [Sighting]) {
+        let (weight, runs) = (weight.as_secs_f64() * 1e3, f64::from(runs));
+        self.ticks += 1;
+        self.runs.add(Moments::of(weight, runs, runs));
+        sightings.sort_unstable_by_key(|sighting| sighting.func);
+        for seen in sightings.chunk_by(|a, b| a.func == b.func) {
+            let wall = seen.iter().map(|seen| seen.wall).sum();
+            let threads = seen.iter().map(|seen| f64::from(seen.threads)).sum();
+            let (wall, threads) =
+                (Moments::of(weight, wall, runs), Moments::of(weight, threads, runs));
+            self.add_func(&FuncSamples { func: seen[0].func, ticks: 1, wall, threads });
+        }
+        let beside = sightings.iter().map(|seen| seen.wall.recip().round() as u32).max();
+        self.most_threads = self.most_threads.max(beside.unwrap_or(0));
+    }
+
+    pub(crate) fn add(&mut self, other: &Self) {
+        self.ticks = self.ticks.saturating_add(other.ticks);
+        self.most_threads = self.most_threads.max(other.most_threads);
+        self.runs.add(other.runs);
+        other.funcs.iter().for_each(|func| self.add_func(func));
+    }
+
+    fn add_func(&mut self, new: &FuncSamples) {
+        match self.funcs.binary_search_by_key(&new.func, |func| func.func) {
+            Ok(place) => {
+                let func = &mut self.funcs[place];
+                func.ticks = func.ticks.saturating_add(new.ticks);
+                func.wall.add(new.wall);
+                func.threads.add(new.threads);
+            }
+            Err(place) => self.funcs.insert(place, new.clone()),
+        }
+    }
+
+    pub(super) fn estimate(&self, moments: Moments) -> Estimate {
+        let Moments(weight, weight_squared, _) = self.runs;
+        let value = ratio(moments.0, weight);
+        let squares = moments.1 - 2.0 * value * moments.2 + value * value * weight_squared;
+        let variance = ratio(squares.max(0.0), weight * weight);
+        // A func seen rarely or never has a variance near 0 but is not known well. As in Wilson's
+        // interval, allow for the share that could have gone unseen in this many ticks.
+        let unseen = Z_SQUARED / (ratio(weight * weight, weight_squared) + Z_SQUARED);
+        Estimate { value, margin: (Z_SQUARED * variance + unseen * unseen).sqrt() }
+    }
+
+    /// Threads working on a run of the stage, on average.
+    pub(super) fn mean_threads(&self) -> f64 {
+        ratio(self.funcs.iter().map(|func| func.threads.0).sum(), self.runs.0)
+    }
+
+    /// Whether sums read from a file could have come from a sampler.
+    pub(super) fn are_sound(&self, funcs: usize) -> bool {
+        let wall: f64 = self.funcs.iter().map(|func| func.wall.0).sum();
+        self.runs.is_sound()
+            && (self.ticks > 0) == (wall > 0.0)
+            && (wall - self.runs.0).abs() <= 1e-6 * wall
+            && self.funcs.is_sorted_by(|a, b| a.func < b.func)
+            && self
+                .funcs
+                .iter()
+                .all(|func| func.func < funcs && func.wall.is_sound() && func.threads.is_sound())
+    }
+}

@@ -1,0 +1,215 @@
+//! An in-order queue that runs jobs on a thread of its own and can time each one.
+//!
+//! ```
+//! use stagelight::queue::Queue;
+//!
+//! let queue = Queue::profiled()?;
+//! let mut pixels = vec![1_u8; 1024];
+//! // The job owns its buffers, so nothing can change or free them while it is pending.
+//! let event = queue.enqueue("double", move || {
+//!     pixels.iter_mut().for_each(|pixel| *pixel *= 2);
+//!     Ok(pixels)
+//! });
+//! event.wait()?;
+//! let times = event.timestamps()?;
+//! assert!(times.queued <= times.start && times.start <= times.end);
+//! assert_eq!(event.into_result()?[0], 2);
+//! assert_eq!(queue.executions()?.entries[0].name, "double");
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod event;
+mod executions;
+
+use std::borrow::Cow;
+use std::io;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use crossbeam_channel::{Receiver, Sender};
+pub use event::{Event, JobError, JobEvent, NotAvailable, Status, Timestamps, UserEvent};
+pub(crate) use executions::note_stages;
+pub use executions::{Execution, Executions, MAX_EXECUTIONS};
+
+use crate::clock::Clock;
+use crate::current::{self, Current};
+use crate::host::os;
+use crate::sync::Lock;
+use crate::{Profiler, is_enabled};
+
+/// Any error that a job may return.
+pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
+
+type Work = Box<dyn FnOnce() -> Result<(), BoxError> + Send>;
+
+struct Job {
+    name: Cow<'static, str>,
+    after: Vec<Event>,
+    work: Work,
+    event: Event,
+    profiler: Option<Profiler>,
+    queued: u64,
+}
+
+enum Message {
+    Job(Job),
+    /// Answered once everything before it is done.
+    Fence(Sender<()>),
+}
+
+/// What a profiled queue has beyond a plain one.
+#[derive(Debug)]
+struct Timing {
+    clock: Clock,
+    /// Times the stages of jobs whose own profiler is off.
+    fallback: Profiler,
+    executions: Lock<Executions>,
+}
+
+/// Runs jobs one at a time, in the order given. Dropping it finishes them.
+#[derive(Debug)]
+pub struct Queue {
+    /// `None` only while dropping.
+    running: Option<(Sender<Message>, JoinHandle<()>)>,
+    timing: Option<Arc<Timing>>,
+}
+
+impl Queue {
+    /// A queue that times nothing. This fails only if a thread cannot be started.
+    pub fn new() -> io::Result<Self> {
+        Self::start(None)
+    }
+
+    /// A queue that times its jobs and their stages, whether or not a profiler is on.
+    pub fn profiled() -> io::Result<Self> {
+        Self::on_clock(Clock::system().clone(), Profiler::new())
+    }
+
+    pub(crate) fn on_clock(clock: Clock, fallback: Profiler) -> io::Result<Self> {
+        Self::start(Some(Arc::new(Timing { clock, fallback, executions: Lock::default() })))
+    }
+
+    fn start(timing: Option<Arc<Timing>>) -> io::Result<Self> {
+        let (sender, messages) = crossbeam_channel::unbounded();
+        let shared = timing.clone();
+        let thread = os::spawn("stagelight-jobs", move || serve(&messages, shared.as_deref()))?;
+        Ok(Self { running: Some((sender, thread)), timing })
+    }
+
+    /// Adds a job, which may run pipelines or do anything else. It runs under the profiler that is
+    /// current now. If it fails or panics, so does its event, and the queue goes on.
+    pub fn enqueue<T: Send + 'static>(
+        &self,
+        name: impl Into<Cow<'static, str>>,
+        job: impl FnOnce() -> Result<T, BoxError> + Send + 'static,
+    ) -> JobEvent<T> {
+        self.enqueue_after(&[], name, job)
+    }
+
+    /// Adds a job that first waits for `events`. If one of them fails, the job fails without running.
+    pub fn enqueue_after<T: Send + 'static>(
+        &self,
+        events: &[&Event],
+        name: impl Into<Cow<'static, str>>,
+        job: impl FnOnce() -> Result<T, BoxError> + Send + 'static,
+    ) -> JobEvent<T> {
+        let (event, result) = JobEvent::new(self.timing.is_some());
+        self.send(Message::Job(Job {
+            name: name.into(),
+            after: events.iter().map(|&event| event.clone()).collect(),
+            work: Box::new(move || job().map(|value| *result.lock() = Some(value))),
+            event: Event::clone(&event),
+            profiler: current::own(),
+            queued: self.timing.as_ref().map_or(0, |timing| timing.clock.now()),
+        }));
+        event
+    }
+
+    /// Waits for every job added so far.
+    pub fn finish(&self) {
+        let (done, wait) = crossbeam_channel::bounded(1);
+        self.send(Message::Fence(done));
+        let _ = wait.recv();
+    }
+
+    /// The jobs that have completed since the last reset, in the order given. Reading keeps them.
+    pub fn executions(&self) -> Result<Executions, NotAvailable> {
+        Ok(self.timing.as_ref().ok_or(NotAvailable::NotProfiled)?.executions.lock().clone())
+    }
+
+    /// Forgets the executions so far.
+    pub fn reset(&self) {
+        self.timing.iter().for_each(|timing| *timing.executions.lock() = Executions::default());
+    }
+
+    /// The smallest step of the clock behind timestamps and spans.
+    pub fn clock_resolution() -> Duration {
+        Clock::system().resolution()
+    }
+
+    fn send(&self, message: Message) {
+        if let Some((sender, _)) = &self.running {
+            // The thread lives until the sender is dropped.
+            let _ = sender.send(message);
+        }
+    }
+}
+
+impl Drop for Queue {
+    fn drop(&mut self) {
+        if let Some((sender, thread)) = self.running.take() {
+            drop(sender);
+            // A job may own its queue, and cannot wait for itself.
+            if thread.thread().id() != std::thread::current().id() {
+                let _ = thread.join();
+            }
+        }
+    }
+}
+
+fn serve(messages: &Receiver<Message>, timing: Option<&Timing>) {
+    for message in messages {
+        match message {
+            // Dropping a job's captures or its unclaimed result may panic too.
+            Message::Job(job) => drop(catch_unwind(AssertUnwindSafe(|| execute(job, timing)))),
+            Message::Fence(done) => drop(done.send(())),
+        }
+    }
+}
+
+fn execute(job: Job, timing: Option<&Timing>) {
+    let Job { name, after, work, event, profiler, queued } = job;
+    let now = |earlier: u64| timing.map_or(0, |timing| timing.clock.now().max(earlier));
+    if after.iter().filter(|event| event.wait().is_err()).count() > 0 {
+        return event.end(Err(JobError::Dependency));
+    }
+    let submit = now(queued);
+    event.advance(Status::Submitted);
+    let _submitter = Current::set(profiler);
+    let _fallback = timing.filter(|_| !is_enabled()).map(|timing| timing.fallback.make_current());
+    event.advance(Status::Running);
+    let start = now(submit);
+    let (outcome, stages) =
+        executions::noting_stages(timing.is_some(), || catch_unwind(AssertUnwindSafe(work)));
+    let end = now(start);
+    event.end(match outcome {
+        Ok(Ok(())) => {
+            let time = Duration::from_nanos(end - start);
+            timing
+                .inspect(|timing| timing.executions.lock().push(Execution { name, time, stages }));
+            let [queued, submit, start, end, complete] =
+                [queued, submit, start, end, now(end)].map(Duration::from_nanos);
+            Ok(Timestamps { queued, submit, start, end, complete })
+        }
+        Ok(Err(error)) => Err(JobError::Failed(error.into())),
+        Err(panic) => {
+            let message = panic
+                .downcast_ref::<String>()
+                .map(String::as_str)
+                .or(panic.downcast_ref::<&str>().copied());
+            Err(JobError::Panicked(message.unwrap_or("no message").into()))
+        }
+    });
+}

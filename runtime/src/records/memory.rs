@@ -1,0 +1,120 @@
+//! The bytes that one run holds.
+
+use crate::FuncId;
+use crate::sync::Ordering::Relaxed;
+use crate::sync::{AtomicBool, AtomicU64};
+
+#[derive(Debug, Default)]
+struct Gauge {
+    current: AtomicU64,
+    peak: AtomicU64,
+}
+
+impl Gauge {
+    #[inline]
+    fn raise(&self, bytes: u64) {
+        let held = self.current.fetch_add(bytes, Relaxed).saturating_add(bytes);
+        if held > self.peak.load(Relaxed) {
+            self.peak.fetch_max(held, Relaxed);
+        }
+    }
+
+    /// Returns how much was really given back, which is never more than was held.
+    #[inline]
+    fn lower(&self, bytes: u64) -> u64 {
+        let lower = |held: u64| Some(held.saturating_sub(bytes));
+        self.current.fetch_update(Relaxed, Relaxed, lower).map_or(0, |held| held.min(bytes))
+    }
+
+    /// Empties the gauge, and returns its peak.
+    #[inline]
+    fn clear(&self) -> u64 {
+        self.current.store(0, Relaxed);
+        take(&self.peak)
+    }
+}
+
+/// Cheaper than a swap, and enough once the run's tasks have ended.
+#[inline]
+pub(super) fn take(counter: &AtomicU64) -> u64 {
+    let value = counter.load(Relaxed);
+    counter.store(0, Relaxed);
+    value
+}
+
+#[derive(Debug, Default)]
+struct FuncMemory {
+    held: Gauge,
+    buffers: AtomicU64,
+    bytes: AtomicU64,
+}
+
+/// What the runs of a lane did with one func's memory.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Usage {
+    pub(super) peak: u64,
+    pub(super) buffers: u64,
+    pub(super) bytes: u64,
+}
+
+/// Shared by the threads of one run, and by no other run.
+#[derive(Debug)]
+pub(crate) struct Memory {
+    touched: AtomicBool,
+    all: Gauge,
+    funcs: Box<[FuncMemory]>,
+}
+
+impl Memory {
+    pub(super) fn new(funcs: usize) -> Self {
+        let funcs = (0..funcs).map(|_| FuncMemory::default()).collect();
+        Self { touched: AtomicBool::new(false), all: Gauge::default(), funcs }
+    }
+
+    pub(crate) fn count_buffer(&self, func: FuncId, bytes: u64) {
+        if let Some(func) = self.funcs.get(func.0 as usize) {
+            func.buffers.fetch_add(1, Relaxed);
+            func.bytes.fetch_add(bytes, Relaxed);
+        }
+    }
+
+    #[inline]
+    pub(crate) fn hold(&self, func: FuncId, bytes: u64) {
+        if let Some(func) = self.funcs.get(func.0 as usize) {
+            self.touched.store(true, Relaxed);
+            func.held.raise(bytes);
+            self.all.raise(bytes);
+        }
+    }
+
+    #[inline]
+    pub(crate) fn release(&self, func: FuncId, bytes: u64) {
+        if let Some(func) = self.funcs.get(func.0 as usize) {
+            self.all.lower(func.held.lower(bytes));
+        }
+    }
+
+    /// Bytes held now, per func.
+    pub(super) fn current(&self) -> impl Iterator<Item = u64> {
+        self.funcs.iter().map(|func| func.held.current.load(Relaxed))
+    }
+
+    /// Ends a run: adds its figures to `usage`, which may be empty, and returns its peak.
+    #[inline]
+    pub(super) fn settle(&self, usage: &mut [Usage]) -> u64 {
+        if !self.touched.load(Relaxed) {
+            return 0;
+        }
+        self.touched.store(false, Relaxed);
+        for (index, func) in self.funcs.iter().enumerate() {
+            let (peak, buffers, bytes) =
+                (func.held.clear(), take(&func.buffers), take(&func.bytes));
+            if let Some(usage) = usage.get_mut(index) {
+                usage.peak = usage.peak.max(peak);
+                usage.buffers += buffers;
+                usage.bytes = usage.bytes.saturating_add(bytes);
+            }
+        }
+        self.all.clear()
+    }
+}

@@ -1,0 +1,93 @@
+//! Aligned columns.
+
+use std::fmt::{self, Write};
+
+use anstyle::Style;
+use unicode_width::UnicodeWidthStr;
+
+use super::text::{DIM, PLAIN};
+
+pub(super) enum Align {
+    Left,
+    Right,
+}
+
+#[derive(Clone)]
+pub(super) struct Cell(pub(super) Style, pub(super) String);
+
+impl From<String> for Cell {
+    fn from(text: String) -> Self {
+        Self(PLAIN, text)
+    }
+}
+
+enum Line {
+    Cells(Vec<Cell>),
+    /// Text that takes no part in the layout.
+    Note(String),
+}
+
+/// A table that leaves out the columns in which no row has anything.
+pub(super) struct Table {
+    columns: Vec<(&'static str, Align)>,
+    widths: Vec<usize>,
+    lines: Vec<Line>,
+}
+
+impl Table {
+    pub(super) fn new(columns: impl Into<Vec<(&'static str, Align)>>) -> Self {
+        let columns = columns.into();
+        Self { widths: vec![0; columns.len()], columns, lines: Vec::new() }
+    }
+
+    pub(super) fn row(&mut self, cells: impl Into<Vec<Cell>>) {
+        let cells = cells.into();
+        self.widths
+            .iter_mut()
+            .zip(&cells)
+            .for_each(|(width, cell)| *width = cell.1.width().max(*width));
+        self.lines.push(Line::Cells(cells));
+    }
+
+    pub(super) fn note(&mut self, text: String) {
+        self.lines.push(Line::Note(text));
+    }
+
+    pub(super) fn render(mut self, out: &mut String) -> fmt::Result {
+        for (width, (title, _)) in
+            self.widths.iter_mut().zip(&self.columns).filter(|(width, _)| **width > 0)
+        {
+            *width = title.width().max(*width);
+        }
+        let titles = self.columns.iter().map(|(title, _)| Cell(DIM, title.to_string())).collect();
+        for line in std::iter::once(&Line::Cells(titles)).chain(&self.lines) {
+            match line {
+                Line::Note(text) => writeln!(out, "  {DIM}{text}{DIM:#}")?,
+                Line::Cells(cells) => self.render_row(out, cells)?,
+            }
+        }
+        Ok(())
+    }
+
+    fn render_row(&self, out: &mut String, cells: &[Cell]) -> fmt::Result {
+        // Padding is held back until text follows it, so that no line ends in spaces.
+        let mut spaces = 0;
+        for ((Cell(style, text), (_, align)), &width) in
+            cells.iter().zip(&self.columns).zip(&self.widths)
+        {
+            if width == 0 {
+                continue;
+            }
+            let padding = width - text.width();
+            let (before, after) =
+                if matches!(align, Align::Left) { (0, padding) } else { (padding, 0) };
+            spaces += 2 + before;
+            if !text.is_empty() {
+                out.extend(std::iter::repeat_n(' ', std::mem::take(&mut spaces)));
+                write!(out, "{style}{text}{style:#}")?;
+            }
+            spaces += after;
+        }
+        writeln!(out)
+    }
+}

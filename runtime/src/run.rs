@@ -1,0 +1,193 @@
+//! A run: the clocked side of the profiler.
+
+use std::cell::{Cell, OnceCell, RefCell};
+use std::marker::PhantomData;
+use std::ops::Deref;
+
+use crate::records::{Finished, State};
+use crate::slot::{Activity, Slot};
+use crate::span::Span;
+use crate::sync::Ordering::Relaxed;
+use crate::worker::{Marker, Seat};
+use crate::{FuncId, Pipeline, Worker, current, queue};
+
+/// Seats that a thread keeps, by pipeline id modulo this. A miss costs a lock and an allocation.
+const KEPT_SEATS: usize = 64;
+
+thread_local! {
+    static SEATS: [Cell<Option<Box<Seat>>>; KEPT_SEATS] = const { [const { Cell::new(None) }; KEPT_SEATS] };
+}
+
+/// One execution of a [`Pipeline`], on the thread that started it. It is counted when dropped.
+#[derive(Debug)]
+#[must_use = "the run ends when this is dropped"]
+pub struct Run<'a> {
+    worker: Worker,
+    epoch: u64,
+    start: u64,
+    stage: Cell<usize>,
+    stage_start: Cell<u64>,
+    failed: bool,
+    was_panicking: bool,
+    tag: RefCell<String>,
+    spans: Option<Box<Spans>>,
+    pipeline: PhantomData<&'a Pipeline>,
+}
+
+/// A run's open spans, innermost first.
+#[derive(Debug)]
+struct Spans {
+    stage: RefCell<Option<Span>>,
+    _run: Span,
+}
+
+impl<'a> Run<'a> {
+    #[inline]
+    pub(crate) fn start(pipeline: &'a Pipeline) -> Self {
+        let mut run = Self {
+            worker: Worker(None),
+            epoch: 0,
+            start: 0,
+            stage: Cell::new(0),
+            stage_start: Cell::new(0),
+            failed: false,
+            was_panicking: false,
+            tag: RefCell::default(),
+            spans: None,
+            pipeline: PhantomData,
+        };
+        if crate::profiler::any_enabled() {
+            run.open(pipeline);
+        }
+        run
+    }
+
+    fn open(&mut self, pipeline: &Pipeline) {
+        let description = &*pipeline.description;
+        let slot_and_seat = current::with(|profiler| {
+            let state = profiler.is_enabled().then(|| profiler.state())?;
+            let (seat, slot) = (take_seat(pipeline, state), Slot::take());
+            let run = slot.next_run();
+            slot.signal.open(Activity {
+                run,
+                record: seat.lane.record,
+                stage: description.outside_stage() as u32,
+                token: description.token(FuncId::OUTSIDE),
+            });
+            state.sampler.wake();
+            let marker = Marker { slot, run, first_func_id: description.first_func_id(), seat };
+            Some((marker, state.epoch(), profiler.keeps_timeline()))
+        });
+        let Some((marker, epoch, timeline)) = slot_and_seat else { return };
+        if timeline {
+            let run = Span::automatic(&description.name, "run", None);
+            self.spans = Some(Box::new(Spans { stage: RefCell::new(None), _run: run }));
+        }
+        self.epoch = epoch;
+        self.was_panicking = std::thread::panicking();
+        self.stage.set(description.outside_stage());
+        self.start = marker.seat.lane.clock.now();
+        self.stage_start.set(self.start);
+        self.worker.0 = Some(marker);
+    }
+
+    /// Ends the current stage and starts the one that `func` belongs to. This reads the clock once,
+    /// so a stage's time is exact; use it for the root of the pipeline, and
+    /// [`enter`](Worker::enter) inside loops.
+    #[inline]
+    pub fn stage(&self, func: FuncId) {
+        let Some(marker) = &self.worker.0 else { return };
+        let description = &*marker.seat.lane.description;
+        let Some(row) = description.row(func) else { return };
+        self.clock_stage(marker);
+        let stage = description.stage_of_row[row];
+        self.stage.set(stage as usize);
+        marker.slot.signal.stage.store(stage, Relaxed);
+        self.enter(func);
+        if let Some(spans) = &self.spans {
+            let name = description.row_name(description.row_of_stage[stage as usize]);
+            spans.switch_stage((func != FuncId::OUTSIDE).then_some(name));
+        }
+    }
+
+    /// Names the run, so that it can be recognised if it is among the slowest.
+    pub fn tag(&self, tag: impl std::fmt::Display) {
+        if self.is_profiled() {
+            self.tag.replace(tag.to_string());
+        }
+    }
+
+    /// Ends the run as failed: it is counted apart and adds no time. A panic does the same.
+    pub fn fail(mut self) {
+        self.failed = true;
+    }
+
+    /// Bills the time since the last boundary, and returns the time now.
+    #[inline]
+    fn clock_stage(&self, marker: &Marker) -> u64 {
+        let since = self.stage_start.get();
+        let now = marker.seat.lane.clock.now().max(since);
+        let time = &marker.seat.stage_times[self.stage.get()];
+        time.set(time.get() + (now - since));
+        self.stage_start.set(now);
+        now
+    }
+
+    fn commit(&mut self, marker: Marker) {
+        let time = self.clock_stage(&marker) - self.start;
+        let Marker { slot, seat, .. } = marker;
+        slot.give_back();
+        let failed = self.failed || (std::thread::panicking() && !self.was_panicking);
+        if !failed {
+            queue::note_stages(&seat.lane.description, &seat.stage_times);
+        }
+        seat.lane.commit(&Finished {
+            epoch: self.epoch,
+            start: self.start,
+            time,
+            failed,
+            tag: self.tag.get_mut(),
+            stage_times: &seat.stage_times,
+            trips: seat.trips.get().map_or(&[], |trips| trips),
+        });
+        let _ =
+            SEATS.try_with(|seats| seats[seat.lane.pipeline as usize % KEPT_SEATS].set(Some(seat)));
+    }
+}
+
+impl Spans {
+    #[cold]
+    fn switch_stage(&self, name: Option<&str>) {
+        self.stage.take();
+        self.stage.replace(name.map(|name| Span::automatic(name, "stage", None)));
+    }
+}
+
+#[inline]
+fn take_seat(pipeline: &Pipeline, state: &std::sync::Arc<State>) -> Box<Seat> {
+    let kept = SEATS.try_with(|seats| seats[pipeline.id as usize % KEPT_SEATS].take());
+    let fits =
+        |seat: &Seat| seat.lane.pipeline == pipeline.id && seat.lane.session == state.session();
+    kept.ok().flatten().filter(|seat| fits(seat)).unwrap_or_else(|| {
+        let stage_times = vec![Cell::new(0); pipeline.description.row_of_stage.len()].into();
+        Box::new(Seat { lane: state.new_lane(pipeline), trips: OnceCell::new(), stage_times })
+    })
+}
+
+impl Deref for Run<'_> {
+    type Target = Worker;
+
+    #[inline]
+    fn deref(&self) -> &Worker {
+        &self.worker
+    }
+}
+
+impl Drop for Run<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(marker) = self.worker.0.take() {
+            self.commit(marker);
+        }
+    }
+}

@@ -1,0 +1,87 @@
+//! When the next tick falls, and what it weighs.
+//!
+//! Ticks form a Poisson process, so they cannot fall in step with a loop. Its rate may change at any
+//! tick; shares stay unbiased because a sample weighs the mean that its interval was drawn with,
+//! which was fixed before the sample was seen.
+
+use std::time::Duration;
+
+/// A wake-up takes some 25 µs from a worker when no core is spare.
+const SHORTEST_WHEN_BUSY: Duration = Duration::from_millis(1);
+const SHORTEST_WHEN_SPARE: Duration = Duration::from_micros(200);
+const LONGEST: Duration = Duration::from_millis(10);
+
+/// The interval grows with the time observed, divided by this. A share's variance is about
+/// interval over time, so this holds its 95% interval near ±2 points, or ±1 with a spare core.
+const TICKS_WHEN_BUSY: u32 = 1200;
+const TICKS_WHEN_SPARE: u32 = 5000;
+
+/// A tick later than this means that the sampler was stalled.
+const STALL: Duration = Duration::from_millis(1);
+const LOAD_PERIOD: Duration = Duration::from_millis(40);
+
+/// What a running pipeline asks of the sampler.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Need {
+    Fixed(Duration),
+    Observed(Duration),
+}
+
+#[derive(Debug)]
+pub(crate) struct Pace {
+    random: fastrand::Rng,
+    mean: Duration,
+    cores: usize,
+    core_is_spare: bool,
+    /// Since the load was last judged: when that was, the CPU time then, and the most threads seen.
+    judged_at: Option<(Duration, Duration)>,
+    most_threads: usize,
+}
+
+impl Pace {
+    pub(crate) fn new(random: fastrand::Rng, cores: usize) -> Self {
+        let mean = SHORTEST_WHEN_BUSY;
+        Self { random, mean, cores, core_is_spare: false, judged_at: None, most_threads: 0 }
+    }
+
+    /// The mean that the pending tick was drawn with.
+    pub(super) fn weight(&self) -> Duration {
+        self.mean
+    }
+
+    /// When the tick after the one `due` falls. Ticks that a stall swallowed are not made up for.
+    pub(crate) fn draw(&mut self, due: Duration, now: Duration) -> Duration {
+        let from = if now > due + STALL { now } else { due };
+        from + self.mean.mul_f64(-(1.0 - self.random.f64()).ln())
+    }
+
+    /// Follows the neediest pipeline seen at a tick. With none, the learned rate stays.
+    pub(super) fn follow(&mut self, needs: impl Iterator<Item = Need>, working_threads: usize) {
+        self.most_threads = self.most_threads.max(working_threads);
+        self.core_is_spare &= working_threads < self.cores;
+        let (ticks, shortest) = match self.core_is_spare {
+            true => (TICKS_WHEN_SPARE, SHORTEST_WHEN_SPARE),
+            false => (TICKS_WHEN_BUSY, SHORTEST_WHEN_BUSY),
+        };
+        let wanted = needs.map(|need| match need {
+            Need::Fixed(interval) => interval,
+            Need::Observed(time) => (time / ticks).clamp(shortest, LONGEST),
+        });
+        self.mean = wanted.min().unwrap_or(self.mean);
+    }
+
+    /// Judges now and then whether a core is spare, counting the host's own threads too.
+    pub(crate) fn watch_load(&mut self, now: Duration, cpu_time: impl FnOnce() -> Duration) {
+        let period = self.judged_at.and_then(|(then, used)| Some((now.checked_sub(then)?, used)));
+        if period.is_some_and(|(elapsed, _)| elapsed < LOAD_PERIOD) {
+            return;
+        }
+        let used = cpu_time();
+        if let Some((elapsed, used_before)) = period {
+            let busy_cores = used.saturating_sub(used_before).div_duration_f64(elapsed);
+            self.core_is_spare =
+                self.most_threads < self.cores && busy_cores < self.cores as f64 - 0.6;
+        }
+        (self.judged_at, self.most_threads) = (Some((now, used)), 0);
+    }
+}

@@ -1,0 +1,97 @@
+//! The protocol between running threads and the sampler. `tests/loom.rs` checks this file.
+//!
+//! # The slot
+//!
+//! One thread writes a slot; the sampler reads it. `run` is 0 while the slot is idle, and otherwise
+//! names a run that no other run shares a number with.
+//!
+//! | step | writes | ordering |
+//! |---|---|---|
+//! | `open` | `record`, `stage`, `token`, then `run` | a fence before, so that a reader of the new fields sees the old run closed; release on `run` |
+//! | switch func | `token` | relaxed: compiled code uses one plain store |
+//! | switch stage | `stage` | relaxed |
+//! | `close` | `run = 0` | relaxed |
+//!
+//! `read` loads `run`, the fields, and `run` again, as a seqlock does. If both loads agree, the
+//! record is that run's. Two races are tolerated, because each lasts for one store:
+//!
+//! - Stage and token are two stores, so a sample may pair a new stage with an old token. The
+//!   sampler drops a sample whose token is outside the record's range or the stage's funcs.
+//! - A worker may close a slot and open it again for the same run between the two loads. Every
+//!   field read then still belongs to that run.
+//!
+//! # The gate
+//!
+//! The sampler parks when nothing runs. A starting run must not be missed: the run opens its slot
+//! and then reads the gate, while the sampler shuts the gate and then reads the slots. With a
+//! sequentially consistent fence between each one's two steps, at least one sees the other.
+
+use crate::sync::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use crate::sync::{AtomicBool, AtomicU32, AtomicU64, fence};
+
+/// What a thread is doing.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Activity {
+    pub(crate) run: u64,
+    pub(crate) record: u64,
+    pub(crate) stage: u32,
+    pub(crate) token: u32,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Signal {
+    run: AtomicU64,
+    record: AtomicU64,
+    pub(crate) stage: AtomicU32,
+    pub(crate) token: AtomicU32,
+}
+
+impl Signal {
+    #[inline]
+    pub(crate) fn open(&self, activity: Activity) {
+        fence(Release);
+        self.record.store(activity.record, Relaxed);
+        self.stage.store(activity.stage, Relaxed);
+        self.token.store(activity.token, Relaxed);
+        self.run.store(activity.run, Release);
+    }
+
+    #[inline]
+    pub(crate) fn close(&self) {
+        self.run.store(0, Relaxed);
+    }
+
+    pub(crate) fn read(&self) -> Option<Activity> {
+        let activity = Activity {
+            run: self.run.load(Acquire),
+            record: self.record.load(Relaxed),
+            stage: self.stage.load(Relaxed),
+            token: self.token.load(Relaxed),
+        };
+        fence(Acquire);
+        (activity.run != 0 && self.run.load(Relaxed) == activity.run).then_some(activity)
+    }
+}
+
+/// Open while the sampler ticks.
+#[derive(Debug, Default)]
+pub(crate) struct Gate(AtomicBool);
+
+impl Gate {
+    /// For a run that has just opened its slot: must it wake the sampler?
+    #[inline]
+    pub(crate) fn is_shut(&self) -> bool {
+        fence(SeqCst);
+        !self.0.load(Relaxed)
+    }
+
+    pub(crate) fn open(&self) {
+        self.0.store(true, Relaxed);
+    }
+
+    /// The sampler must look at the slots once more after this, before it parks.
+    pub(crate) fn shut(&self) {
+        self.0.store(false, Relaxed);
+        fence(SeqCst);
+    }
+}

@@ -1,0 +1,133 @@
+//! Exact timing of any stretch of code.
+
+mod book;
+mod log;
+mod recorder;
+
+use std::rc::Rc;
+
+pub(crate) use book::{Names, SpanBook};
+pub(crate) use log::Log;
+use recorder::Recorder;
+
+use crate::sync::{AtomicU32, Ordering};
+
+/// Starts a [`Span`] with a constant name and, if given, a constant category.
+///
+/// ```
+/// let decode = stagelight::span!("decode", "cpu");
+/// decode.measure("input", 4096.0, "bytes");
+/// // ... the span ends with the scope.
+/// ```
+#[macro_export]
+macro_rules! span {
+    ($name:expr $(,)?) => {
+        $crate::span!($name, "")
+    };
+    ($name:expr, $category:expr $(,)?) => {{
+        static LABEL: $crate::Label = $crate::Label::new($name, $category);
+        LABEL.start()
+    }};
+}
+
+/// The name and category of spans that start often. [`span!`] declares one for you.
+#[derive(Debug)]
+pub struct Label {
+    name: &'static str,
+    category: &'static str,
+    /// The label's place in each thread's table, from 1; 0 until first used.
+    index: AtomicU32,
+}
+
+impl Label {
+    /// A label, to keep in a `static`.
+    pub const fn new(name: &'static str, category: &'static str) -> Self {
+        Self { name, category, index: AtomicU32::new(0) }
+    }
+
+    /// Starts a span under this thread's current profiler.
+    #[inline]
+    pub fn start(&'static self) -> Span {
+        if crate::profiler::any_enabled() { self.start_recording() } else { Span(None) }
+    }
+
+    fn start_recording(&'static self) -> Span {
+        Span::open(None, |recorder| recorder.name_of_label(self))
+    }
+
+    #[inline]
+    fn index(&self) -> usize {
+        static LABELS: AtomicU32 = AtomicU32::new(1);
+        if self.index.load(Ordering::Relaxed) == 0 {
+            self.index.store(LABELS.fetch_add(1, Ordering::Relaxed), Ordering::Relaxed);
+        }
+        self.index.load(Ordering::Relaxed) as usize
+    }
+}
+
+/// A span's number, which no other span of the process has; 0 stands for none.
+pub(crate) type SpanId = u64;
+
+/// Times the code from its start to its drop. Spans nest per thread.
+///
+/// While the profiler is enabled, spans add to statistics by name; with
+/// [`Settings::timeline`](crate::Settings) each is also kept. A span that has begun always ends,
+/// even if the profiler is disabled meanwhile.
+#[derive(Debug)]
+#[must_use = "the span ends when this is dropped"]
+pub struct Span(Option<(Rc<Recorder>, SpanId)>);
+
+impl Span {
+    /// Starts a span whose name is not a constant. This costs a hash lookup more than [`span!`].
+    /// The category is a backend or any other grouping, and may be empty.
+    #[inline]
+    pub fn start(name: &str, category: &str) -> Self {
+        if crate::profiler::any_enabled() {
+            Self::automatic(name, category, None)
+        } else {
+            Self(None)
+        }
+    }
+
+    /// `parent` stands in for the thread's innermost span.
+    pub(crate) fn automatic(name: &str, category: &str, parent: Option<SpanId>) -> Self {
+        Self::open(parent, |recorder| recorder.name_of(name, category))
+    }
+
+    #[inline]
+    fn open(parent: Option<SpanId>, name: impl Fn(&Recorder) -> u32) -> Self {
+        Self(crate::current::with(|profiler| {
+            let state = profiler.is_enabled().then(|| profiler.state())?;
+            let recorder = Recorder::of_thread(state);
+            let id =
+                recorder.open(name(&recorder), parent, profiler.keeps_timeline(), state.epoch());
+            Some((recorder, id))
+        }))
+    }
+
+    /// The thread's innermost open span, if the current profiler keeps a timeline.
+    pub(crate) fn innermost_on_timeline() -> Option<SpanId> {
+        crate::current::with(|profiler| {
+            profiler.keeps_timeline().then(|| Recorder::of_thread(profiler.state()).innermost())
+        })
+    }
+
+    /// Attaches a figure of your own. Figures with the same name and unit are aggregated per span
+    /// name. A value that is not finite is ignored.
+    pub fn measure(&self, name: &str, value: f64, unit: &str) {
+        if let Some((recorder, id)) = &self.0
+            && value.is_finite()
+        {
+            recorder.measure(*id, recorder.name_of(name, unit), value);
+        }
+    }
+}
+
+impl Drop for Span {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some((recorder, id)) = &self.0 {
+            recorder.close(*id);
+        }
+    }
+}

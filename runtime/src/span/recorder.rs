@@ -1,0 +1,178 @@
+//! One thread's open spans.
+
+use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
+use std::rc::Rc;
+use std::sync::{Arc, Weak};
+
+use super::book::OTHER;
+use super::log::{Ended, Log};
+use super::{Label, SpanId};
+use crate::clock::Clock;
+use crate::records::State;
+use crate::sync::unique_id;
+
+/// Profilers that a thread keeps a recorder for, beside those with open spans.
+const KEPT_RECORDERS: usize = 4;
+/// Spans after which a log offers itself to the books, and after which it waits for them.
+const BATCH: usize = 512;
+const BACKLOG: usize = 128 * BATCH;
+/// Span ids are taken from the process's counter in blocks of this many bits.
+const ID_BLOCK_BITS: u32 = 16;
+
+thread_local! {
+    /// The most recently made comes first.
+    static RECORDERS: RefCell<Vec<Rc<Recorder>>> = const { RefCell::new(Vec::new()) };
+}
+
+#[derive(Debug)]
+struct Open {
+    /// `end` is not set yet, and `in_children` grows.
+    span: Ended,
+    epoch: u64,
+    measurements: Vec<(u32, f64)>,
+}
+
+#[derive(Debug)]
+pub(super) struct Recorder {
+    session: u64,
+    clock: Clock,
+    state: Weak<State>,
+    log: Arc<Log>,
+    open: RefCell<Vec<Open>>,
+    next_id: Cell<SpanId>,
+    /// The profiler's numbers for the names that this thread has used.
+    labels: RefCell<Vec<Option<u32>>>,
+    names: RefCell<HashMap<Box<str>, Categories, fnv::FnvBuildHasher>>,
+}
+
+type Categories = Vec<(Box<str>, u32)>;
+
+impl Recorder {
+    #[inline]
+    pub(super) fn of_thread(state: &Arc<State>) -> Rc<Self> {
+        let session = state.session();
+        let kept = RECORDERS.try_with(|recorders| {
+            recorders.borrow().iter().find(|recorder| recorder.session == session).cloned()
+        });
+        kept.ok().flatten().unwrap_or_else(|| Self::new(state))
+    }
+
+    #[cold]
+    fn new(state: &Arc<State>) -> Rc<Self> {
+        let recorder = Rc::new(Self {
+            session: state.session(),
+            clock: state.clock.clone(),
+            state: Arc::downgrade(state),
+            log: state.new_log(),
+            open: RefCell::default(),
+            next_id: Cell::new(0),
+            labels: RefCell::default(),
+            names: RefCell::default(),
+        });
+        let _ = RECORDERS.try_with(|recorders| {
+            let mut recorders = recorders.borrow_mut();
+            recorders.insert(0, recorder.clone());
+            let older = KEPT_RECORDERS.min(recorders.len())..;
+            recorders.extract_if(older, |recorder| Rc::strong_count(recorder) == 1).for_each(drop);
+        });
+        recorder
+    }
+
+    #[inline]
+    pub(super) fn name_of_label(&self, label: &Label) -> u32 {
+        let index = label.index();
+        let known = self.labels.borrow().get(index).copied().flatten();
+        known.unwrap_or_else(|| {
+            let (name, mut labels) =
+                (self.name_of(label.name, label.category), self.labels.borrow_mut());
+            let len = labels.len().max(index + 1);
+            labels.resize(len, None);
+            labels[index] = Some(name);
+            name
+        })
+    }
+
+    pub(super) fn name_of(&self, name: &str, category: &str) -> u32 {
+        let mut names = self.names.borrow_mut();
+        let known =
+            names.get(name).and_then(|known| known.iter().find(|known| *known.0 == *category));
+        if let Some(&(_, number)) = known {
+            return number;
+        }
+        let number =
+            self.state.upgrade().map_or(OTHER, |state| state.books().names.number(name, category));
+        if number != OTHER {
+            names.entry(name.into()).or_default().push((category.into(), number));
+        }
+        number
+    }
+
+    pub(super) fn innermost(&self) -> SpanId {
+        self.open.borrow().last().map_or(0, |open| open.span.id)
+    }
+
+    #[inline]
+    pub(super) fn open(
+        &self,
+        name: u32,
+        parent: Option<SpanId>,
+        on_timeline: bool,
+        epoch: u64,
+    ) -> SpanId {
+        let mut id = self.next_id.get();
+        if id.trailing_zeros() >= ID_BLOCK_BITS {
+            id = unique_id() << ID_BLOCK_BITS;
+        }
+        self.next_id.set(id + 1);
+        let parent = parent.unwrap_or_else(|| self.innermost());
+        let span = Ended {
+            id,
+            parent,
+            name,
+            on_timeline,
+            in_children: 0,
+            end: 0,
+            start: self.clock.now(),
+        };
+        self.open.borrow_mut().push(Open { span, epoch, measurements: Vec::new() });
+        id
+    }
+
+    pub(super) fn measure(&self, id: SpanId, name: u32, value: f64) {
+        if let Some(open) = self.open.borrow_mut().iter_mut().rfind(|open| open.span.id == id) {
+            open.measurements.push((name, value));
+        }
+    }
+
+    pub(super) fn close(&self, id: SpanId) {
+        let now = self.clock.now();
+        let mut open = self.open.borrow_mut();
+        // Spans usually end innermost first, but need not.
+        let Some(depth) = open.iter().rposition(|open| open.span.id == id) else { return };
+        let (outer, rest) = open.split_at_mut(depth);
+        let Open { span, epoch, measurements } = &mut rest[0];
+        span.end = now.max(span.start);
+        if let Some(parent) = outer.last_mut() {
+            parent.span.in_children += span.end - span.start;
+        }
+        let waiting = self.log.push(span, measurements, *epoch);
+        if depth + 1 == open.len() {
+            open.truncate(depth);
+        } else {
+            open.remove(depth);
+        }
+        if waiting.is_multiple_of(BATCH) {
+            self.offer(waiting);
+        }
+    }
+
+    #[cold]
+    fn offer(&self, waiting: usize) {
+        let Some(state) = self.state.upgrade() else { return };
+        let books = if waiting < BACKLOG { state.try_books() } else { Some(state.books()) };
+        if let Some(mut books) = books {
+            books.drain_log(&self.log);
+        }
+    }
+}

@@ -1,0 +1,217 @@
+//! One thread's part in a run.
+
+use std::cell::{Cell, OnceCell};
+use std::ops::Deref;
+use std::sync::atomic::compiler_fence;
+
+use crate::current::{self, Current};
+use crate::records::Lane;
+use crate::slot::{Activity, Slot};
+use crate::span::{Span, SpanId};
+use crate::sync::AtomicU32;
+use crate::sync::Ordering::{Relaxed, SeqCst};
+use crate::{FuncId, Profiler, TallyId};
+
+/// What a thread marks its work with. Both [`Run`](crate::Run) and [`Task`] dereference to this.
+///
+/// With profiling off, every method does nothing. An id from another pipeline is ignored if this
+/// one has no such id.
+#[derive(Debug)]
+pub struct Worker(pub(crate) Option<Marker>);
+
+#[derive(Debug)]
+pub(crate) struct Marker {
+    pub(crate) slot: &'static Slot,
+    pub(crate) run: u64,
+    pub(crate) first_func_id: u32,
+    pub(crate) seat: Box<Seat>,
+}
+
+/// The heap part of a worker. A thread reuses it from one run of a pipeline to the next.
+#[derive(Debug)]
+pub(crate) struct Seat {
+    pub(crate) lane: std::sync::Arc<Lane>,
+    pub(crate) trips: OnceCell<Box<[Cell<u64>]>>,
+    /// Nanoseconds in each stage. Tasks leave this empty.
+    pub(crate) stage_times: Box<[Cell<u64>]>,
+}
+
+impl Seat {
+    #[inline]
+    fn trips(&self) -> &[Cell<u64>] {
+        self.trips.get_or_init(|| vec![Cell::new(0); self.lane.description.tallies.len()].into())
+    }
+}
+
+impl Worker {
+    /// Whether a profiler is recording this work.
+    #[inline]
+    pub fn is_profiled(&self) -> bool {
+        self.0.is_some()
+    }
+
+    /// Bills this thread's time to `func` from now on. This is one store.
+    #[inline]
+    pub fn enter(&self, func: FuncId) {
+        if let Some(marker) = &self.0 {
+            marker.store(marker.first_func_id.wrapping_add(func.0));
+        }
+    }
+
+    /// Bills `work` to `func`, then returns to the func before it.
+    #[inline]
+    pub fn within<R>(&self, func: FuncId, work: impl FnOnce() -> R) -> R {
+        struct Restore<'a>(&'a Marker, u32);
+        impl Drop for Restore<'_> {
+            #[inline]
+            fn drop(&mut self) {
+                self.0.store(self.1);
+            }
+        }
+        let _restore =
+            self.0.as_ref().map(|marker| Restore(marker, marker.slot.signal.token.load(Relaxed)));
+        self.enter(func);
+        work()
+    }
+
+    /// Wraps a parallel loop. This thread counts as waiting until `work` returns, and each piece of
+    /// the loop, on whichever thread, calls [`Tasks::start`].
+    pub fn parallel<R>(&self, work: impl FnOnce(&Tasks) -> R) -> R {
+        let tasks = self.tasks();
+        self.within(FuncId::WAITING, || work(&tasks))
+    }
+
+    pub(crate) fn tasks(&self) -> Tasks {
+        let origin = self.0.as_ref().map(|marker| Origin {
+            lane: marker.seat.lane.clone(),
+            run: marker.run,
+            stage: marker.slot.signal.stage.load(Relaxed),
+            span: Span::innermost_on_timeline(),
+        });
+        Tasks { profiler: current::own(), origin }
+    }
+
+    /// Counts a new buffer of `func`, which the run holds until [`freed`](Self::freed).
+    pub fn allocated(&self, func: FuncId, bytes: u64) {
+        if let Some(marker) = &self.0 {
+            marker.seat.lane.memory.count_buffer(func, bytes);
+            self.reserved(func, bytes);
+        }
+    }
+
+    /// Like [`allocated`](Self::allocated), for scratch memory that many buffers use in turn: the
+    /// bytes are held, but the buffers are left for a tally to count.
+    #[inline]
+    pub fn reserved(&self, func: FuncId, bytes: u64) {
+        if let Some(marker) = &self.0 {
+            marker.seat.lane.memory.hold(func, bytes);
+        }
+    }
+
+    /// Gives back bytes that were allocated or reserved for `func`, on any thread of the run.
+    #[inline]
+    pub fn freed(&self, func: FuncId, bytes: u64) {
+        if let Some(marker) = &self.0 {
+            marker.seat.lane.memory.release(func, bytes);
+        }
+    }
+
+    /// Adds `trips` to a tally.
+    #[inline]
+    pub fn count(&self, tally: TallyId, trips: u64) {
+        if let Some(count) = self.tallies().get(tally.index()) {
+            count.set(count.get().wrapping_add(trips));
+        }
+    }
+
+    /// For compiled code: where to store [`Pipeline::token`](crate::Pipeline::token), with a plain
+    /// 32-bit store. `None` with profiling off.
+    #[inline]
+    pub fn slot(&self) -> Option<&AtomicU32> {
+        self.0.as_ref().map(|marker| &marker.slot.signal.token)
+    }
+
+    /// For compiled code: this thread's trip counts, one per tally. Empty with profiling off.
+    #[inline]
+    pub fn tallies(&self) -> &[Cell<u64>] {
+        self.0.as_ref().map_or(&[], |marker| marker.seat.trips())
+    }
+}
+
+impl Marker {
+    #[inline]
+    fn store(&self, token: u32) {
+        // The fences emit nothing; they keep the compiler from moving memory traffic across.
+        compiler_fence(SeqCst);
+        self.slot.signal.token.store(token, Relaxed);
+        compiler_fence(SeqCst);
+    }
+}
+
+/// Lets other threads join a run; see [`Worker::parallel`].
+#[derive(Clone, Debug)]
+pub struct Tasks {
+    profiler: Option<Profiler>,
+    origin: Option<Origin>,
+}
+
+#[derive(Clone, Debug)]
+struct Origin {
+    lane: std::sync::Arc<Lane>,
+    run: u64,
+    stage: u32,
+    /// Set while the timeline is on.
+    span: Option<SpanId>,
+}
+
+impl Tasks {
+    /// Counts this thread as working on `func` until the task is dropped, and makes the run's
+    /// profiler current on it.
+    pub fn start(&self, func: FuncId) -> Task {
+        let current = Current::set(self.profiler.clone());
+        let span = self.origin.as_ref().and_then(|origin| {
+            let description = &origin.lane.description;
+            origin.span.zip(description.row(func)).map(|(parent, row)| {
+                Span::automatic(description.row_name(row), "task", Some(parent))
+            })
+        });
+        let marker = self.origin.as_ref().map(|Origin { lane, run, stage, .. }| {
+            let (slot, token) = (Slot::take(), lane.description.token(func));
+            slot.signal.open(Activity { run: *run, record: lane.record, stage: *stage, token });
+            let seat =
+                Seat { lane: lane.clone(), trips: OnceCell::new(), stage_times: Box::new([]) };
+            let first_func_id = lane.description.first_func_id();
+            Marker { slot, run: *run, first_func_id, seat: Box::new(seat) }
+        });
+        Task { worker: Worker(marker), _span: span, _current: current }
+    }
+}
+
+/// One thread's share of a parallel loop.
+#[derive(Debug)]
+#[must_use = "the thread counts as working only while this lives"]
+pub struct Task {
+    worker: Worker,
+    _span: Option<Span>,
+    _current: Current,
+}
+
+impl Deref for Task {
+    type Target = Worker;
+
+    #[inline]
+    fn deref(&self) -> &Worker {
+        &self.worker
+    }
+}
+
+impl Drop for Task {
+    fn drop(&mut self) {
+        if let Some(Marker { slot, seat, .. }) = &self.worker.0 {
+            if let Some(trips) = seat.trips.get() {
+                seat.lane.add_task_trips(trips);
+            }
+            slot.give_back();
+        }
+    }
+}

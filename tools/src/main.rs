@@ -1,0 +1,2 @@
+//! The `stagelight` command.
+fn main() {}
