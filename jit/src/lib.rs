@@ -1,1 +1,49 @@
-//! x
+//! A Halide-style language for image and tensor pipelines, compiled by Cranelift to vectorised,
+//! parallel code that Stagelight can profile.
+//!
+//! An *algorithm* says what each point is. A *schedule* says in what order, where and how many at a
+//! time points are computed, and never changes a result.
+//!
+//! ```
+//! use stagelight_jit::{Buffer, Pipeline, Var};
+//!
+//! let [x, y] = Var::named(["x", "y"]);
+//! let mut p = Pipeline::new("blur");
+//! let input = p.input::<f32>("input", 2);
+//! let edged = p.clamp_edges(input);
+//! let across = p.func("across", [x, y], edged.at((x - 1, y)) + edged.at((x + 1, y)));
+//! let blurred = p.func("blurred", [x, y], (across.at((x, y - 1)) + across.at((x, y + 1))) / 4.0);
+//!
+//! let strip = Var::new("strip");
+//! p.schedule(blurred).split(y, strip, y, 32).parallel(strip).vectorize(x, 8);
+//! p.schedule(across).compute_at(blurred, strip).vectorize(x, 8);
+//! let compiled = p.compile(&[blurred])?;
+//!
+//! let picture = Buffer::from_fn(&[640, 480], |at| at[0] as f32);
+//! let mut result = Buffer::<f32>::new(&[640, 480]);
+//! compiled.call().input(input, &picture).output(blurred, &mut result).run()?;
+//! assert_eq!(result[[100, 100]], 100.0);
+//! # Ok::<(), stagelight_jit::Error>(())
+//! ```
+
+mod buffer;
+mod codegen;
+mod error;
+mod exec;
+mod interpret;
+mod ir;
+mod lang;
+pub mod limits;
+mod lower;
+mod scalar;
+mod types;
+
+pub use buffer::{Buffer, Dim, Shape, View, ViewMut};
+pub use codegen::{MachineCode, Target, emit_token_store};
+pub use error::{Error, ErrorKind};
+pub use exec::{Call, Compiled, Threads};
+pub use lang::{
+    Edges, Expr, Exprs, ExternCall, Func, Input, Param, Pipeline, RDom, Schedule, Source, Stage,
+    Var, maximum, minimum, select, sum,
+};
+pub use types::{Element, Type};

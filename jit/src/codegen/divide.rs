@@ -1,0 +1,152 @@
+//! Euclidean division that never traps. Constant divisors become multiplications.
+
+use cranelift_codegen::ir::condcodes::IntCC;
+use cranelift_codegen::ir::{InstBuilder, Value, types};
+
+use super::arith::Hints;
+use super::builder::Builder;
+use crate::Type;
+use crate::scalar::Arith;
+
+impl Builder {
+    pub(super) fn divide(
+        &mut self,
+        op: Arith,
+        ty: Type,
+        a: Value,
+        b: Value,
+        hints: Hints,
+    ) -> Value {
+        let Some(divisor) = hints.constant.filter(|&divisor| divisor != 0) else {
+            return self.by_lane(a, b, |builder, a, b| builder.divide_scalars(op, ty, a, b));
+        };
+        let magnitude = divisor.unsigned_abs();
+        if op == Arith::Rem && magnitude.is_power_of_two() {
+            let mask = self.word(self.type_of(a), magnitude as u64 - 1);
+            return self.pure().band(a, mask);
+        }
+        let quotient = self.floor_divide(ty, a, magnitude, hints.range);
+        match op {
+            Arith::Div if divisor < 0 => self.pure().ineg(quotient),
+            Arith::Div => quotient,
+            _ => {
+                let whole = self.scale(quotient, magnitude as i64);
+                self.pure().isub(a, whole)
+            }
+        }
+    }
+
+    fn floor_divide(
+        &mut self,
+        ty: Type,
+        a: Value,
+        divisor: u128,
+        (low, high): (i128, i128),
+    ) -> Value {
+        match (divisor.is_power_of_two(), low < 0) {
+            (true, true) => self.pure().sshr_imm_u(a, i64::from(divisor.ilog2())),
+            (true, false) => self.pure().ushr_imm_u(a, i64::from(divisor.ilog2())),
+            (false, false) => self.divide_unsigned(a, divisor, high as u128),
+            // For a negative a, floor(a / d) is !(!a / d).
+            (false, true) => {
+                let sign = self.pure().sshr_imm_u(a, i64::from(ty.bits() - 1));
+                let flipped = self.pure().bxor(a, sign);
+                let quotient = self.divide_unsigned(flipped, divisor, high.max(!low) as u128);
+                self.pure().bxor(quotient, sign)
+            }
+        }
+    }
+
+    /// `a / divisor` for `a` up to `most`, as `a * ceil(2^shift / divisor) >> shift` with the least
+    /// shift that is exact.
+    fn divide_unsigned(&mut self, a: Value, divisor: u128, most: u128) -> Value {
+        let bits = self.type_of(a).lane_bits();
+        let multiplier = |shift: u32| (1_u128 << shift).div_ceil(divisor);
+        let is_exact = |&shift: &u32| {
+            most.checked_mul(multiplier(shift) * divisor - (1 << shift))
+                .is_some_and(|error| error < 1 << shift)
+        };
+        if let Some(shift) =
+            (0..bits).find(is_exact).filter(|&shift| (most * multiplier(shift)) >> bits == 0)
+        {
+            let product = self.scale(a, multiplier(shift) as i64);
+            return self.pure().ushr_imm_u(product, i64::from(shift));
+        }
+        if let Some(shift) = (bits..(2 * bits).min(127))
+            .find(is_exact)
+            .filter(|&shift| multiplier(shift) >> bits == 0)
+        {
+            return self.high_product(a, multiplier(shift) as u64, shift - bits);
+        }
+        // The multiplier needs one bit more than a lane has, which adding `a` supplies.
+        let log = divisor.ilog2() + 1;
+        let high = self.high_product(a, ((((1 << log) - divisor) << bits) / divisor + 1) as u64, 0);
+        let difference = self.pure().isub(a, high);
+        let half = self.pure().ushr_imm_u(difference, 1);
+        let sum = self.pure().iadd(half, high);
+        self.pure().ushr_imm_u(sum, i64::from(log - 1))
+    }
+
+    /// The high half of `a * factor`, shifted right.
+    fn high_product(&mut self, a: Value, factor: u64, shift: u32) -> Value {
+        let ty = self.type_of(a);
+        let high = match ty {
+            // Even and odd lanes each get a lane of twice the width, in place.
+            types::I8X16 | types::I16X8 => {
+                let (bits, wide) =
+                    (ty.lane_bits(), if ty == types::I8X16 { types::I16X8 } else { types::I32X4 });
+                let (both, factor, low_half) = (
+                    self.bitcast(a, wide),
+                    self.word(wide, factor),
+                    self.word(wide, (1 << bits) - 1),
+                );
+                let (even, odd) = (
+                    self.pure().band(both, low_half),
+                    self.pure().ushr_imm_u(both, i64::from(bits)),
+                );
+                let [even, odd] = [even, odd].map(|lanes| self.pure().imul(lanes, factor));
+                let even = self.pure().ushr_imm_u(even, i64::from(bits));
+                let [even, odd] = [even, odd].map(|lanes| self.bitcast(lanes, ty));
+                self.shuffle(even, odd, |lane| lane + lane % 2 * ty.lane_count())
+            }
+            types::I32X4 => {
+                let factor = self.word(ty, factor);
+                let [low, high] = [false, true].map(|is_high| {
+                    let [a, factor] =
+                        [a, factor].map(|value| self.widen_half(value, false, is_high));
+                    self.pure().imul(a, factor)
+                });
+                self.halves(low, high, true)
+            }
+            _ => {
+                let factor = self.word(ty, factor);
+                self.by_lane(a, factor, |builder, a, factor| builder.pure().umulhi(a, factor))
+            }
+        };
+        if shift == 0 { high } else { self.pure().ushr_imm_u(high, i64::from(shift)) }
+    }
+
+    fn divide_scalars(&mut self, op: Arith, ty: Type, a: Value, b: Value) -> Value {
+        let [zero, one] = [0, 1].map(|word| self.word(self.type_of(a), word));
+        let magnitude = if ty.is_signed() { self.pure().iabs(b) } else { b };
+        let divisor = self.pure().umax(magnitude, one);
+        let sign =
+            if ty.is_signed() { self.pure().sshr_imm_u(a, i64::from(ty.bits() - 1)) } else { zero };
+        let flipped = self.pure().bxor(a, sign);
+        let quotient = self.pure().udiv(flipped, divisor);
+        let quotient = self.pure().bxor(quotient, sign);
+        if op == Arith::Rem {
+            // With a divisor of 1 for 0, this is 0 as it should be.
+            let whole = self.pure().imul(quotient, divisor);
+            return self.pure().isub(a, whole);
+        }
+        let (is_positive, negated) =
+            (self.pure().icmp(IntCC::SignedGreaterThan, b, zero), self.pure().ineg(quotient));
+        let signed = if ty.is_signed() {
+            self.pure().select(is_positive, quotient, negated)
+        } else {
+            quotient
+        };
+        self.pure().select(b, signed, zero)
+    }
+}

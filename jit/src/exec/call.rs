@@ -1,0 +1,272 @@
+//! One call: its arguments, their checks, and the run.
+
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::compiled::{Shared, Variant};
+use super::{Threads, frame, missing, on_deep_stack};
+use crate::buffer::Raw;
+use crate::error::Result;
+use crate::interpret::Interpreter;
+use crate::lower::Layouts;
+use crate::scalar::Scalar;
+use crate::{Element, Error, ErrorKind, Func, Input, Param, View, ViewMut, limits};
+
+/// The arguments of a call. The outputs' regions decide what is computed.
+///
+/// A mistake in an argument is kept, and [`run`](Self::run) returns it. A call can be run many times.
+#[derive(Debug)]
+pub struct Call<'a> {
+    shared: &'a Shared,
+    /// In the order of [`Arguments::buffers`](crate::lower::Arguments). They are borrowed for `'a`.
+    buffers: SmallVec<[Option<Raw>; 3]>,
+    params: SmallVec<[Scalar; 4]>,
+    threads: Option<&'a Threads>,
+    tag: Option<String>,
+    error: Option<Error>,
+    /// Invariant, so that a buffer cannot be given for less than the whole of `'a`.
+    borrows: PhantomData<fn(&'a ()) -> &'a ()>,
+}
+
+/// The words of a thread's last call. While only addresses change, nothing is checked again.
+#[derive(Debug, Default)]
+pub(super) struct Prepared {
+    words: Vec<i64>,
+    /// `None` unless `words` passed this variant's checks.
+    variant: Option<Arc<Variant>>,
+}
+
+impl<'a> Call<'a> {
+    #[inline]
+    pub(super) fn new(shared: &'a Shared) -> Self {
+        let mut call = Self {
+            shared,
+            buffers: SmallVec::new(),
+            params: SmallVec::new(),
+            threads: None,
+            tag: None,
+            error: None,
+            borrows: PhantomData,
+        };
+        call.buffers.resize_with(shared.arguments.buffers.len(), || None);
+        call.params.extend(shared.pipeline.params.iter().map(|param| param.default));
+        call
+    }
+
+    /// Gives the buffer for an input: a [`Buffer`](crate::Buffer), a slice, or anything else that
+    /// converts to a [`View`].
+    #[inline]
+    pub fn input<T: Element>(&mut self, input: Input, buffer: impl Into<View<'a, T>>) -> &mut Self {
+        let index = self.shared.pipeline.own_input(input.handle).map(|_| input.handle.index);
+        self.set_buffer(
+            index,
+            buffer.into().into_raw(),
+            "an input that is not one of this pipeline's",
+        )
+    }
+
+    /// Gives the buffer for an output. For a tuple, call this once for each part, in order.
+    #[inline]
+    pub fn output<T: Element>(
+        &mut self,
+        func: Func,
+        buffer: impl Into<ViewMut<'a, T>>,
+    ) -> &mut Self {
+        let parts = || self.shared.arguments.of_output(func);
+        let index = parts()
+            .find(|&part| self.buffers[part].is_none())
+            .or(parts().next().filter(|_| parts().count() == 1));
+        self.set_buffer(
+            index,
+            buffer.into().into_raw(),
+            "a func that it was not compiled to output, or too many parts of one",
+        )
+    }
+
+    #[inline]
+    fn set_buffer(&mut self, index: Option<usize>, buffer: Raw, otherwise: &str) -> &mut Self {
+        match index.map(|index| (index, &self.shared.arguments.buffers[index])) {
+            Some((index, wanted))
+                if (wanted.ty, wanted.dimensions) == (buffer.ty(), buffer.shape().dims().len()) =>
+            {
+                self.buffers[index] = Some(buffer)
+            }
+            Some((_, wanted)) => {
+                let cause = format!(
+                    "its buffer has {} dimensions of {}",
+                    buffer.shape().dims().len(),
+                    buffer.ty()
+                );
+                self.refuse(
+                    &wanted.name,
+                    cause,
+                    format!("pass {} dimensions of {}", wanted.dimensions, wanted.ty),
+                );
+            }
+            None => self.refuse(
+                &self.shared.pipeline.name,
+                format!("the call names {otherwise}"),
+                "check the call against `compile`".into(),
+            ),
+        }
+        self
+    }
+
+    #[cold]
+    fn refuse(&mut self, subject: &str, cause: String, mend: String) {
+        self.error.get_or_insert_with(|| ErrorKind::Argument.of(subject, cause, mend));
+    }
+
+    /// Sets a parameter, which otherwise has its default.
+    pub fn param<T: Element>(&mut self, param: Param, value: T) -> &mut Self {
+        let pipeline = &self.shared.pipeline;
+        match pipeline.own_param(param.handle) {
+            Some(_) if param.ty == T::TYPE => {
+                self.params[param.handle.index].word = value.into_word()
+            }
+            Some(own) => self.refuse(
+                &own.name,
+                format!("it is given a value of {}", T::TYPE),
+                format!("pass {}", param.ty),
+            ),
+            None => self.refuse(
+                &pipeline.name,
+                "the call names a parameter that is not one of this pipeline's".into(),
+                "check the call against `compile`".into(),
+            ),
+        }
+        self
+    }
+
+    /// Runs parallel loops on `threads`, rather than on one thread for each core.
+    pub fn threads(&mut self, threads: &'a Threads) -> &mut Self {
+        self.threads = Some(threads);
+        self
+    }
+
+    /// Names the run in the report, if it is among the slowest.
+    pub fn tag(&mut self, tag: impl std::fmt::Display) -> &mut Self {
+        self.tag = stagelight::is_enabled().then(|| tag.to_string());
+        self
+    }
+
+    /// Computes the outputs. If a call is refused, nothing has been written.
+    pub fn run(&mut self) -> Result<(), Error> {
+        if let Some(error) = &self.error {
+            return Err(error.clone());
+        }
+        if self.shared.target.is_none() {
+            return self.interpret();
+        }
+        let outcome = self.shared.with_desk(|desk| {
+            let Some((variant, words)) = self.prepare(&mut desk.prepared)? else {
+                return Ok(Ok(()));
+            };
+            let threads = self.threads.unwrap_or_else(|| Threads::global());
+            Ok(frame::run(
+                self.shared,
+                variant,
+                words,
+                &mut desk.scratch,
+                threads,
+                self.tag.as_deref(),
+            ))
+        });
+        outcome?.map_err(|failure| match failure {
+            frame::Failure::Error(error) => error,
+            frame::Failure::Panic(panic) => std::panic::resume_unwind(panic),
+        })
+    }
+
+    /// The code to run and its checked arguments, or `None` if there is nothing to compute.
+    #[inline]
+    fn prepare<'p>(&self, prepared: &'p mut Prepared) -> Result<Option<(&'p Variant, &'p [i64])>> {
+        let (arguments, profiled) = (&self.shared.arguments, stagelight::is_enabled());
+        let (words, mut variant) = (&mut prepared.words, prepared.variant.take());
+        words.resize(words.len().max(arguments.names.len()), 0);
+        let mut is_same = variant.as_ref().is_some_and(|variant| {
+            variant.rows.is_some() == profiled
+                && variant
+                    .plan
+                    .params
+                    .iter()
+                    .all(|&slot| words[slot] == self.params[slot].word as i64)
+        });
+        words.iter_mut().zip(&self.params).for_each(|(word, param)| *word = param.word as i64);
+        for (buffer, argument) in self.buffers.iter().zip(&arguments.buffers) {
+            let buffer = buffer.as_ref().ok_or_else(|| {
+                missing(&argument.name, if argument.output.is_some() { "output" } else { "input" })
+            })?;
+            words[argument.slot] = buffer.address() as i64;
+            for (dim, old) in
+                buffer.shape().dims().iter().zip(words[argument.slot + 1..].chunks_exact_mut(3))
+            {
+                let new = [
+                    dim.min.into(),
+                    i64::from(dim.min) + dim.extent.min(1 << 32) as i64 - 1,
+                    dim.stride as i64,
+                ];
+                is_same &= *old == new;
+                old.copy_from_slice(&new);
+            }
+        }
+        if !is_same {
+            variant = self.check(words, profiled)?;
+        }
+        prepared.variant = variant;
+        Ok(prepared.variant.as_deref().map(|variant| (variant, &words[..])))
+    }
+
+    #[cold]
+    fn check(&self, words: &mut Vec<i64>, profiled: bool) -> Result<Option<Arc<Variant>>> {
+        let buffers = || self.buffers.iter().flatten().zip(&self.shared.arguments.buffers);
+        let outputs = || buffers().filter(|(_, argument)| argument.output.is_some());
+        if outputs().all(|(buffer, _)| buffer.shape().is_empty()) {
+            return Ok(None);
+        }
+        if let Some((_, argument)) = outputs().find(|(buffer, _)| buffer.shape().is_empty()) {
+            return Err(ErrorKind::Argument.of(
+                &argument.name,
+                "its buffer is empty while other outputs are not",
+                "give it at least one point",
+            ));
+        }
+        for (_, argument) in buffers() {
+            let dims = words[argument.slot + 1..].chunks_exact(3).take(argument.dimensions);
+            if dims.flat_map(|dim| &dim[..2]).any(|end| end.abs() > limits::COORDINATE) {
+                return Err(ErrorKind::Overflow.of(
+                    &argument.name,
+                    format!("its buffer has coordinates past ±{}", limits::COORDINATE),
+                    "move its origin, or split it up",
+                ));
+            }
+        }
+        let variant = self.shared.variant(
+            &Layouts::of(self.buffers.iter().map(|buffer| buffer.as_ref().map(Raw::shape))),
+            profiled,
+        )?;
+        words.resize(words.len().max(variant.plan.words), 0);
+        variant.plan.run(words)?;
+        Ok(Some(variant))
+    }
+
+    fn interpret(&mut self) -> Result<()> {
+        let (shared, params) = (self.shared, &self.params);
+        let (inputs, outputs) = self.buffers.split_at_mut(shared.pipeline.inputs.len());
+        on_deep_stack(&shared.pipeline.name, || {
+            let inputs: Vec<Option<&Raw>> = inputs.iter().map(Option::as_ref).collect();
+            let mut interpreter = Interpreter::new(&shared.pipeline, &inputs, params);
+            outputs.iter_mut().zip(&shared.arguments.buffers[inputs.len()..]).try_for_each(
+                |(buffer, argument)| {
+                    let ((func, part), buffer) = argument
+                        .output
+                        .zip(buffer.as_mut())
+                        .ok_or_else(|| missing(&argument.name, "output"))?;
+                    interpreter.fill(func.handle.index, part, buffer)
+                },
+            )
+        })
+    }
+}

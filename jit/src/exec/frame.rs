@@ -1,0 +1,263 @@
+//! Running compiled code, and serving the calls that it makes back.
+//!
+//! Memory safety rests on the [`Plan`](crate::lower::Plan): once its checks have passed for these
+//! words, the code stays inside the buffers that they describe.
+#![allow(unsafe_code)]
+
+use std::any::Any;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::AtomicU32;
+use std::sync::{Mutex, PoisonError};
+
+use smallvec::SmallVec;
+use stagelight::{Profiler, Run, Worker};
+
+use super::compiled::{Shared, Variant};
+use super::scratch::{Billing, Scratch};
+use super::threads::Chunks;
+use super::{Threads, extern_failed};
+use crate::buffer::Raw;
+use crate::codegen::{FrameHeader, Status};
+use crate::lang::Callee;
+use crate::{Dim, Error, ErrorKind, ExternCall, Shape, Type};
+
+pub(super) enum Failure {
+    Error(Error),
+    Panic(Box<dyn Any + Send>),
+}
+
+/// What all threads of one run share.
+struct Context<'a> {
+    shared: &'a Shared,
+    variant: &'a Variant,
+    words: &'a [i64],
+    threads: &'a Threads,
+    /// The first failure.
+    failure: Mutex<Option<Failure>>,
+}
+
+/// One thread's part in a run. Compiled code sees only the header.
+#[repr(C)]
+struct Frame<'a> {
+    header: FrameHeader,
+    context: &'a Context<'a>,
+    scratch: &'a mut Scratch,
+    worker: Option<&'a Worker>,
+    /// Only the pipeline's entry starts stages.
+    run: Option<&'a Run<'a>>,
+}
+
+/// `words` must have passed `variant`'s plan, and their buffers must be borrowed.
+#[inline]
+pub(super) fn run(
+    shared: &Shared,
+    variant: &Variant,
+    words: &[i64],
+    scratch: &mut Scratch,
+    threads: &Threads,
+    tag: Option<&str>,
+) -> Result<(), Failure> {
+    let context = Context { shared, variant, words, threads, failure: Mutex::new(None) };
+    let run = variant.rows.as_ref().map(|rows| rows.pipeline.start());
+    run.as_ref().zip(tag).inspect(|(run, tag)| run.tag(tag));
+    context.enter(scratch, run.as_deref(), run.as_ref(), |frame| {
+        // SAFETY: the plan has passed, and the entry reads nothing but its frame.
+        unsafe { variant.code.functions[0](frame, std::ptr::null(), 0, 0) };
+    });
+    match context.failure.into_inner().unwrap_or_else(PoisonError::into_inner) {
+        None => Ok(()),
+        Some(failure) => {
+            run.into_iter().for_each(Run::fail);
+            Err(failure)
+        }
+    }
+}
+
+impl Context<'_> {
+    /// Lends `work` a frame, and afterwards gives back the memory that its code took.
+    #[inline]
+    fn enter(
+        &self,
+        scratch: &mut Scratch,
+        worker: Option<&Worker>,
+        run: Option<&Run<'_>>,
+        work: impl FnOnce(*mut FrameHeader),
+    ) {
+        // If profiling was switched off a moment ago, instrumented code still needs somewhere to write.
+        let (unread_slot, mut unread_tallies) = (AtomicU32::new(0), Vec::new());
+        let (slot, tallies) = match worker
+            .and_then(|worker| Some((worker.slot()?, worker.tallies())))
+        {
+            Some((slot, tallies)) => (slot.as_ptr(), tallies.as_ptr().cast::<u64>().cast_mut()),
+            None => {
+                self.variant.rows.iter().for_each(|rows| unread_tallies.resize(rows.tallies, 0));
+                (unread_slot.as_ptr(), unread_tallies.as_mut_ptr())
+            }
+        };
+        let (arguments, sites, kept) =
+            (self.words.as_ptr(), scratch.sites(self.variant.buffers.len()), scratch.held());
+        let header = FrameHeader {
+            arguments,
+            sites,
+            slot,
+            tallies,
+            allocate,
+            free,
+            start_stage,
+            call_extern,
+            parallel,
+        };
+        let mut frame = Frame { header, context: self, scratch, worker, run };
+        work((&raw mut frame).cast());
+        frame.scratch.give_back_since(kept, self.billing(worker));
+        self.variant.rows.iter().for_each(|rows| frame.scratch.report_retained(&rows.pipeline));
+    }
+
+    #[inline]
+    fn billing<'a>(&'a self, worker: Option<&'a Worker>) -> Billing<'a> {
+        worker.zip(self.variant.rows.as_ref().map(|rows| &rows.buffers[..]))
+    }
+
+    #[cold]
+    fn fail(&self, failure: Failure) -> Status {
+        self.failure.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert(failure);
+        1
+    }
+}
+
+/// # Safety
+///
+/// `header` must be the pointer that [`Context::enter`] lent to the compiled code that is calling.
+unsafe fn frame<'a>(header: *mut FrameHeader) -> &'a mut Frame<'a> {
+    // SAFETY: the header is the first field of a frame, which nothing else uses during the call.
+    unsafe { &mut *header.cast() }
+}
+
+unsafe extern "C" fn allocate(header: *mut FrameHeader, buffer: usize, bytes: u64) -> Status {
+    // SAFETY: compiled code passes its own frame.
+    let Frame { context, scratch, worker, .. } = unsafe { frame(header) };
+    if scratch.take(buffer, bytes, context.billing(*worker)) {
+        return 0;
+    }
+    let cause = format!("there is no memory for its {}", stagelight::report::units::bytes(bytes));
+    context.fail(Failure::Error(ErrorKind::Allocation.of(
+        &context.variant.buffers[buffer],
+        cause,
+        "`compute_at` an inner loop, or ask for less at once",
+    )))
+}
+
+unsafe extern "C" fn free(header: *mut FrameHeader, buffer: usize) -> Status {
+    // SAFETY: compiled code passes its own frame.
+    let Frame { context, scratch, worker, .. } = unsafe { frame(header) };
+    scratch.give_back(buffer, context.billing(*worker));
+    0
+}
+
+unsafe extern "C" fn start_stage(header: *mut FrameHeader, row: usize) -> Status {
+    // SAFETY: compiled code passes its own frame.
+    let Frame { context, run, .. } = unsafe { frame(header) };
+    run.zip(context.variant.rows.as_ref()).inspect(|(run, rows)| run.stage(rows.funcs[row]));
+    0
+}
+
+unsafe extern "C" fn call_extern(
+    header: *mut FrameHeader,
+    func: usize,
+    mut windows: *const i64,
+) -> Status {
+    // SAFETY: compiled code passes its own frame.
+    let context = unsafe { frame(header) }.context;
+    let pipeline = &context.shared.pipeline;
+    let def = &pipeline.funcs[context.variant.sources[func]];
+    let Some(external) = &def.external else { return 0 };
+    let mut window = |callee: Callee, part: usize, writable: bool| {
+        let (ty, dimensions) = match callee {
+            Callee::Input(input) => {
+                (Some(pipeline.inputs[input.index].1.ty), pipeline.inputs[input.index].1.dimensions)
+            }
+            Callee::Func(func) => {
+                (pipeline.funcs[func.index].func.types[part], pipeline.funcs[func.index].vars.len())
+            }
+        };
+        // SAFETY: the code wrote a window for each source and then the output. A source's points have
+        // been computed, and nothing else touches the output's until the call returns.
+        unsafe {
+            let words = std::slice::from_raw_parts(windows, 1 + 3 * dimensions);
+            windows = windows.add(words.len());
+            let dims = words[1..].chunks_exact(3).map(|dim| Dim {
+                min: dim[0] as i32,
+                extent: dim[1] as usize,
+                stride: dim[2] as isize,
+            });
+            Raw::new(
+                std::ptr::with_exposed_provenance_mut(words[0] as usize),
+                Shape::new(dims),
+                ty.unwrap_or(Type::U8),
+                writable,
+            )
+        }
+    };
+    let sources: SmallVec<[Raw; 2]> =
+        external.sources.iter().map(|&(callee, part)| window(callee, part, false)).collect();
+    let output = window(Callee::Func(def.func.handle), 0, true);
+    // A panic cannot unwind through compiled code, so it is carried round to the caller.
+    match catch_unwind(AssertUnwindSafe(|| {
+        (external.closure)(&ExternCall { name: &def.name, sources: &sources }, output)
+            .map_err(|error| extern_failed(&def.name, &error))
+    })) {
+        Ok(Ok(())) => 0,
+        Ok(Err(error)) => context.fail(Failure::Error(error)),
+        Err(panic) => context.fail(Failure::Panic(panic)),
+    }
+}
+
+unsafe extern "C" fn parallel(
+    header: *mut FrameHeader,
+    function: usize,
+    row: usize,
+    captured: *const i64,
+    first: i64,
+    last: i64,
+) -> Status {
+    // SAFETY: compiled code passes its own frame.
+    let Frame { context, scratch, worker, .. } = unsafe { frame(header) };
+    let (context, captured) = (*context, captured.expose_provenance());
+    let share = |scratch: &mut Scratch, worker: Option<&Worker>, chunks: &mut Chunks<'_>| {
+        context.enter(scratch, worker, None, |frame| {
+            while let Some((first, last)) = chunks.next() {
+                // SAFETY: the captured words and buffers outlive the loop, and its iterations write apart.
+                if unsafe {
+                    context.variant.code.functions[function](
+                        frame,
+                        std::ptr::with_exposed_provenance(captured),
+                        first,
+                        last,
+                    )
+                } != 0
+                {
+                    chunks.abandon();
+                }
+            }
+        });
+    };
+    let completed = match worker.zip(context.variant.rows.as_ref()) {
+        Some((worker, rows)) => worker.parallel(|tasks| {
+            let share = |scratch: &mut Scratch, chunks: &mut Chunks<'_>| {
+                share(scratch, Some(&tasks.start(rows.funcs[row])), chunks)
+            };
+            context.threads.run(first, last, |chunks| share(scratch, chunks), &|chunks| {
+                context.shared.with_desk(|desk| share(&mut desk.scratch, chunks))
+            })
+        }),
+        None => {
+            // Extern funcs may start spans and runs, which belong to the caller's profiler.
+            let profiler = context.variant.has_externs.then(Profiler::current);
+            context.threads.run(first, last, |chunks| share(scratch, None, chunks), &|chunks| {
+                let _current = profiler.as_ref().map(Profiler::make_current);
+                context.shared.with_desk(|desk| share(&mut desk.scratch, None, chunks));
+            })
+        }
+    };
+    Status::from(!completed)
+}

@@ -1,0 +1,49 @@
+//! Compiling a pipeline, and calling it.
+
+mod call;
+mod compiled;
+mod frame;
+mod scratch;
+mod threads;
+
+pub use call::Call;
+pub use compiled::Compiled;
+pub use threads::Threads;
+pub(crate) use threads::cores;
+
+use crate::error::Result;
+use crate::{Error, ErrorKind};
+
+/// Passes recurse as deep as the [`limits`](crate::limits) allow. Only what they touch is resident.
+const DEEP_STACK_BYTES: usize = 64 << 20;
+
+/// Runs `work` on a thread with a large stack, under the caller's profiler. A panic in it resumes here.
+fn on_deep_stack<T: Send>(subject: &str, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+    let profiler = stagelight::Profiler::current();
+    std::thread::scope(|scope| {
+        let builder =
+            std::thread::Builder::new().name("stagelight-jit".into()).stack_size(DEEP_STACK_BYTES);
+        let thread = stagelight::host::without_signals(|| {
+            builder.spawn_scoped(scope, || {
+                let _current = profiler.make_current();
+                work()
+            })
+        });
+        let thread = thread.map_err(|error| {
+            ErrorKind::Allocation.of(
+                subject,
+                format!("a thread cannot be started ({error})"),
+                "free some memory or threads",
+            )
+        })?;
+        thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
+}
+
+pub(crate) fn missing(name: &str, role: &str) -> Error {
+    ErrorKind::Argument.of(name, "the call has no buffer for it", format!("pass one with `{role}`"))
+}
+
+pub(crate) fn extern_failed(name: &str, error: &dyn std::fmt::Display) -> Error {
+    ErrorKind::Extern.of(name, format!("its closure failed: {error}"), "mend that and call again")
+}

@@ -1,0 +1,298 @@
+//! The meaning of an algorithm, computed point by point on demand.
+//!
+//! This is the oracle for compiled code, so it shares nothing with it but [`Arith`]: it ignores the
+//! schedule and infers no bounds.
+#![allow(unsafe_code)]
+
+use std::rc::Rc;
+
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use crate::buffer::Raw;
+use crate::error::Result;
+use crate::lang::{Callee, Expr, FuncDef, Handle, Kind};
+use crate::scalar::{Arith, Scalar};
+use crate::{Dim, ErrorKind, ExternCall, Pipeline, Shape, Type, Var, limits};
+
+type Point = SmallVec<[i32; 4]>;
+type Values = SmallVec<[Scalar; 2]>;
+/// What an update has written, for one setting of its pure vars.
+type Writes = FxHashMap<Point, Values>;
+
+pub(crate) struct Interpreter<'a> {
+    pipeline: &'a Pipeline,
+    inputs: &'a [Option<&'a Raw>],
+    params: &'a [Scalar],
+    first_values: FxHashMap<(usize, Point), Values>,
+    updates: FxHashMap<(usize, usize, Point), Rc<Writes>>,
+    depth: usize,
+}
+
+/// Where an expression is evaluated.
+#[derive(Clone)]
+struct Scope<'s> {
+    def: &'s FuncDef,
+    vars: SmallVec<[(Var, i32); 8]>,
+    /// The update in progress, and what it has written so far.
+    update: Option<(usize, &'s Writes)>,
+}
+
+/// Values of the nodes that have been evaluated in one scope.
+type Known = FxHashMap<usize, Scalar>;
+
+impl<'a> Interpreter<'a> {
+    pub(crate) fn new(
+        pipeline: &'a Pipeline,
+        inputs: &'a [Option<&'a Raw>],
+        params: &'a [Scalar],
+    ) -> Self {
+        Self {
+            pipeline,
+            inputs,
+            params,
+            first_values: FxHashMap::default(),
+            updates: FxHashMap::default(),
+            depth: 0,
+        }
+    }
+
+    pub(crate) fn fill(&mut self, func: usize, part: usize, output: &mut Raw) -> Result<()> {
+        let def = &self.pipeline.funcs[func];
+        for point in output.shape().points() {
+            output.set(&point, self.after(def, def.definitions.len() - 1, &point)?[part]);
+        }
+        Ok(())
+    }
+
+    /// The values at `point` once definition `stage` has run.
+    fn after(&mut self, def: &FuncDef, stage: usize, point: &[i32]) -> Result<Values> {
+        let func = def.func.handle.index;
+        for stage in (1..=stage).rev() {
+            let pure = def.pure_dimensions(&def.definitions[stage]);
+            let key = (
+                func,
+                stage,
+                point.iter().zip(pure).map(|(&at, pure)| if pure { at } else { 0 }).collect(),
+            );
+            if !self.updates.contains_key(&key) {
+                let writes = self.run_update(def, stage, point)?;
+                self.updates.insert(key.clone(), Rc::new(writes));
+            }
+            if let Some(values) = self.updates[&key].get(point) {
+                return Ok(values.clone());
+            }
+        }
+        if let Some(values) = self.first_values.get(&(func, point.into())) {
+            return Ok(values.clone());
+        }
+        let scope = Scope {
+            def,
+            vars: def.vars.iter().copied().zip(point.iter().copied()).collect(),
+            update: None,
+        };
+        let values = match def.external {
+            Some(_) => self.call_extern(&scope, point)?,
+            None => self.all(&def.definitions[0].values, &scope, &mut Known::default())?,
+        };
+        self.first_values.insert((func, point.into()), values.clone());
+        Ok(values)
+    }
+
+    fn run_update(&mut self, def: &FuncDef, stage: usize, point: &[i32]) -> Result<Writes> {
+        let (update, mut writes) = (&def.definitions[stage], Writes::default());
+        let outer = Scope {
+            def,
+            vars: def.vars.iter().copied().zip(point.iter().copied()).collect(),
+            update: None,
+        };
+        for vars in self.points_of(update.domain, &outer)? {
+            let (scope, known) =
+                (Scope { def, vars, update: Some((stage, &writes)) }, &mut Known::default());
+            if self.is_selected(update.domain, &scope, known)? {
+                let write = (
+                    self.point(&update.coordinates, &scope, known)?,
+                    self.all(&update.values, &scope, known)?,
+                );
+                writes.insert(write.0, write.1);
+            }
+        }
+        Ok(writes)
+    }
+
+    /// The vars of `outer`, with those of `domain` added, for each of its points in order.
+    fn points_of(
+        &mut self,
+        domain: Option<Handle>,
+        outer: &Scope<'_>,
+    ) -> Result<impl Iterator<Item = SmallVec<[(Var, i32); 8]>> + use<>> {
+        let mut dims = Vec::new();
+        for (min, extent) in
+            domain.iter().flat_map(|domain| &self.pipeline.domains[domain.index].ranges)
+        {
+            let range = self.point(&[min.clone(), extent.clone()], outer, &mut Known::default())?;
+            dims.push(Dim { min: range[0], extent: range[1].max(0) as usize, stride: 0 });
+        }
+        let outer = outer.vars.clone();
+        Ok(Shape::new(dims).points().map(move |point| {
+            let own = domain
+                .into_iter()
+                .flat_map(|domain| (0..).map(move |dimension| crate::RDom(domain).var(dimension)));
+            outer.iter().copied().chain(own.zip(point)).collect()
+        }))
+    }
+
+    fn is_selected(
+        &mut self,
+        domain: Option<Handle>,
+        scope: &Scope<'_>,
+        known: &mut Known,
+    ) -> Result<bool> {
+        domain.map_or(Ok(true), |domain| {
+            Ok(self.value(&self.pipeline.domains[domain.index].predicate, scope, known)?.word != 0)
+        })
+    }
+
+    fn all(&mut self, exprs: &[Expr], scope: &Scope<'_>, known: &mut Known) -> Result<Values> {
+        exprs.iter().map(|expr| self.value(expr, scope, known)).collect()
+    }
+
+    fn point(&mut self, exprs: &[Expr], scope: &Scope<'_>, known: &mut Known) -> Result<Point> {
+        Ok(self.all(exprs, scope, known)?.iter().map(|at| at.int() as i32).collect())
+    }
+
+    fn value(&mut self, expr: &Expr, scope: &Scope<'_>, known: &mut Known) -> Result<Scalar> {
+        if let Some(&value) = known.get(&expr.address()) {
+            return Ok(value);
+        }
+        self.depth += 1;
+        if self.depth > limits::INLINED_DEPTH {
+            return Err(ErrorKind::Limit.of(
+                &scope.def.name,
+                "its funcs are nested too deeply to interpret",
+                "compile it instead",
+            ));
+        }
+        let coordinate = |at: i64| Scalar::from_int(Type::I32, at.into());
+        let value = match expr.kind() {
+            Kind::Const(value) | Kind::Literal(value) => value,
+            Kind::Var(var) => coordinate(
+                scope.vars.iter().rfind(|(own, _)| *own == var).map_or(0, |&(_, at)| at.into()),
+            ),
+            Kind::Param(param) => self.params[param.index],
+            Kind::Edge { input, dimension, last } => {
+                let dim = self.input(input)?.shape().dims()[dimension];
+                coordinate(i64::from(dim.min) + if last { dim.extent as i64 - 1 } else { 0 })
+            }
+            Kind::Likely => self.value(&expr.operands()[0], scope, known)?,
+            Kind::Arith(op) => op.apply(expr.ty(), &self.all(expr.operands(), scope, known)?),
+            Kind::Read(callee, part) => {
+                let point = self.point(expr.operands(), scope, known)?;
+                self.read(callee, part, &point, scope)?
+            }
+            Kind::Reduce(op, domain) => self.reduce(op, domain, &expr.operands()[0], scope)?,
+        };
+        self.depth -= 1;
+        known.insert(expr.address(), value);
+        Ok(value)
+    }
+
+    fn reduce(
+        &mut self,
+        op: Arith,
+        domain: Handle,
+        term: &Expr,
+        outer: &Scope<'_>,
+    ) -> Result<Scalar> {
+        let mut total = op.identity(term.ty());
+        for vars in self.points_of(Some(domain), outer)? {
+            let (scope, known) = (Scope { vars, ..outer.clone() }, &mut Known::default());
+            if self.is_selected(Some(domain), &scope, known)? {
+                total = op.apply(term.ty(), &[total, self.value(term, &scope, known)?]);
+            }
+        }
+        Ok(total)
+    }
+
+    fn input(&self, handle: Handle) -> Result<&'a Raw> {
+        self.inputs[handle.index]
+            .ok_or_else(|| crate::exec::missing(&self.pipeline.inputs[handle.index].0, "input"))
+    }
+
+    fn read(
+        &mut self,
+        callee: Callee,
+        part: usize,
+        point: &[i32],
+        scope: &Scope<'_>,
+    ) -> Result<Scalar> {
+        match (callee, scope.update) {
+            (Callee::Input(input), _) => self.input(input)?.get(point).ok_or_else(|| {
+                let cause = format!("`{}` reads it at {point:?}, which is outside", scope.def.name);
+                ErrorKind::Argument.of(
+                    &self.pipeline.inputs[input.index].0,
+                    cause,
+                    "pass a larger buffer, or extend its edges",
+                )
+            }),
+            (Callee::Func(func), Some((stage, writes))) if func == scope.def.func.handle => {
+                match writes.get(point) {
+                    Some(values) => Ok(values[part]),
+                    None => Ok(self.after(scope.def, stage - 1, point)?[part]),
+                }
+            }
+            (Callee::Func(func), _) => {
+                let def = &self.pipeline.funcs[func.index];
+                Ok(self.after(def, def.definitions.len() - 1, point)?[part])
+            }
+        }
+    }
+
+    /// Calls an extern func for one point, with the box around what it says that it reads.
+    fn call_extern(&mut self, scope: &Scope<'_>, point: &[i32]) -> Result<Values> {
+        let def = scope.def;
+        let external = def.external.as_ref().expect("the caller checked");
+        let (mut storage, mut sources) = (Vec::new(), Vec::new());
+        for &(callee, part) in &external.sources {
+            let reads: Vec<&Expr> = def.definitions[0]
+                .values
+                .iter()
+                .filter(|read| read.kind() == Kind::Read(callee, part))
+                .collect();
+            let corners =
+                reads.iter().map(|read| self.point(read.operands(), scope, &mut Known::default()));
+            let mut source =
+                scratch_around(&corners.collect::<Result<Vec<_>>>()?, reads[0].ty(), &mut storage);
+            for point in source.shape().points() {
+                source.set(&point, self.read(callee, part, &point, scope)?);
+            }
+            sources.push(source);
+        }
+        let ty = def.types().next().expect("a func has a value");
+        let output = scratch_around(&[point.into()], ty, &mut storage);
+        (external.closure)(&ExternCall { name: &def.name, sources: &sources }, output)
+            .map_err(|error| crate::exec::extern_failed(&def.name, &error))?;
+        let word = storage.last().map_or(0, |words| words[0]);
+        Ok([if ty.is_float() { Scalar { ty, word } } else { Scalar::from_int(ty, word.into()) }]
+            .into_iter()
+            .collect())
+    }
+}
+
+/// A zeroed buffer over the box around `corners`. It must be dropped before `storage`.
+fn scratch_around(corners: &[Point], ty: Type, storage: &mut Vec<Vec<u64>>) -> Raw {
+    let along = |dimension: usize| corners.iter().map(move |corner| corner[dimension]);
+    let mins: Vec<i32> =
+        (0..corners[0].len()).filter_map(|dimension| along(dimension).min()).collect();
+    let extents: Vec<usize> = (0..mins.len())
+        .filter_map(|dimension| {
+            Some(along(dimension).max()?.abs_diff(mins[dimension]) as usize + 1)
+        })
+        .collect();
+    let mut words =
+        vec![0; extents.iter().fold(1, |len: usize, &extent| len.saturating_mul(extent))];
+    let first = words.as_mut_ptr().cast();
+    storage.push(words);
+    // SAFETY: there is a zeroed word for each point, which lives as long as `storage`.
+    unsafe { Raw::new(first, Shape::planar(&extents).at_origin(&mins), ty, true) }
+}

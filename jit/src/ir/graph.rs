@@ -1,0 +1,333 @@
+//! The graph of expressions. Nodes are made only by constructors that simplify.
+
+use std::ops::{BitOr, Index};
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::SmallVec;
+
+use super::{BufferId, Range};
+use crate::Type;
+use crate::lang::Callee;
+use crate::scalar::Arith;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) struct Id(u32);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Op {
+    // Indices.
+    /// This constant, plus each operand times its coefficient.
+    Sum(i64),
+    /// `Min`, `Max`, `Mul`, `Div`, `Rem` or `Select`.
+    Index(Arith),
+    /// An `i32` value as an index.
+    Widen,
+    /// A word of the call's arguments.
+    Arg {
+        slot: u32,
+        is_coordinate: bool,
+    },
+    /// A var of a definition, before it has a loop.
+    Var(u32),
+    /// The counter of the loop at this depth.
+    Loop(u8),
+    /// 0, 1, 2... in a vector of this many lanes.
+    Lane(u8),
+
+    // Values.
+    /// Whether an index is at most 0.
+    AtMostZero {
+        likely: bool,
+    },
+    Const(u64),
+    Param {
+        slot: u32,
+    },
+    Arith(Arith),
+    /// A part of a func or an input at coordinates, before storage is laid out.
+    Read(Callee, u8),
+    /// The element at an offset.
+    Load(BufferId),
+    /// A variable that lives in registers.
+    Local {
+        id: u32,
+        lanes: u8,
+    },
+    /// Operands: a term, a predicate, and the first and last coordinate of `Var(first_var)` and on.
+    Reduce {
+        op: Arith,
+        first_var: u32,
+    },
+    /// One lane of a vector.
+    Extract(u8),
+}
+
+/// What an expression depends on: a bit for each loop depth, and the flags below.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Uses(u64);
+
+impl Uses {
+    pub(crate) const VARS: Self = Self(1 << 63);
+    pub(crate) const MEMORY: Self = Self(1 << 62);
+    pub(crate) const LANE: Self = Self(1 << 61);
+    pub(crate) const REDUCTION: Self = Self(1 << 60);
+
+    pub(crate) fn of_loop(depth: u8) -> Self {
+        Self(1 << depth)
+    }
+
+    /// The loop at `depth` and all that may be inside it.
+    pub(crate) fn loops_from(depth: u8) -> Self {
+        Self((1 << 60) - (1 << depth))
+    }
+
+    pub(crate) fn any(self, of: Self) -> bool {
+        self.0 & of.0 != 0
+    }
+}
+
+impl BitOr for Uses {
+    type Output = Self;
+
+    fn bitor(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+}
+
+pub(crate) type Operands = SmallVec<[Id; 4]>;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Key {
+    pub(super) op: Op,
+    pub(super) ty: Type,
+    pub(super) operands: Operands,
+    pub(super) coefficients: SmallVec<[i64; 3]>,
+}
+
+impl Key {
+    pub(super) fn new(op: Op, ty: Type, operands: &[Id]) -> Self {
+        Self { op, ty, operands: operands.into(), coefficients: SmallVec::new() }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Node {
+    pub(crate) op: Op,
+    /// `I64` for an index.
+    pub(crate) ty: Type,
+    pub(crate) operands: Operands,
+    pub(crate) coefficients: SmallVec<[i64; 3]>,
+    pub(crate) uses: Uses,
+    /// 0 if it is the same in every lane.
+    pub(crate) lanes: u8,
+    pub(crate) depth: u32,
+    pub(crate) range: Range,
+    /// The narrowest integer width in which its low bits can be computed without a narrowing step.
+    pub(super) natural_bits: u32,
+}
+
+impl Node {
+    pub(crate) fn is_index(&self) -> bool {
+        matches!(
+            self.op,
+            Op::Sum(_)
+                | Op::Index(_)
+                | Op::Widen
+                | Op::Arg { .. }
+                | Op::Var(_)
+                | Op::Loop(_)
+                | Op::Lane(_)
+        )
+    }
+}
+
+pub(crate) type Memo = FxHashMap<Id, Id>;
+
+#[derive(Debug, Default)]
+pub(crate) struct Graph {
+    nodes: Vec<Node>,
+    /// What each request gave, whether a new node or a simplification.
+    known: FxHashMap<Key, Id>,
+    /// Set when a constant in an index no longer fits 64 bits. The pipeline is then refused.
+    pub(crate) overflowed: bool,
+}
+
+impl Index<Id> for Graph {
+    type Output = Node;
+
+    fn index(&self, id: Id) -> &Node {
+        &self.nodes[id.0 as usize]
+    }
+}
+
+impl Graph {
+    pub(crate) fn len(&self) -> usize {
+        self.nodes.len()
+    }
+
+    /// A node that needs no simplifying.
+    pub(crate) fn node(&mut self, op: Op, ty: Type, operands: &[Id]) -> Id {
+        self.intern(Key::new(op, ty, operands), |_| None)
+    }
+
+    pub(crate) fn symbol(&mut self, op: Op) -> Id {
+        self.node(op, Type::I64, &[])
+    }
+
+    /// The node for `key`, or whatever `simplify` gives instead.
+    pub(super) fn intern(
+        &mut self,
+        key: Key,
+        simplify: impl FnOnce(&mut Self) -> Option<Id>,
+    ) -> Id {
+        if let Some(&id) = self.known.get(&key) {
+            return id;
+        }
+        let id = simplify(self).unwrap_or_else(|| self.push(key.clone()));
+        self.known.insert(key, id);
+        id
+    }
+
+    fn push(&mut self, key: Key) -> Id {
+        let (mut uses, mut lanes) = match key.op {
+            Op::Var(_) => (Uses::VARS, 0),
+            Op::Loop(depth) => (Uses::of_loop(depth), 0),
+            Op::Lane(lanes) => (Uses::LANE, lanes),
+            Op::Read(..) | Op::Load(_) => (Uses::MEMORY, 0),
+            Op::Local { lanes, .. } => (Uses::MEMORY, lanes),
+            Op::Reduce { .. } => (Uses::MEMORY | Uses::REDUCTION, 0),
+            _ => (Uses::default(), 0),
+        };
+        let mut depth = 0;
+        for operand in key.operands.iter().map(|&operand| &self[operand]) {
+            (uses, lanes, depth) =
+                (uses | operand.uses, lanes.max(operand.lanes), depth.max(operand.depth + 1));
+        }
+        if let Op::Extract(_) = key.op {
+            lanes = 0;
+        }
+        let (range, natural_bits) = (self.range_of(&key), self.natural_bits(&key));
+        let Key { op, ty, operands, coefficients } = key;
+        self.nodes.push(Node {
+            op,
+            ty,
+            operands,
+            coefficients,
+            uses,
+            lanes,
+            depth,
+            range,
+            natural_bits,
+        });
+        Id(self.nodes.len() as u32 - 1)
+    }
+
+    /// The node `id` with other operands, simplified again.
+    fn rebuild(&mut self, id: Id, operands: &[Id]) -> Id {
+        let node = &self[id];
+        match node.op {
+            _ if *node.operands == *operands => id,
+            Op::Sum(constant) => {
+                let terms: SmallVec<[_; 4]> =
+                    operands.iter().copied().zip(node.coefficients.iter().copied()).collect();
+                self.sum(constant, &terms)
+            }
+            Op::Index(Arith::Select) => self.choose(operands[0], operands[1], operands[2]),
+            Op::Index(op) => self.index_op(op, operands[0], operands[1]),
+            Op::Widen => self.widen(operands[0]),
+            Op::AtMostZero { likely } => self.at_most_zero(operands[0], likely),
+            Op::Arith(op) => self.arith(op, node.ty, operands),
+            op => self.node(op, node.ty, operands),
+        }
+    }
+
+    /// Rebuilds `id` from the bottom up, passing each node through `replace`. Nodes that `descend`
+    /// refuses keep their operands.
+    pub(crate) fn rewrite(
+        &mut self,
+        id: Id,
+        memo: &mut Memo,
+        descend: &impl Fn(&Node) -> bool,
+        replace: &mut impl FnMut(&mut Self, Id) -> Id,
+    ) -> Id {
+        if !descend(&self[id]) || self[id].operands.is_empty() {
+            return replace(self, id);
+        }
+        if let Some(&done) = memo.get(&id) {
+            return done;
+        }
+        let operands: Operands = self[id]
+            .operands
+            .clone()
+            .iter()
+            .map(|&operand| self.rewrite(operand, memo, descend, replace))
+            .collect();
+        let rebuilt = self.rebuild(id, &operands);
+        // A node that simplified to one of its operands has been through `replace` already.
+        let done = if operands.contains(&rebuilt) { rebuilt } else { replace(self, rebuilt) };
+        memo.insert(id, done);
+        done
+    }
+
+    /// `id` with each symbol among `uses` replaced by what `value` gives for it.
+    pub(crate) fn substitute(
+        &mut self,
+        id: Id,
+        memo: &mut Memo,
+        uses: Uses,
+        value: impl Fn(Op) -> Option<Id>,
+    ) -> Id {
+        if !self[id].uses.any(uses) {
+            return id;
+        }
+        if self[id].operands.is_empty() {
+            return value(self[id].op).unwrap_or(id);
+        }
+        self.substitute_operands(id, memo, uses, &value)
+    }
+
+    fn substitute_operands(
+        &mut self,
+        id: Id,
+        memo: &mut Memo,
+        uses: Uses,
+        value: &dyn Fn(Op) -> Option<Id>,
+    ) -> Id {
+        if let Some(&done) = memo.get(&id) {
+            return done;
+        }
+        let operands: Operands = self[id]
+            .operands
+            .clone()
+            .iter()
+            .map(|&operand| self.substitute(operand, memo, uses, value))
+            .collect();
+        let done = self.rebuild(id, &operands);
+        memo.insert(id, done);
+        done
+    }
+
+    /// `id` with the counter of the loop at `depth` set to `value`.
+    pub(crate) fn set_loop(&mut self, id: Id, memo: &mut Memo, depth: u8, value: Id) -> Id {
+        self.substitute(id, memo, Uses::of_loop(depth), |op| {
+            (op == Op::Loop(depth)).then_some(value)
+        })
+    }
+
+    /// The distinct nodes under `roots` that `keep` accepts, not looking below those that it refuses.
+    pub(crate) fn reachable(
+        &self,
+        roots: impl IntoIterator<Item = Id>,
+        keep: impl Fn(&Node) -> bool,
+    ) -> Vec<Id> {
+        let (mut pending, mut seen, mut found) =
+            (Vec::from_iter(roots), FxHashSet::default(), Vec::new());
+        while let Some(id) = pending.pop() {
+            if keep(&self[id]) && seen.insert(id) {
+                found.push(id);
+                pending.extend(&self[id].operands);
+            }
+        }
+        found
+    }
+}

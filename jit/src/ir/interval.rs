@@ -1,0 +1,152 @@
+//! Interval arithmetic on indices.
+//!
+//! Which rule applies depends only on the node, never on the intervals that it is given. So smaller
+//! intervals in give a smaller interval out, and what is checked once for a whole call holds for
+//! every loop in it.
+
+use rustc_hash::FxHashMap;
+
+use super::{Graph, Id, Op, Uses};
+use crate::Type;
+use crate::scalar::Arith;
+
+/// From `min` to `max`, both included.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Interval {
+    pub(crate) min: Id,
+    pub(crate) max: Id,
+}
+
+impl Interval {
+    pub(crate) fn point(at: Id) -> Self {
+        Self { min: at, max: at }
+    }
+
+    pub(crate) fn constant(graph: &mut Graph, min: i64, max: i64) -> Self {
+        Self { min: graph.int(min), max: graph.int(max) }
+    }
+
+    pub(crate) fn union(self, other: Self, graph: &mut Graph) -> Self {
+        Self { min: graph.min(self.min, other.min), max: graph.max(self.max, other.max) }
+    }
+
+    pub(crate) fn extent(self, graph: &mut Graph) -> Id {
+        graph.sum(1, &[(self.max, 1), (self.min, -1)])
+    }
+}
+
+/// Bounds expressions, given the intervals of some symbols.
+#[derive(Debug)]
+pub(crate) struct Intervals {
+    /// The symbols that vary. Data always does.
+    varying: Uses,
+    known: FxHashMap<Id, Interval>,
+}
+
+impl Intervals {
+    pub(crate) fn new(varying: Uses, symbols: impl IntoIterator<Item = (Id, Interval)>) -> Self {
+        Self { varying: varying | Uses::MEMORY, known: symbols.into_iter().collect() }
+    }
+
+    /// Bounds an index, or an integer value of at most 32 bits.
+    pub(crate) fn of(&mut self, graph: &mut Graph, id: Id) -> Interval {
+        if let Some(&known) = self.known.get(&id) {
+            return known;
+        }
+        let node = &graph[id];
+        let interval = match node.uses.any(self.varying) {
+            false if node.is_index() => return Interval::point(id),
+            false if node.ty == Type::I32 => {
+                Some(Interval::point(graph.exact_index(id).unwrap_or_else(|| graph.widen(id))))
+            }
+            _ => self.by_operands(graph, id),
+        };
+        let interval = interval.unwrap_or_else(|| {
+            let (low, high) = graph[id].range.ints();
+            Interval::constant(graph, low as i64, high as i64)
+        });
+        self.known.insert(id, interval);
+        interval
+    }
+
+    fn by_operands(&mut self, graph: &mut Graph, id: Id) -> Option<Interval> {
+        let node = graph[id].clone();
+        let first = *node.operands.first()?;
+        match node.op {
+            Op::Sum(constant) => {
+                let terms: Vec<_> =
+                    node.operands.iter().copied().zip(node.coefficients.iter().copied()).collect();
+                Some(self.sum(graph, constant, &terms))
+            }
+            Op::Widen => Some(self.of(graph, first)),
+            Op::Arith(Arith::Cast) => {
+                let from = &graph[first];
+                let is_exact = from.is_index() || (from.ty.is_int() && from.ty.bits() <= 32);
+                (is_exact && from.range.fits(node.ty)).then(|| self.of(graph, first))
+            }
+            Op::Index(Arith::Select) | Op::Arith(Arith::Select) => Some(
+                self.of(graph, node.operands[1]).union(self.of(graph, node.operands[2]), graph),
+            ),
+            Op::Index(op) => self.binary(graph, op, first, node.operands[1]),
+            Op::Arith(
+                op @ (Arith::Add
+                | Arith::Sub
+                | Arith::Mul
+                | Arith::Div
+                | Arith::Rem
+                | Arith::Min
+                | Arith::Max),
+            ) if graph.never_wraps(id) => self.binary(graph, op, first, node.operands[1]),
+            _ => None,
+        }
+    }
+
+    fn sum(&mut self, graph: &mut Graph, constant: i64, terms: &[(Id, i64)]) -> Interval {
+        let ends = terms.iter().map(|&(term, scale)| {
+            let Interval { min, max } = self.of(graph, term);
+            if scale > 0 { ((min, scale), (max, scale)) } else { ((max, scale), (min, scale)) }
+        });
+        let (lows, highs): (Vec<_>, Vec<_>) = ends.unzip();
+        Interval { min: graph.sum(constant, &lows), max: graph.sum(constant, &highs) }
+    }
+
+    fn binary(&mut self, graph: &mut Graph, op: Arith, left: Id, right: Id) -> Option<Interval> {
+        let constant =
+            graph.as_int(right).or_else(|| graph.as_const(right).map(|value| value.int() as i64));
+        let (a, b) = (self.of(graph, left), self.of(graph, right));
+        let magnitude = |graph: &mut Graph, of: Interval| {
+            let negated = graph.sum(0, &[(of.min, -1)]);
+            graph.max(of.max, negated)
+        };
+        Some(match (op, constant) {
+            (Arith::Add, _) => self.sum(graph, 0, &[(left, 1), (right, 1)]),
+            (Arith::Sub, _) => self.sum(graph, 0, &[(left, 1), (right, -1)]),
+            (Arith::Mul, Some(scale)) => self.sum(graph, 0, &[(left, scale)]),
+            (Arith::Min | Arith::Max, _) | (Arith::Div, Some(1..)) => Interval {
+                min: graph.index_op(op, a.min, b.min),
+                max: graph.index_op(op, a.max, b.max),
+            },
+            (Arith::Mul, _) => {
+                let corners = [(a.min, b.min), (a.min, b.max), (a.max, b.min), (a.max, b.max)]
+                    .map(|(a, b)| Interval::point(graph.mul(a, b)));
+                corners.into_iter().reduce(|hull, corner| hull.union(corner, graph))?
+            }
+            // For one divisor, of either sign, the quotient is monotonic.
+            (Arith::Div, _) if !graph[right].uses.any(self.varying) && b.min == b.max => {
+                let [first, last] =
+                    [a.min, a.max].map(|end| Interval::point(graph.index_op(op, end, b.min)));
+                first.union(last, graph)
+            }
+            (Arith::Div, _) => {
+                let max = magnitude(graph, a);
+                Interval { min: graph.sum(0, &[(max, -1)]), max }
+            }
+            (Arith::Rem, _) => {
+                let (divisor, zero) = (magnitude(graph, b), graph.int(0));
+                let last = graph.offset(divisor, -1);
+                Interval { min: zero, max: graph.max(last, zero) }
+            }
+            _ => return None,
+        })
+    }
+}

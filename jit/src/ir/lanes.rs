@@ -1,0 +1,83 @@
+//! What an index is in each lane of a vector.
+
+use super::{Graph, Id, Memo, Op};
+
+/// How a load or store reaches its elements.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Access {
+    Scalar,
+    /// At `base` plus a constant for each lane, near enough for whole registers and shuffles.
+    Near {
+        base: Id,
+        offsets: Vec<i64>,
+    },
+    /// A lane at a time.
+    Apart,
+}
+
+/// The widest gap between neighbouring lanes that shuffles are worth it for.
+const MAX_STRIDE: i64 = 4;
+
+impl Graph {
+    /// The scalar that the index `id` is in `lane`.
+    pub(crate) fn lane(&mut self, id: Id, lane: u8) -> Id {
+        let descend = |node: &super::Node| {
+            node.lanes > 0 && (node.is_index() || matches!(node.op, Op::AtMostZero { .. }))
+        };
+        self.rewrite(id, &mut Memo::default(), &descend, &mut |graph, id| match graph[id].op {
+            _ if graph[id].lanes == 0 => id,
+            Op::Lane(_) => graph.int(lane.into()),
+            _ => graph.node(Op::Extract(lane), graph[id].ty, &[id]),
+        })
+    }
+
+    /// The index `id` as a scalar plus a constant for each lane, if it is that.
+    pub(crate) fn pattern(&mut self, id: Id) -> Option<(Id, Vec<i64>)> {
+        let (linear, lanes) = (self.linear(id), self[id].lanes);
+        let (varying, uniform): (Vec<_>, Vec<_>) =
+            linear.terms.into_iter().partition(|&(term, _)| self[term].lanes > 0);
+        let mut offsets = vec![0_i64; lanes.into()];
+        for (term, scale) in varying {
+            for (lane, offset) in (0..).zip(&mut offsets) {
+                let value = if let Op::Lane(_) = self[term].op {
+                    lane.into()
+                } else {
+                    self.constant_lane(term, lane)?
+                };
+                *offset = offset
+                    .checked_add(value.checked_mul(scale)?)
+                    .filter(|offset| i32::try_from(*offset).is_ok())?;
+            }
+        }
+        Some((self.sum(linear.constant, &uniform), offsets))
+    }
+
+    fn constant_lane(&mut self, id: Id, lane: u8) -> Option<i64> {
+        let value = self.lane(id, lane);
+        self.as_int(value)
+    }
+
+    pub(crate) fn load_access(&mut self, offset: Id) -> Access {
+        match (self[offset].lanes > 0).then(|| self.pattern(offset)) {
+            None => Access::Scalar,
+            Some(Some((base, offsets)))
+                if offsets.windows(2).all(|pair| (pair[1] - pair[0]).abs() <= MAX_STRIDE) =>
+            {
+                Access::Near { base, offsets }
+            }
+            Some(_) => Access::Apart,
+        }
+    }
+
+    /// For `ways` values that go to consecutive offsets. Stores must leave no gaps.
+    pub(crate) fn store_access(&mut self, offset: Id, ways: usize) -> Access {
+        match self.load_access(offset) {
+            Access::Near { offsets, .. }
+                if !offsets.windows(2).all(|pair| pair[1] - pair[0] == ways as i64) =>
+            {
+                Access::Apart
+            }
+            access => access,
+        }
+    }
+}

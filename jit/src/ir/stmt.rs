@@ -1,0 +1,247 @@
+//! Statements.
+
+use std::sync::Arc;
+
+use super::{Graph, Id, Interval, Memo, Op};
+use crate::Type;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) struct BufferId(pub(crate) u32);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Storage {
+    /// An input or output, whose address is in this slot of the arguments.
+    Argument(u32),
+    Stack {
+        bytes: u32,
+    },
+    Heap,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct BufferInfo {
+    pub(crate) name: String,
+    pub(crate) ty: Type,
+    pub(crate) storage: Storage,
+    /// The func that it holds, by its place in the program.
+    pub(crate) func: Option<usize>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum LoopKind {
+    Serial,
+    Parallel,
+    /// To be written out, if its extent turns out to be constant.
+    Unrolled,
+    /// To be run this many lanes at a time. With `may_repeat`, points may be computed twice.
+    Vector {
+        lanes: u8,
+        may_repeat: bool,
+    },
+    /// From `min` in steps of `step`. With `ends_at_max`, a last, shorter step lands on `max`.
+    Stepped {
+        step: u8,
+        ends_at_max: bool,
+    },
+    /// A serial loop for edges and tails, which is rarely where time goes.
+    Remainder,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Loop {
+    pub(crate) name: Arc<str>,
+    pub(crate) depth: u8,
+    pub(crate) range: Interval,
+    pub(crate) kind: LoopKind,
+    pub(crate) body: Vec<Stmt>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Place {
+    Memory {
+        buffer: BufferId,
+        offset: Id,
+    },
+    /// An [`Op::Local`] node.
+    Local(Id),
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Write {
+    pub(crate) place: Place,
+    /// One value, or several to interleave at consecutive offsets.
+    pub(crate) values: smallvec::SmallVec<[Id; 1]>,
+}
+
+/// A box of a buffer that an extern func is given.
+#[derive(Clone, Debug)]
+pub(crate) struct Window {
+    pub(crate) buffer: BufferId,
+    /// The offset of the first point, then each dimension's first coordinate, extent and stride.
+    pub(crate) words: Vec<Id>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Stmt {
+    For(Loop),
+    /// `otherwise` is the rare case.
+    If {
+        condition: Id,
+        then: Vec<Stmt>,
+        otherwise: Vec<Stmt>,
+    },
+    /// All values are computed before any is written.
+    Store(Vec<Write>),
+    Allocate {
+        buffer: BufferId,
+        elements: Id,
+    },
+    Free(BufferId),
+    /// Calls an extern func, whose output is the last window.
+    Extern {
+        func: usize,
+        windows: Vec<Window>,
+    },
+    /// The loops of one definition of a func.
+    Produce {
+        func: usize,
+        stage: usize,
+        body: Vec<Stmt>,
+    },
+    /// Stores a row's token.
+    Enter(usize),
+    /// Starts a row's stage, on the clock.
+    Stage(usize),
+    Count {
+        tally: usize,
+        trips: Id,
+    },
+}
+
+impl Stmt {
+    pub(crate) fn store(place: Place, value: Id) -> Self {
+        Self::Store(vec![Write { place, values: [value].into() }])
+    }
+
+    /// `body` under a condition, which may be known.
+    pub(crate) fn when(graph: &Graph, condition: Id, then: Vec<Self>) -> Vec<Self> {
+        match graph.as_bool(condition) {
+            Some(holds) => {
+                if holds {
+                    then
+                } else {
+                    Vec::new()
+                }
+            }
+            None => vec![Self::If { condition, then, otherwise: Vec::new() }],
+        }
+    }
+
+    /// The statements directly inside.
+    pub(crate) fn bodies_mut(&mut self) -> impl Iterator<Item = &mut Vec<Self>> {
+        let bodies = match self {
+            Self::For(Loop { body, .. }) | Self::Produce { body, .. } => [Some(body), None],
+            Self::If { then, otherwise, .. } => [Some(then), Some(otherwise)],
+            _ => [None, None],
+        };
+        bodies.into_iter().flatten()
+    }
+
+    /// Visits each statement, and then those inside it.
+    pub(crate) fn walk<'a>(body: &'a [Self], visit: &mut impl FnMut(&'a Self)) {
+        for stmt in body {
+            visit(stmt);
+            match stmt {
+                Self::For(Loop { body, .. }) | Self::Produce { body, .. } => {
+                    Self::walk(body, visit)
+                }
+                Self::If { then, otherwise, .. } => {
+                    [then, otherwise].into_iter().for_each(|body| Self::walk(body, visit))
+                }
+                _ => {}
+            }
+        }
+    }
+
+    /// Visits the statement's own expressions.
+    pub(crate) fn exprs_mut(&mut self, visit: &mut impl FnMut(&mut Id)) {
+        match self {
+            Self::For(Loop { range, .. }) => {
+                [&mut range.min, &mut range.max].into_iter().for_each(visit)
+            }
+            Self::If { condition: id, .. }
+            | Self::Allocate { elements: id, .. }
+            | Self::Count { trips: id, .. } => visit(id),
+            Self::Store(writes) => {
+                for Write { place: Place::Memory { offset: id, .. } | Place::Local(id), values } in
+                    writes
+                {
+                    visit(id);
+                    values.iter_mut().for_each(&mut *visit);
+                }
+            }
+            Self::Extern { windows, .. } => {
+                windows.iter_mut().flat_map(|window| &mut window.words).for_each(visit)
+            }
+            Self::Free(_) | Self::Produce { .. } | Self::Enter(_) | Self::Stage(_) => {}
+        }
+    }
+
+    /// Replaces every expression in `body`, at any depth.
+    pub(crate) fn map_exprs(body: &mut [Self], replace: &mut impl FnMut(Id) -> Id) {
+        for stmt in body {
+            stmt.exprs_mut(&mut |id| *id = replace(*id));
+            stmt.bodies_mut().for_each(|body| Self::map_exprs(body, replace));
+        }
+    }
+
+    /// A copy of `body` with the counter of the loop at `depth` set to `value`.
+    pub(crate) fn with_counter(
+        graph: &mut Graph,
+        body: &[Self],
+        depth: u8,
+        value: Id,
+    ) -> Vec<Self> {
+        let (mut body, memo) = (body.to_vec(), &mut Memo::default());
+        Self::map_exprs(&mut body, &mut |id| graph.set_loop(id, memo, depth, value));
+        body
+    }
+
+    /// The distinct loads in what a store computes.
+    pub(crate) fn loads(graph: &Graph, writes: &[Write]) -> Vec<(BufferId, Id)> {
+        let roots = writes.iter().flat_map(
+            |Write { place: Place::Memory { offset: id, .. } | Place::Local(id), values }| {
+                values.iter().chain([id])
+            },
+        );
+        let nodes = graph.reachable(roots.copied(), |node| node.uses.any(super::Uses::MEMORY));
+        let load = |id: Id| {
+            if let Op::Load(buffer) = graph[id].op {
+                Some((buffer, graph[id].operands[0]))
+            } else {
+                None
+            }
+        };
+        nodes.into_iter().filter_map(load).collect()
+    }
+}
+
+impl Loop {
+    /// How many times the body runs.
+    pub(crate) fn trips(&self, graph: &mut Graph) -> Id {
+        let (extent, zero) = (self.range.extent(graph), graph.int(0));
+        let trips = match self.kind {
+            LoopKind::Stepped { step, ends_at_max } => {
+                let spare = if ends_at_max { 2 } else { 1 } * (i64::from(step) - 1);
+                let rounded = graph.offset(extent, spare);
+                let (steps, runs) = (
+                    graph.div(rounded, step.into()),
+                    graph.at_most(self.range.min, self.range.max),
+                );
+                return graph.choose(runs, steps, zero);
+            }
+            _ => extent,
+        };
+        graph.max(trips, zero)
+    }
+}

@@ -1,0 +1,256 @@
+//! Checks that an algorithm means something, and orders its funcs.
+
+use super::pipeline::foreign;
+use super::{Callee, Definition, Expr, Func, FuncDef, Handle, Kind, Pipeline, Var};
+use crate::error::Result;
+use crate::{ErrorKind, Type};
+
+impl Pipeline {
+    /// The funcs that `outputs` need, each after those that it reads.
+    pub(crate) fn check(&self, outputs: &[Func]) -> Result<Vec<usize>> {
+        if let Some(error) = &self.error {
+            return Err(error.clone());
+        }
+        let repeats =
+            outputs.iter().enumerate().any(|(place, output)| outputs[..place].contains(output));
+        if outputs.is_empty() || repeats {
+            return Err(ErrorKind::Definition.of(
+                &self.name,
+                "its list of outputs is empty or has a repeat",
+                "list each output func once",
+            ));
+        }
+        let mut order = Vec::new();
+        let mut done = vec![false; self.funcs.len()];
+        for output in outputs {
+            self.own_func(output.handle).ok_or_else(|| foreign(&self.name, "func"))?;
+            // The path from the output, each func with the producers that it has yet to visit.
+            let mut path = vec![(None, vec![output.handle.index])];
+            while let Some((func, producers)) = path.last_mut() {
+                let Some(producer) = producers.pop() else {
+                    func.inspect(|&func| done[func] = true);
+                    order.extend(*func);
+                    path.pop();
+                    continue;
+                };
+                if let Some(start) =
+                    path.iter().position(|(func, _)| !done[producer] && *func == Some(producer))
+                {
+                    let names = path[start..]
+                        .iter()
+                        .filter_map(|(func, _)| *func)
+                        .chain([producer])
+                        .map(|func| &*self.funcs[func].name);
+                    let cause = format!(
+                        "it depends on itself: {}",
+                        names.collect::<Vec<_>>().join(" reads ")
+                    );
+                    return Err(ErrorKind::Cycle.of(
+                        &self.funcs[producer].name,
+                        cause,
+                        "let its update read it directly, not through another func",
+                    ));
+                }
+                if !done[producer] {
+                    path.push((Some(producer), self.check_func(&self.funcs[producer])?));
+                }
+            }
+        }
+        Ok(order)
+    }
+
+    /// Returns the other funcs that `def` reads, the first-defined last.
+    fn check_func(&self, def: &FuncDef) -> Result<Vec<usize>> {
+        let mut producers = Vec::new();
+        for (stage, definition) in def.definitions.iter().enumerate() {
+            let name = def.stage_name(stage);
+            let mut checked = Ok(());
+            self.visit_definition(definition, &mut |expr, domains| {
+                if checked.is_ok() {
+                    checked = self
+                        .check_node(&name, expr)
+                        .and_then(|()| check_scope(&name, def, definition, expr, domains));
+                }
+                if let Kind::Read(callee, _) = expr.kind()
+                    && let Callee::Func(producer) = def.schedule.redirect(callee)
+                    && producer != def.func.handle
+                {
+                    producers.push(producer.index);
+                }
+            });
+            checked?;
+            if stage > 0 {
+                check_update(&name, def, definition)?;
+            }
+        }
+        producers.sort_unstable_by(|a, b| b.cmp(a));
+        producers.dedup();
+        Ok(producers)
+    }
+
+    /// Visits a definition's nodes and those of its domains' predicates, with the domains in scope.
+    pub(crate) fn visit_definition(
+        &self,
+        definition: &Definition,
+        visit: &mut dyn FnMut(&Expr, &[Handle]),
+    ) {
+        let predicate = |domain: Handle| self.own_domain(domain).map(|domain| &domain.predicate);
+        let roots = definition
+            .coordinates
+            .iter()
+            .chain(&definition.values)
+            .chain(definition.domain.and_then(predicate));
+        let mut pending =
+            vec![(roots.collect::<Vec<_>>(), Vec::from_iter(definition.domain), false)];
+        while let Some((roots, outer, is_predicate)) = pending.pop() {
+            Expr::visit(roots, |expr, inner| {
+                let mut domains = [&outer, inner].concat();
+                visit(expr, &domains);
+                if let Kind::Reduce(_, domain) = expr.kind()
+                    && !is_predicate
+                {
+                    domains.push(domain);
+                    pending.push((Vec::from_iter(predicate(domain)), domains, true));
+                }
+            });
+        }
+    }
+
+    /// Checks that a node is valid, and that what it refers to is ours.
+    pub(super) fn check_node(&self, subject: &str, expr: &Expr) -> Result<()> {
+        if let Some(error) = expr.error() {
+            return Err(error.clone().about(subject));
+        }
+        let has = |name: &str, dimensions: usize, dimension: usize| match dimension < dimensions {
+            true => Ok(()),
+            false => Err(ErrorKind::Definition.of(
+                subject,
+                format!("{name} has no dimension {dimension}"),
+                format!("count its {dimensions} from 0"),
+            )),
+        };
+        let domain =
+            |handle| self.own_domain(handle).ok_or_else(|| foreign(subject, "reduction domain"));
+        match expr.kind() {
+            Kind::Param(handle) => {
+                self.own_param(handle).map(drop).ok_or_else(|| foreign(subject, "parameter"))
+            }
+            Kind::Var(Var { domain: Some((handle, dimension)), .. }) => {
+                has("its reduction domain", domain(handle)?.ranges.len(), dimension)
+            }
+            Kind::Edge { input, dimension, .. } => {
+                let (name, input) =
+                    self.own_input(input).ok_or_else(|| foreign(subject, "buffer"))?;
+                has(&format!("`{name}`"), input.dimensions, dimension)
+            }
+            Kind::Reduce(_, handle) => {
+                let mut nests = false;
+                Expr::visit([&domain(handle)?.predicate], |expr, _| {
+                    nests |= matches!(expr.kind(), Kind::Reduce(..))
+                });
+                let cause = "the predicate of an inline reduction holds another reduction";
+                if nests {
+                    Err(ErrorKind::Definition.of(subject, cause, "move that into a func"))
+                } else {
+                    Ok(())
+                }
+            }
+            Kind::Read(callee, _) => {
+                match self.describe(callee).ok_or_else(|| foreign(subject, "func or buffer"))? {
+                    (_, dimensions) if dimensions == expr.operands().len() => Ok(()),
+                    (name, dimensions) => {
+                        let cause =
+                            format!("it reads `{name}` with {} coordinates", expr.operands().len());
+                        Err(ErrorKind::Definition.of(subject, cause, format!("give {dimensions}")))
+                    }
+                }
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+/// Checks that a var is in scope, and that an update's reads of its own func keep points apart.
+fn check_scope(
+    name: &str,
+    def: &FuncDef,
+    definition: &Definition,
+    expr: &Expr,
+    domains: &[Handle],
+) -> Result<()> {
+    let pure_vars = || {
+        def.vars
+            .iter()
+            .zip(def.pure_dimensions(definition))
+            .enumerate()
+            .filter(|(_, (_, pure))| *pure)
+            .map(|(place, (&var, _))| (place, var))
+    };
+    let fault = |cause: String, mend: &str| Err(ErrorKind::Definition.of(name, cause, mend));
+    match expr.kind() {
+        Kind::Var(var @ Var { domain: Some((domain, _)), .. }) if !domains.contains(&domain) => {
+            fault(
+                format!("`{var}` is used outside its reduction domain"),
+                "use one domain in an update, or wrap it in `sum`, `minimum` or `maximum`",
+            )
+        }
+        Kind::Var(var @ Var { domain: None, .. }) if !def.vars.contains(&var) => {
+            fault(format!("`{var}` is not one of its vars"), "add it to the func's vars")
+        }
+        Kind::Var(var @ Var { domain: None, .. }) if !pure_vars().any(|(_, pure)| pure == var) => {
+            fault(
+                format!("`{var}` is used, but is not the coordinate that it names"),
+                "put it alone at its own place on the left, or use a reduction domain",
+            )
+        }
+        Kind::Read(Callee::Func(handle), _) if handle == def.func.handle => {
+            if std::ptr::eq(definition, &def.definitions[0]) {
+                return Err(ErrorKind::Cycle.of(
+                    name,
+                    "its first definition reads it, through a predicate",
+                    "read it only in updates",
+                ));
+            }
+            match pure_vars().find(|&(place, var)| expr.operands()[place].kind() != Kind::Var(var))
+            {
+                Some((_, var)) => fault(
+                    format!(
+                        "it reads itself at another `{var}`, so its result would depend on the order of that loop"
+                    ),
+                    "scan with a reduction domain",
+                ),
+                None => Ok(()),
+            }
+        }
+        _ => Ok(()),
+    }
+}
+
+fn check_update(name: &str, def: &FuncDef, update: &Definition) -> Result<()> {
+    if def.external.is_some() {
+        return Err(ErrorKind::Definition.of(
+            name,
+            "an extern func cannot be updated",
+            "copy it into another func and update that",
+        ));
+    }
+    if update.coordinates.len() != def.vars.len() {
+        return Err(ErrorKind::Definition.of(
+            name,
+            format!("it has {} coordinates", update.coordinates.len()),
+            format!("give {}", def.vars.len()),
+        ));
+    }
+    let list = |types: &mut dyn Iterator<Item = Type>| {
+        types.map(|ty| ty.to_string()).collect::<Vec<_>>().join(", ")
+    };
+    let (given, wanted) = (list(&mut update.values.iter().map(Expr::ty)), list(&mut def.types()));
+    if given != wanted {
+        return Err(ErrorKind::Type.of(
+            name,
+            format!("it stores ({given}) in a func of ({wanted})"),
+            "cast the update, or the first definition",
+        ));
+    }
+    Ok(())
+}

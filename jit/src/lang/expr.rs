@@ -1,0 +1,335 @@
+//! Expression trees, typed as they are built.
+
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+use rustc_hash::FxHashSet;
+
+use super::{Callee, Handle, Param, Var};
+use crate::scalar::{Arith, Scalar};
+use crate::types::sealed::Bits;
+use crate::{Element, Error, ErrorKind, Type, limits};
+
+/// A value that depends on vars, parameters, inputs and funcs. Cloning is cheap.
+///
+/// Operands must have the same type: nothing is converted implicitly, except that a plain `i32`,
+/// `f32` or `f64` number takes the type of the other operand. A mistake does not panic; it is
+/// reported, with the func's name, when the pipeline is compiled.
+#[derive(Clone)]
+pub struct Expr(Arc<Node>);
+
+struct Node {
+    kind: Kind,
+    ty: Type,
+    operands: Vec<Expr>,
+    depth: usize,
+    hash: u64,
+    /// The first mistake in the expression, which then has no operands.
+    error: Option<Error>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Hash)]
+pub(crate) enum Kind {
+    Const(Scalar),
+    /// A number that adopts the type of what it is combined with.
+    Literal(Scalar),
+    Var(Var),
+    Param(Handle),
+    Edge {
+        input: Handle,
+        dimension: usize,
+        last: bool,
+    },
+    /// The operands are coordinates.
+    Read(Callee, usize),
+    Arith(Arith),
+    /// Folds its operand over a domain with `Add`, `Min` or `Max`.
+    Reduce(Arith, Handle),
+    /// A comparison that holds everywhere but at the edges.
+    Likely,
+}
+
+impl Expr {
+    pub(super) fn new(kind: Kind, ty: Type, operands: Vec<Self>) -> Self {
+        if let Some(invalid) = operands.iter().find(|operand| operand.error().is_some()) {
+            return invalid.clone();
+        }
+        let depth = 1 + operands.iter().map(|operand| operand.0.depth).max().unwrap_or(0);
+        if depth > limits::EXPR_DEPTH {
+            let cause = format!("an expression is nested more than {} deep", limits::EXPR_DEPTH);
+            return Self::invalid(
+                ErrorKind::Limit,
+                cause,
+                "use a reduction, or split it into funcs",
+            );
+        }
+        let mut hasher = fnv::FnvHasher::default();
+        (kind, ty, &operands).hash(&mut hasher);
+        Self(Arc::new(Node { kind, ty, operands, depth, hash: hasher.finish(), error: None }))
+    }
+
+    pub(super) fn invalid(
+        kind: ErrorKind,
+        cause: impl Into<String>,
+        mend: impl Into<String>,
+    ) -> Self {
+        let (error, kind) =
+            (Some(kind.of("", cause, mend)), Kind::Const(Scalar::from_int(Type::I32, 0)));
+        Self(Arc::new(Node { kind, ty: Type::I32, operands: Vec::new(), depth: 0, hash: 0, error }))
+    }
+
+    /// A constant of exactly `value`'s type.
+    pub fn constant<T: Element>(value: T) -> Self {
+        Self::of(Scalar { ty: T::TYPE, word: value.into_word() })
+    }
+
+    pub(super) fn of(value: Scalar) -> Self {
+        Self::new(Kind::Const(value), value.ty, Vec::new())
+    }
+
+    /// The type of the value. A plain number counts as `i32` or `f32`.
+    pub fn ty(&self) -> Type {
+        self.0.ty
+    }
+
+    pub(crate) fn kind(&self) -> Kind {
+        match self.0.kind {
+            Kind::Literal(value) => Kind::Const(value.cast(self.ty())),
+            kind => kind,
+        }
+    }
+
+    pub(crate) fn operands(&self) -> &[Self] {
+        &self.0.operands
+    }
+
+    pub(crate) fn error(&self) -> Option<&Error> {
+        self.0.error.as_ref()
+    }
+
+    /// The same for all clones, and for nothing else while they live.
+    pub(crate) fn address(&self) -> usize {
+        Arc::as_ptr(&self.0).addr()
+    }
+
+    pub(super) fn literal(&self) -> Option<Scalar> {
+        if let Kind::Literal(value) = self.0.kind { Some(value) } else { None }
+    }
+
+    /// Gives a plain number the type `ty`; anything else is returned as it is.
+    pub(super) fn adopt(&self, ty: Type) -> Self {
+        let Some(value) = self.literal() else { return self.clone() };
+        let fits = || (ty.int_range().0..=ty.int_range().1).contains(&value.int());
+        if ty.is_float() || (ty.is_int() && value.ty.is_int() && fits()) {
+            return Self::of(value.cast(ty));
+        }
+        Self::invalid(
+            ErrorKind::Type,
+            format!("the number {value} is not a {ty}"),
+            "cast the other operand to a type that holds it",
+        )
+    }
+
+    /// Gives `operands` one type, or returns an invalid expression.
+    pub(super) fn unify(symbol: &str, operands: &[&Self]) -> Result<Vec<Self>, Self> {
+        let typed = operands.iter().find(|operand| operand.literal().is_none());
+        let ty = typed
+            .or(operands.iter().find(|operand| operand.ty().is_float()))
+            .unwrap_or(&operands[0])
+            .ty();
+        let adopted: Vec<Self> = operands.iter().map(|operand| operand.adopt(ty)).collect();
+        if let Some(invalid) =
+            operands.iter().copied().chain(&adopted).find(|operand| operand.error().is_some())
+        {
+            return Err(invalid.clone());
+        }
+        match adopted.iter().find(|operand| operand.ty() != ty) {
+            None => Ok(adopted),
+            Some(other) => {
+                let cause = format!("`{symbol}` has mismatched types {ty} and {}", other.ty());
+                Err(Self::invalid(
+                    ErrorKind::Type,
+                    cause,
+                    format!("convert one, as in `.cast::<{ty}>()`"),
+                ))
+            }
+        }
+    }
+
+    /// Builds on this expression if its type is `accepted`, which `needs` puts in words.
+    pub(super) fn require(
+        &self,
+        symbol: &str,
+        (accepted, needs): Accepts,
+        build: impl FnOnce() -> Self,
+    ) -> Self {
+        match self.error() {
+            Some(_) => self.clone(),
+            None if accepted(self.ty()) => build(),
+            None => Self::invalid(
+                ErrorKind::Type,
+                format!("`{symbol}` needs {needs}, not {}", self.ty()),
+                "convert it with `cast`",
+            ),
+        }
+    }
+
+    pub(super) fn arith(op: Arith, accepts: Accepts, operands: &[&Self]) -> Self {
+        Self::combine(op.symbol(), accepts, operands, |operands| {
+            let ty = if matches!(op, Arith::Eq | Arith::Lt | Arith::Le) {
+                Type::Bool
+            } else {
+                operands[0].ty()
+            };
+            Self::new(Kind::Arith(op), ty, operands.to_vec())
+        })
+    }
+
+    /// Builds on `operands` once they have one accepted type.
+    pub(super) fn combine(
+        symbol: &str,
+        accepts: Accepts,
+        operands: &[&Self],
+        build: impl FnOnce(&[Self]) -> Self,
+    ) -> Self {
+        match Self::unify(symbol, operands) {
+            Ok(operands) => operands[0].require(symbol, accepts, || build(&operands)),
+            Err(invalid) => invalid,
+        }
+    }
+
+    pub(super) fn read(callee: Callee, part: usize, ty: Type, coordinates: Vec<Self>) -> Self {
+        Self::new(Kind::Read(callee, part), ty, coordinates.iter().map(Self::coordinate).collect())
+    }
+
+    pub(super) fn coordinate(&self) -> Self {
+        match self.ty() {
+            Type::I32 => self.clone(),
+            ty => Self::invalid(
+                ErrorKind::Type,
+                format!("a coordinate has type {ty}"),
+                "convert it with `.cast::<i32>()`",
+            ),
+        }
+    }
+
+    /// Visits each distinct node under `roots` once for each set of inline reductions around it.
+    pub(crate) fn visit<'a>(
+        roots: impl IntoIterator<Item = &'a Self>,
+        mut visit: impl FnMut(&'a Self, &[Handle]),
+    ) {
+        let mut pending: Vec<(&Self, Vec<Handle>)> =
+            roots.into_iter().map(|root| (root, Vec::new())).collect();
+        pending.reverse();
+        let mut seen = FxHashSet::default();
+        while let Some((expr, mut around)) = pending.pop() {
+            if seen.insert((expr.address(), around.clone())) {
+                visit(expr, &around);
+                if let Kind::Reduce(_, domain) = expr.kind()
+                    && !around.contains(&domain)
+                {
+                    around.push(domain);
+                }
+                pending
+                    .extend(expr.operands().iter().rev().map(|operand| (operand, around.clone())));
+            }
+        }
+    }
+}
+
+pub(super) type Accepts = (fn(Type) -> bool, &'static str);
+pub(super) const ANY: Accepts = (|_| true, "");
+pub(super) const NUMBERS: Accepts = (|ty| ty != Type::Bool, "numbers");
+pub(super) const INTEGERS: Accepts = (Type::is_int, "integers");
+pub(super) const FLOATS: Accepts = (Type::is_float, "floats");
+pub(super) const BITS: Accepts = (|ty| !ty.is_float(), "integers or bools");
+pub(super) const BOOL: Accepts = (|ty| ty == Type::Bool, "a bool");
+
+/// Hashes the structure, in constant time.
+impl Hash for Expr {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.0.hash.hash(state);
+    }
+}
+
+/// Shows the top node alone: written out, a shared tree can be exponentially long.
+impl std::fmt::Debug for Expr {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self.error() {
+            Some(error) => write!(f, "Expr({error:?})"),
+            None => write!(f, "Expr({:?}: {})", self.kind(), self.ty()),
+        }
+    }
+}
+
+impl From<&Self> for Expr {
+    fn from(expr: &Self) -> Self {
+        expr.clone()
+    }
+}
+
+impl From<Var> for Expr {
+    fn from(var: Var) -> Self {
+        Self::new(Kind::Var(var), Type::I32, Vec::new())
+    }
+}
+
+impl From<Param> for Expr {
+    fn from(param: Param) -> Self {
+        Self::new(Kind::Param(param.handle), param.ty, Vec::new())
+    }
+}
+
+macro_rules! numbers {
+    (plain $($plain:ty => $default:ident),*; typed $($typed:ty),*) => {
+        $(impl From<$plain> for Expr {
+            fn from(value: $plain) -> Self {
+                let value = Scalar { ty: <$plain>::TYPE, word: value.into_word() };
+                Self::new(Kind::Literal(value), Type::$default, Vec::new())
+            }
+        })*
+        $(impl From<$typed> for Expr {
+            fn from(value: $typed) -> Self {
+                Self::constant(value)
+            }
+        })*
+    };
+}
+
+numbers!(plain i32 => I32, f32 => F32, f64 => F32; typed bool, u8, u16, u32, u64, i8, i16, i64);
+
+/// Coordinates, or the values of a tuple: one expression, or a tuple, array or `Vec` of them.
+pub trait Exprs {
+    /// The expressions, in order.
+    fn into_exprs(self) -> Vec<Expr>;
+}
+
+impl<T: Into<Expr>> Exprs for T {
+    fn into_exprs(self) -> Vec<Expr> {
+        vec![self.into()]
+    }
+}
+
+impl<T: Into<Expr>> Exprs for Vec<T> {
+    fn into_exprs(self) -> Vec<Expr> {
+        self.into_iter().map(Into::into).collect()
+    }
+}
+
+impl<T: Into<Expr>, const N: usize> Exprs for [T; N] {
+    fn into_exprs(self) -> Vec<Expr> {
+        Vec::from(self).into_exprs()
+    }
+}
+
+macro_rules! tuples {
+    ($(($($part:ident $index:tt),*))*) => {$(
+        impl<$($part: Into<Expr>),*> Exprs for ($($part,)*) {
+            fn into_exprs(self) -> Vec<Expr> {
+                vec![$(self.$index.into()),*]
+            }
+        }
+    )*};
+}
+
+tuples!(() (A 0, B 1) (A 0, B 1, C 2) (A 0, B 1, C 2, D 3) (A 0, B 1, C 2, D 3, E 4) (A 0, B 1, C 2, D 3, E 4, F 5));

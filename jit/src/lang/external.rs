@@ -1,0 +1,103 @@
+//! Funcs that a Rust closure computes.
+
+use std::sync::Arc;
+
+use stagelight::queue::BoxError;
+
+use super::{Callee, Exprs, Func, Kind, Pipeline, Var};
+use crate::buffer::Raw;
+use crate::{Element, Error, ErrorKind, Type, View, ViewMut};
+
+type Closure = dyn Fn(&ExternCall<'_>, Raw) -> Result<(), BoxError> + Send + Sync;
+
+#[derive(Clone)]
+pub(crate) struct Extern {
+    /// What it reads, in the order of first mention, and which part of a tuple.
+    pub(crate) sources: Vec<(Callee, usize)>,
+    pub(crate) closure: Arc<Closure>,
+}
+
+impl std::fmt::Debug for Extern {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Extern").field("sources", &self.sources).finish_non_exhaustive()
+    }
+}
+
+impl std::hash::Hash for Extern {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        self.sources.hash(state);
+    }
+}
+
+/// What an extern func's closure may read.
+#[derive(Debug)]
+pub struct ExternCall<'a> {
+    pub(crate) name: &'a str,
+    pub(crate) sources: &'a [Raw],
+}
+
+impl ExternCall<'_> {
+    /// The region that this call needs of a func or buffer. They are numbered from 0 in the order
+    /// in which the extern func's `reads` first mention them.
+    pub fn input<T: Element>(&self, index: usize) -> Result<View<'_, T>, Error> {
+        self.sources.get(index).and_then(Raw::view).ok_or_else(|| {
+            let types: Vec<_> = self.sources.iter().map(|source| source.ty().to_string()).collect();
+            let cause = format!("it asks for input {index} as {}", T::TYPE);
+            ErrorKind::Argument.of(
+                self.name,
+                cause,
+                format!("its inputs have the types [{}]", types.join(", ")),
+            )
+        })
+    }
+}
+
+impl Pipeline {
+    /// Defines a func that `fill` computes, a box of points at a time.
+    ///
+    /// `reads` lists the corners of what one point needs, such as `[f.at(x - 1), f.at(x + 1)]`, or
+    /// is `()`. The closure may be called on several threads at once. If it returns an error the
+    /// call fails with it, and if it panics the panic resumes in the caller.
+    ///
+    /// The func is computed at the root unless placed with
+    /// [`compute_at`](super::Schedule::compute_at); it has no loops of its own to schedule.
+    pub fn extern_func<T: Element>(
+        &mut self,
+        name: impl Into<String>,
+        vars: impl AsRef<[Var]>,
+        reads: impl Exprs,
+        fill: impl Fn(&ExternCall<'_>, ViewMut<'_, T>) -> Result<(), BoxError> + Send + Sync + 'static,
+    ) -> Func {
+        let (name, reads) = (name.into(), reads.into_exprs());
+        let mut sources = Vec::new();
+        for read in reads.iter().filter(|read| read.error().is_none()) {
+            match read.kind() {
+                Kind::Read(callee, part) if sources.contains(&(callee, part)) => {}
+                Kind::Read(callee, part) => sources.push((callee, part)),
+                _ => self.keep_error(Err(ErrorKind::Definition.of(
+                    &name,
+                    "one of its `reads` is a calculation",
+                    "list only reads, such as `f.at(x)`",
+                ))),
+            }
+        }
+        // The closure is handed reused memory, which need not hold valid bools.
+        if T::TYPE == Type::Bool {
+            self.keep_error(Err(ErrorKind::Type.of(
+                &name,
+                "an extern func cannot be of bool",
+                "use u8",
+            )));
+        }
+        let closure = move |call: &ExternCall<'_>, mut output: Raw| {
+            output.view_mut().map_or(Ok(()), |output| fill(call, output))
+        };
+        self.add_func(
+            name,
+            vars.as_ref(),
+            &[T::TYPE],
+            reads,
+            Some(Extern { sources, closure: Arc::new(closure) }),
+        )
+    }
+}

@@ -1,0 +1,25 @@
+//! The language: algorithms and schedules as users write them. Nothing here knows how they run.
+
+mod check;
+mod edges;
+mod expr;
+mod external;
+mod handles;
+mod math;
+mod methods;
+mod operators;
+mod pipeline;
+mod schedule;
+
+pub use edges::Edges;
+pub(crate) use expr::Kind;
+pub use expr::{Expr, Exprs};
+pub(crate) use external::Extern;
+pub use external::ExternCall;
+pub(crate) use handles::{Callee, Handle};
+pub use handles::{Func, Input, Param, RDom, Source, Stage, Var};
+pub use methods::{maximum, minimum, select, sum};
+pub use pipeline::Pipeline;
+pub(crate) use pipeline::{Definition, FuncDef};
+pub use schedule::Schedule;
+pub(crate) use schedule::{Directive, Placement};

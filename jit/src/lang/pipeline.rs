@@ -1,0 +1,324 @@
+//! A pipeline's definitions, checked as they are added.
+
+use std::hash::{Hash, Hasher};
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use super::expr::BOOL;
+use super::schedule::FuncSchedule;
+use super::{
+    Callee, Directive, Expr, Exprs, Extern, Func, Handle, Input, Kind, Param, RDom, Stage, Var,
+};
+use crate::error::Result;
+use crate::scalar::Scalar;
+use crate::{Element, Error, ErrorKind, Type, limits};
+
+/// An algorithm and its schedule.
+///
+/// Building never fails: the first mistake is kept, and [`compile`](Self::compile) returns it.
+#[derive(Clone, Debug)]
+pub struct Pipeline {
+    pub(crate) name: String,
+    pub(crate) inputs: Vec<(String, Input)>,
+    pub(crate) params: Vec<ParamDef>,
+    pub(crate) domains: Vec<Domain>,
+    pub(crate) funcs: Vec<FuncDef>,
+    pub(crate) error: Option<Error>,
+}
+
+#[derive(Clone, Debug, Hash)]
+pub(crate) struct ParamDef {
+    pub(crate) name: String,
+    pub(crate) param: Param,
+    pub(crate) default: Scalar,
+}
+
+#[derive(Clone, Debug, Hash)]
+pub(crate) struct Domain {
+    handle: Handle,
+    /// Each dimension's first coordinate and extent.
+    pub(crate) ranges: Vec<(Expr, Expr)>,
+    pub(crate) predicate: Expr,
+}
+
+#[derive(Clone, Debug, Hash)]
+pub(crate) struct FuncDef {
+    pub(crate) name: String,
+    pub(crate) func: Func,
+    pub(crate) vars: Vec<Var>,
+    /// The first, then the updates. An extern func's values are the points that it reads.
+    pub(crate) definitions: Vec<Definition>,
+    pub(crate) external: Option<Extern>,
+    pub(crate) schedule: FuncSchedule,
+}
+
+#[derive(Clone, Debug, Hash)]
+pub(crate) struct Definition {
+    pub(crate) coordinates: Vec<Expr>,
+    pub(crate) values: Vec<Expr>,
+    pub(crate) domain: Option<Handle>,
+    pub(crate) directives: Vec<Directive>,
+}
+
+fn new_handle(index: usize) -> Handle {
+    static NEXT: AtomicU64 = AtomicU64::new(0);
+    Handle { id: NEXT.fetch_add(1, Ordering::Relaxed), index }
+}
+
+impl Pipeline {
+    /// An empty pipeline. Reports show it as `name`.
+    pub fn new(name: impl Into<String>) -> Self {
+        let (inputs, params, domains, funcs) = Default::default();
+        Self { name: name.into(), inputs, params, domains, funcs, error: None }
+    }
+
+    /// Declares a buffer that each call supplies.
+    pub fn input<T: Element>(&mut self, name: impl Into<String>, dimensions: usize) -> Input {
+        let name = name.into();
+        self.keep_error(check_limit(&name, "dimensions", dimensions, limits::DIMENSIONS));
+        let dimensions = dimensions.min(limits::DIMENSIONS);
+        let input = Input { handle: new_handle(self.inputs.len()), ty: T::TYPE, dimensions };
+        self.inputs.push((name, input));
+        input
+    }
+
+    /// Declares a scalar that each call may set.
+    pub fn param<T: Element>(&mut self, name: impl Into<String>, default: T) -> Param {
+        let param = Param { handle: new_handle(self.params.len()), ty: T::TYPE };
+        self.params.push(ParamDef {
+            name: name.into(),
+            param,
+            default: Scalar { ty: T::TYPE, word: default.into_word() },
+        });
+        param
+    }
+
+    /// Declares a reduction domain by each dimension's first coordinate and extent. These may use
+    /// parameters and the sizes of inputs.
+    pub fn rdom(
+        &mut self,
+        ranges: impl IntoIterator<Item = (impl Into<Expr>, impl Into<Expr>)>,
+    ) -> RDom {
+        let (handle, ranges) =
+            (new_handle(self.domains.len()), self.ranges("a reduction domain", ranges));
+        self.domains.push(Domain { handle, ranges, predicate: true.into() });
+        RDom(handle)
+    }
+
+    /// Makes `domain` skip the points where `predicate` is false. It may also use the vars of the
+    /// func that uses the domain. Bounds are still inferred for the whole box.
+    pub fn restrict(&mut self, domain: RDom, predicate: impl Into<Expr>) {
+        let predicate = predicate.into();
+        match self.domains.get_mut(domain.0.index).filter(|known| known.handle == domain.0) {
+            Some(known) => {
+                known.predicate =
+                    predicate.require("restrict", BOOL, || &known.predicate & &predicate)
+            }
+            None => self.keep_error(Err(foreign(&self.name, "reduction domain"))),
+        }
+    }
+
+    /// Defines a func by its value, or tuple of values, at every point `vars`.
+    pub fn func(
+        &mut self,
+        name: impl Into<String>,
+        vars: impl AsRef<[Var]>,
+        values: impl Exprs,
+    ) -> Func {
+        let values = values.into_exprs();
+        let types: Vec<Type> = values.iter().map(Expr::ty).collect();
+        self.add_func(name.into(), vars.as_ref(), &types, values, None)
+    }
+
+    pub(super) fn add_func(
+        &mut self,
+        name: String,
+        vars: &[Var],
+        types: &[Type],
+        values: Vec<Expr>,
+        external: Option<Extern>,
+    ) -> Func {
+        self.keep_error(check_limit(&self.name, "funcs", self.funcs.len() + 1, limits::FUNCS));
+        self.keep_error(check_limit(&name, "dimensions", vars.len(), limits::DIMENSIONS));
+        self.keep_error(check_limit(&name, "values", types.len(), limits::TUPLE));
+        let repeated = vars
+            .iter()
+            .enumerate()
+            .find(|(place, var)| var.domain.is_some() || vars[..*place].contains(var));
+        if let Some((_, var)) = repeated {
+            let cause = format!("`{var}` is repeated or belongs to a reduction domain");
+            self.keep_error(Err(ErrorKind::Definition.of(
+                &name,
+                cause,
+                "define it over distinct, plain vars",
+            )));
+        }
+        if types.is_empty() {
+            self.keep_error(Err(ErrorKind::Definition.of(
+                &name,
+                "it has no value",
+                "give it at least one",
+            )));
+        }
+        let func = Func {
+            handle: new_handle(self.funcs.len()),
+            types: std::array::from_fn(|part| types.get(part).copied()),
+        };
+        let first = Definition {
+            coordinates: vars.to_vec().into_exprs(),
+            values,
+            domain: None,
+            directives: Vec::new(),
+        };
+        let schedule = FuncSchedule::new(vars.len());
+        self.funcs.push(FuncDef {
+            name,
+            func,
+            vars: vars.to_vec(),
+            definitions: vec![first],
+            external,
+            schedule,
+        });
+        func
+    }
+
+    /// Adds an update: `func` at `coordinates` becomes `values`, for each point of the reduction
+    /// domain that they use, in order.
+    ///
+    /// A var of `func` may be used if it stands alone at its own place in `coordinates` and in every
+    /// read of `func` here.
+    pub fn update(&mut self, func: Func, coordinates: impl Exprs, values: impl Exprs) -> Stage {
+        let Some(def) = self.own_func_mut(func.handle) else { return func.into() };
+        let coordinates = coordinates.into_exprs().iter().map(Expr::coordinate).collect();
+        let mut values = values.into_exprs();
+        values.iter_mut().zip(def.types()).for_each(|(value, ty)| *value = value.adopt(ty));
+        let mut update = Definition { coordinates, values, domain: None, directives: Vec::new() };
+        Expr::visit(update.coordinates.iter().chain(&update.values), |expr, bound| {
+            if let Kind::Var(Var { domain: Some((domain, _)), .. }) = expr.kind()
+                && !bound.contains(&domain)
+            {
+                update.domain.get_or_insert(domain);
+            }
+        });
+        def.definitions.push(update);
+        func.update(def.definitions.len() - 2)
+    }
+
+    /// Checks pairs of a first coordinate and an extent, which must be the same at every point.
+    pub(super) fn ranges(
+        &mut self,
+        subject: &str,
+        ranges: impl IntoIterator<Item = (impl Into<Expr>, impl Into<Expr>)>,
+    ) -> Vec<(Expr, Expr)> {
+        let ranges: Vec<_> = ranges
+            .into_iter()
+            .map(|(min, extent)| (min.into().coordinate(), extent.into().coordinate()))
+            .collect();
+        let mut checked = check_limit(subject, "dimensions", ranges.len(), limits::DIMENSIONS);
+        Expr::visit(ranges.iter().flat_map(|(min, extent)| [min, extent]), |expr, _| {
+            let fault = match expr.kind() {
+                Kind::Var(_) | Kind::Read(..) | Kind::Reduce(..) => Err(ErrorKind::Definition.of(
+                    subject,
+                    "a range depends on a var or on data",
+                    "use only constants, parameters and the sizes of inputs",
+                )),
+                _ => self.check_node(subject, expr),
+            };
+            checked = checked.clone().and(fault);
+        });
+        self.keep_error(checked);
+        ranges
+    }
+
+    pub(super) fn keep_error(&mut self, result: Result<()>) {
+        self.error = self.error.take().or(result.err());
+    }
+
+    pub(crate) fn own_func(&self, handle: Handle) -> Option<&FuncDef> {
+        self.funcs.get(handle.index).filter(|def| def.func.handle == handle)
+    }
+
+    pub(super) fn own_func_mut(&mut self, handle: Handle) -> Option<&mut FuncDef> {
+        if self.own_func(handle).is_none() {
+            self.keep_error(Err(foreign(&self.name, "func")));
+            return None;
+        }
+        self.funcs.get_mut(handle.index)
+    }
+
+    pub(crate) fn own_input(&self, handle: Handle) -> Option<&(String, Input)> {
+        self.inputs.get(handle.index).filter(|(_, input)| input.handle == handle)
+    }
+
+    pub(crate) fn own_param(&self, handle: Handle) -> Option<&ParamDef> {
+        self.params.get(handle.index).filter(|def| def.param.handle == handle)
+    }
+
+    pub(super) fn own_domain(&self, handle: Handle) -> Option<&Domain> {
+        self.domains.get(handle.index).filter(|domain| domain.handle == handle)
+    }
+
+    /// The name and number of dimensions of something that can be read.
+    pub(crate) fn describe(&self, callee: Callee) -> Option<(&str, usize)> {
+        match callee {
+            Callee::Input(handle) => {
+                self.own_input(handle).map(|(name, input)| (name.as_str(), input.dimensions))
+            }
+            Callee::Func(handle) => {
+                self.own_func(handle).map(|def| (def.name.as_str(), def.vars.len()))
+            }
+        }
+    }
+
+    /// The same for pipelines with the same algorithm and schedule.
+    pub(crate) fn fingerprint(&self, outputs: &[Func]) -> u64 {
+        let mut hasher = fnv::FnvHasher::default();
+        (&self.inputs, &self.params, &self.domains, &self.funcs, outputs).hash(&mut hasher);
+        hasher.finish()
+    }
+}
+
+impl FuncDef {
+    pub(crate) fn types(&self) -> impl Iterator<Item = Type> + use<> {
+        self.func.types.into_iter().flatten()
+    }
+
+    pub(crate) fn stage_name(&self, stage: usize) -> String {
+        if stage == 0 { self.name.clone() } else { format!("{}.update({})", self.name, stage - 1) }
+    }
+
+    pub(crate) fn part_name(&self, part: usize) -> String {
+        if self.func.types[1].is_none() {
+            self.name.clone()
+        } else {
+            format!("{}.part({part})", self.name)
+        }
+    }
+
+    /// For each dimension, whether `definition` loops over it with the func's own var.
+    pub(crate) fn pure_dimensions(&self, definition: &Definition) -> Vec<bool> {
+        self.vars
+            .iter()
+            .zip(&definition.coordinates)
+            .map(|(&var, coordinate)| coordinate.kind() == Kind::Var(var))
+            .collect()
+    }
+}
+
+pub(super) fn foreign(subject: &str, what: &str) -> Error {
+    ErrorKind::Definition.of(
+        subject,
+        format!("it uses a {what} that is undefined in this pipeline"),
+        "define it with the same `Pipeline`",
+    )
+}
+
+fn check_limit(subject: &str, what: &str, count: usize, limit: usize) -> Result<()> {
+    if count <= limit {
+        return Ok(());
+    }
+    Err(ErrorKind::Limit.of(
+        subject,
+        format!("it has {count} {what}"),
+        format!("use at most {limit}"),
+    ))
+}

@@ -1,0 +1,255 @@
+//! Schedules as written. They are checked when the pipeline is compiled.
+
+use std::fmt;
+
+use super::{Callee, Expr, Func, FuncDef, Pipeline, Source, Stage, Var};
+use crate::ErrorKind;
+
+/// Where a func is computed or stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Placement {
+    Root,
+    /// In each iteration of a loop of a consumer.
+    At(Stage, Var),
+}
+
+/// A change to one stage's loops.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Directive {
+    Split { var: Var, outer: Var, inner: Var, factor: u32 },
+    Fuse { inner: Var, outer: Var, fused: Var },
+    Reorder(Vec<Var>),
+    Parallel(Var),
+    Vectorize(Var, u32),
+    Unroll(Var, u32),
+}
+
+impl fmt::Display for Directive {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Split { var, outer, inner, factor } => {
+                write!(f, "split({var}, {outer}, {inner}, {factor})")
+            }
+            Self::Fuse { inner, outer, fused } => write!(f, "fuse({inner}, {outer}, {fused})"),
+            Self::Reorder(vars) => write!(
+                f,
+                "reorder({})",
+                vars.iter().map(|var| var.name).collect::<Vec<_>>().join(", ")
+            ),
+            Self::Parallel(var) => write!(f, "parallel({var})"),
+            Self::Vectorize(var, lanes) => write!(f, "vectorize({var}, {lanes})"),
+            Self::Unroll(var, factor) => write!(f, "unroll({var}, {factor})"),
+        }
+    }
+}
+
+/// What is scheduled per func rather than per stage.
+#[derive(Clone, Debug, Hash)]
+pub(crate) struct FuncSchedule {
+    /// `None` inlines the func where that is possible.
+    pub(crate) compute: Option<Placement>,
+    pub(crate) store: Option<Placement>,
+    /// Dimensions, the densest first.
+    pub(crate) storage_order: Vec<usize>,
+    pub(crate) bounds: Vec<Option<(Expr, Expr)>>,
+    /// What this func reads through wrappers, in the order that they were added.
+    wrappers: Vec<(Callee, Callee)>,
+    pub(crate) profiled: bool,
+}
+
+impl FuncSchedule {
+    pub(super) fn new(dimensions: usize) -> Self {
+        let (storage_order, bounds) = ((0..dimensions).collect(), vec![None; dimensions]);
+        Self {
+            compute: None,
+            store: None,
+            storage_order,
+            bounds,
+            wrappers: Vec::new(),
+            profiled: true,
+        }
+    }
+
+    pub(crate) fn redirect(&self, callee: Callee) -> Callee {
+        self.wrappers
+            .iter()
+            .fold(callee, |callee, &(from, to)| if from == callee { to } else { callee })
+    }
+}
+
+impl Pipeline {
+    /// Starts scheduling a func, or one of its [updates](Func::update).
+    ///
+    /// Left alone, a func is inlined into its consumers. Outputs, extern funcs, what those read, and
+    /// funcs with updates are computed at the root instead, with serial loops, the first innermost.
+    pub fn schedule(&mut self, stage: impl Into<Stage>) -> Schedule<'_> {
+        let stage = stage.into();
+        if let Some(def) =
+            self.own_func_mut(stage.func).filter(|def| stage.index >= def.definitions.len())
+        {
+            let cause = format!("it has only {} updates", def.definitions.len() - 1);
+            let error = ErrorKind::Schedule.of(
+                &def.stage_name(stage.index),
+                cause,
+                "define an update before scheduling it",
+            );
+            self.keep_error(Err(error));
+        }
+        Schedule { pipeline: self, stage }
+    }
+
+    /// Makes `consumers` read `source` through a new func, a copy that can be scheduled apart: to
+    /// stage a tile of an input, say, or to give each consumer its own placement. Halide calls it `in`.
+    pub fn wrap(&mut self, source: impl Into<Source>, consumers: &[Func]) -> Func {
+        let source = source.into();
+        let first = consumers.first().and_then(|consumer| self.own_func(consumer.handle));
+        let (name, vars) =
+            self.name_and_vars(source, &format!("in({})", first.map_or("", |def| &def.name)));
+        let coordinates: Vec<Expr> = vars.iter().map(|var| var.expr()).collect();
+        let wrapper = self.func(&name, vars, source.values_at(&coordinates));
+        for &consumer in consumers {
+            if source == consumer.into() {
+                self.keep_error(Err(ErrorKind::Cycle.of(
+                    &name,
+                    "a func cannot read itself through a wrapper",
+                    "list only other funcs as consumers",
+                )));
+            } else if let Some(def) = self.own_func_mut(consumer.handle) {
+                def.schedule.wrappers.push((source.callee(), Callee::Func(wrapper.handle)));
+            }
+        }
+        wrapper
+    }
+}
+
+/// Schedules one stage. Placement and storage apply to the whole func; loops are the stage's own.
+///
+/// Any size works with any schedule: a split's last piece is simply shorter.
+#[derive(Debug)]
+pub struct Schedule<'a> {
+    pipeline: &'a mut Pipeline,
+    stage: Stage,
+}
+
+impl Schedule<'_> {
+    fn edit(self, change: impl FnOnce(&mut FuncDef)) -> Self {
+        self.pipeline.own_func_mut(self.stage.func).map(change);
+        self
+    }
+
+    fn push(self, directive: Directive) -> Self {
+        let stage = self.stage.index;
+        self.edit(|def| {
+            def.definitions
+                .get_mut(stage)
+                .into_iter()
+                .for_each(|stage| stage.directives.push(directive.clone()))
+        })
+    }
+
+    /// The dimension that `var` names.
+    fn dimension(&mut self, var: Var) -> Option<usize> {
+        let def = self.pipeline.own_func(self.stage.func)?;
+        let dimension = def.vars.iter().position(|&own| own == var);
+        let vars = def.vars.iter().map(|var| var.name).collect::<Vec<_>>().join(", ");
+        let error = ErrorKind::Schedule.of(
+            &def.name,
+            format!("`{var}` is not one of its dimensions"),
+            format!("use one of {vars}"),
+        );
+        self.pipeline.keep_error(dimension.map(drop).ok_or(error));
+        dimension
+    }
+
+    /// Computes all that is needed of the func once, before its consumers.
+    pub fn compute_root(self) -> Self {
+        self.edit(|def| def.schedule.compute = Some(Placement::Root))
+    }
+
+    /// Computes, in each iteration of `consumer`'s loop over `var`, what that iteration needs.
+    pub fn compute_at(self, consumer: impl Into<Stage>, var: Var) -> Self {
+        self.edit(|def| def.schedule.compute = Some(Placement::At(consumer.into(), var)))
+    }
+
+    /// Keeps the func's values for the whole run; see [`store_at`](Self::store_at).
+    pub fn store_root(self) -> Self {
+        self.edit(|def| def.schedule.store = Some(Placement::Root))
+    }
+
+    /// Keeps the func's values for a whole iteration of a loop further out than where it is computed.
+    ///
+    /// If its region moves forward in one dimension with the loop that it is computed in, only new
+    /// points are computed (a sliding window), and storage folds to the window's size.
+    pub fn store_at(self, consumer: impl Into<Stage>, var: Var) -> Self {
+        self.edit(|def| def.schedule.store = Some(Placement::At(consumer.into(), var)))
+    }
+
+    /// Orders the given dimensions in memory, the densest first. Outputs keep their buffer's layout.
+    pub fn reorder_storage(mut self, vars: impl AsRef<[Var]>) -> Self {
+        let mut dimensions: Vec<usize> = Vec::new();
+        for dimension in vars.as_ref().iter().filter_map(|&var| self.dimension(var)) {
+            dimensions.extend((!dimensions.contains(&dimension)).then_some(dimension));
+        }
+        self.edit(|def| {
+            let places = def
+                .schedule
+                .storage_order
+                .iter_mut()
+                .filter(|dimension| dimensions.contains(dimension));
+            places.zip(&dimensions).for_each(|(place, &dimension)| *place = dimension);
+        })
+    }
+
+    /// Fixes the range that is computed in one dimension. Calls that need more are refused. A
+    /// constant range lets a loop be unrolled and its `select`s be resolved.
+    pub fn bound(mut self, var: Var, min: impl Into<Expr>, extent: impl Into<Expr>) -> Self {
+        let Some(dimension) = self.dimension(var) else { return self };
+        let name = self.pipeline.funcs[self.stage.func.index].name.clone();
+        let range = self.pipeline.ranges(&name, [(min, extent)]).pop();
+        self.edit(|def| def.schedule.bounds[dimension] = range)
+    }
+
+    /// Gives the func no token and no row: its time and memory go to the func around it.
+    pub fn skip_profiling(self) -> Self {
+        self.edit(|def| def.schedule.profiled = false)
+    }
+
+    /// Replaces the loop over `var` by `outer`, around `inner` of `factor` iterations. Either may
+    /// reuse the name `var`.
+    pub fn split(self, var: Var, outer: Var, inner: Var, factor: u32) -> Self {
+        self.push(Directive::Split { var, outer, inner, factor })
+    }
+
+    /// Splits two loops, and puts both inner loops inside both outer ones.
+    pub fn tile(self, vars: [Var; 2], outer: [Var; 2], inner: [Var; 2], factors: [u32; 2]) -> Self {
+        let split =
+            (0..2).fold(self, |stage, i| stage.split(vars[i], outer[i], inner[i], factors[i]));
+        split.reorder([inner, outer].concat())
+    }
+
+    /// Joins two loops, of which `inner` must be directly inside `outer`, into one.
+    pub fn fuse(self, inner: Var, outer: Var, fused: Var) -> Self {
+        self.push(Directive::Fuse { inner, outer, fused })
+    }
+
+    /// Puts the given loops in this order, the innermost first, in the places that they held.
+    pub fn reorder(self, vars: impl AsRef<[Var]>) -> Self {
+        self.push(Directive::Reorder(vars.as_ref().to_vec()))
+    }
+
+    /// Shares the iterations of a loop among threads.
+    pub fn parallel(self, var: Var) -> Self {
+        self.push(Directive::Parallel(var))
+    }
+
+    /// Computes `lanes` points of `var` at a time; `var` then names the loop over vectors. Any
+    /// count up to 64 works, and two to four 16-byte registers' worth is usually best.
+    pub fn vectorize(self, var: Var, lanes: u32) -> Self {
+        self.push(Directive::Vectorize(var, lanes))
+    }
+
+    /// Writes out `factor` iterations of `var` at a time; `var` then names the loop over groups.
+    pub fn unroll(self, var: Var, factor: u32) -> Self {
+        self.push(Directive::Unroll(var, factor))
+    }
+}

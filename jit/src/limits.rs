@@ -1,0 +1,24 @@
+//! The sizes past which a pipeline or a call is refused with [`ErrorKind::Limit`](crate::ErrorKind).
+
+/// Dimensions of a func, a buffer or a reduction domain.
+pub const DIMENSIONS: usize = 6;
+/// Values in a tuple.
+pub const TUPLE: usize = 8;
+/// Funcs in a pipeline.
+pub const FUNCS: usize = 4096;
+/// Depth of one expression.
+pub const EXPR_DEPTH: usize = 2048;
+/// Depth of an expression once funcs have been inlined into it.
+pub const INLINED_DEPTH: usize = 8192;
+/// Operations in a pipeline, after inlining and again after unrolling and vectorising.
+pub const OPERATIONS: usize = 500_000;
+/// Loops around any statement.
+pub const LOOP_DEPTH: usize = 48;
+/// Lanes of a vector.
+pub const LANES: u32 = 64;
+/// Copies made by the unrolled loops around any statement, together.
+pub const UNROLLED: u32 = 256;
+/// The magnitude of a coordinate.
+pub const COORDINATE: i64 = (1 << 30) - 1;
+/// Points in the region of one func that a call needs.
+pub const POINTS: i64 = 1 << 42;

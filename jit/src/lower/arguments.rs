@@ -1,0 +1,131 @@
+//! The array of 64-bit words through which a call passes everything to compiled code.
+//!
+//! Parameters come first. Then each buffer (inputs, then each part of each output) has its address,
+//! and for each dimension its first coordinate, last coordinate and stride. The regions that a
+//! [`Plan`](super::Plan) works out follow.
+
+use crate::ir::{Graph, Id, Interval, Op};
+use crate::{Func, Pipeline, Shape, Type};
+
+/// Strides up to this are compiled in, so that interleaved buffers use shuffles.
+const MAX_KNOWN_STRIDE: isize = 4;
+
+#[derive(Clone, Debug)]
+pub(crate) struct BufferArgument {
+    pub(crate) name: String,
+    pub(crate) ty: Type,
+    pub(crate) dimensions: usize,
+    /// The slot of its address.
+    pub(crate) slot: usize,
+    /// The output and the part of it that this holds.
+    pub(crate) output: Option<(Func, usize)>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Arguments {
+    pub(crate) buffers: Vec<BufferArgument>,
+    /// One for each word.
+    pub(crate) names: Vec<String>,
+}
+
+/// For each buffer and dimension, the stride that code is compiled for, or 0 for any.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Layouts(Vec<[i8; crate::limits::DIMENSIONS]>);
+
+impl Layouts {
+    /// Every buffer dense in its first dimension.
+    pub(crate) fn planar(arguments: &Arguments) -> Self {
+        Self::of(arguments.buffers.iter().map(|_| None))
+    }
+
+    pub(crate) fn of<'a>(shapes: impl Iterator<Item = Option<&'a Shape>>) -> Self {
+        let layout = |shape: Option<&Shape>| {
+            let mut strides = std::array::from_fn(|dimension| i8::from(dimension == 0));
+            // With one coordinate a stride is never used, so any code will do.
+            let dims = shape.map_or(&[][..], Shape::dims);
+            if dims.first().is_some_and(|first| first.extent > 1 && first.stride != 1) {
+                for (stride, dim) in strides.iter_mut().zip(dims) {
+                    *stride = if dim.stride.unsigned_abs() <= MAX_KNOWN_STRIDE as usize {
+                        dim.stride as i8
+                    } else {
+                        0
+                    };
+                }
+            }
+            strides
+        };
+        Self(shapes.map(layout).collect())
+    }
+}
+
+impl Arguments {
+    pub(crate) fn new(pipeline: &Pipeline, outputs: &[Func]) -> Self {
+        let mut arguments = Self {
+            buffers: Vec::new(),
+            names: pipeline.params.iter().map(|param| param.name.clone()).collect(),
+        };
+        for (name, input) in &pipeline.inputs {
+            arguments.add_buffer(name.clone(), input.ty, input.dimensions, None);
+        }
+        for def in outputs.iter().filter_map(|output| pipeline.own_func(output.handle)) {
+            for (part, ty) in def.types().enumerate() {
+                arguments.add_buffer(
+                    def.part_name(part),
+                    ty,
+                    def.vars.len(),
+                    Some((def.func, part)),
+                );
+            }
+        }
+        arguments
+    }
+
+    fn add_buffer(
+        &mut self,
+        name: String,
+        ty: Type,
+        dimensions: usize,
+        output: Option<(Func, usize)>,
+    ) {
+        let slot = self.names.len();
+        self.names.push(name.clone());
+        self.names.extend((0..dimensions).flat_map(|dimension| {
+            ["min", "max", "stride"].map(|word| format!("{name}.{word}{dimension}"))
+        }));
+        self.buffers.push(BufferArgument { name, ty, dimensions, slot, output });
+    }
+
+    /// Adds a word for a coordinate that the plan works out.
+    pub(super) fn add_coordinate(&mut self, graph: &mut Graph, name: String) -> Id {
+        self.names.push(name);
+        graph.symbol(Op::Arg { slot: self.names.len() as u32 - 1, is_coordinate: true })
+    }
+
+    fn word(&self, graph: &mut Graph, buffer: usize, dimension: usize, word: usize) -> Id {
+        let slot = (self.buffers[buffer].slot + 1 + 3 * dimension + word) as u32;
+        graph.symbol(Op::Arg { slot, is_coordinate: word < 2 })
+    }
+
+    pub(super) fn region(&self, graph: &mut Graph, buffer: usize) -> Vec<Interval> {
+        let range = |dimension| Interval {
+            min: self.word(graph, buffer, dimension, 0),
+            max: self.word(graph, buffer, dimension, 1),
+        };
+        (0..self.buffers[buffer].dimensions).map(range).collect()
+    }
+
+    pub(super) fn strides(&self, graph: &mut Graph, layouts: &Layouts, buffer: usize) -> Vec<Id> {
+        let stride = |dimension: usize| match layouts.0[buffer][dimension] {
+            0 => self.word(graph, buffer, dimension, 2),
+            known => graph.int(known.into()),
+        };
+        (0..self.buffers[buffer].dimensions).map(stride).collect()
+    }
+
+    /// The buffers of an output's parts; none for any other func.
+    pub(crate) fn of_output(&self, func: Func) -> impl Iterator<Item = usize> {
+        (0..self.buffers.len()).filter(move |&buffer| {
+            self.buffers[buffer].output.is_some_and(|(output, _)| output.handle == func.handle)
+        })
+    }
+}

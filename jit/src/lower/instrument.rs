@@ -1,0 +1,251 @@
+//! Adds what the profiler needs: a token wherever the func changes, and counts of trips.
+//!
+//! What a piece of code does on each trip is known here, so it counts only its trips. A count moves
+//! out of every loop that it does not depend on, multiplied by that loop's trips.
+
+use std::collections::BTreeMap;
+
+use rustc_hash::FxHashMap;
+use stagelight::{Counters, FuncId, PipelineBuilder};
+
+use super::describe::{self, Rows, StageRef};
+use super::plan::RootRegions;
+use super::program::Program;
+use crate::ir::{Access, BufferInfo, Graph, Id, LoopKind, Place, Stmt, Storage, Uses, Write};
+
+/// Counts that are not yet in the code: for each number of trips, what each row does on one.
+type Pending = BTreeMap<Id, BTreeMap<usize, Counters>>;
+
+struct Instrumenter<'a> {
+    graph: &'a mut Graph,
+    program: &'a Program<'a>,
+    buffers: &'a [BufferInfo],
+    builder: PipelineBuilder,
+    ids: Vec<FuncId>,
+    rows: FxHashMap<StageRef, usize>,
+    tallies: FxHashMap<Vec<(FuncId, Counters)>, usize>,
+}
+
+pub(super) fn run(
+    graph: &mut Graph,
+    body: &mut Vec<Stmt>,
+    program: &Program<'_>,
+    buffers: &[BufferInfo],
+    root: &RootRegions,
+    fingerprint: u64,
+) -> Rows {
+    let mut builder = stagelight::Pipeline::builder(&program.pipeline.name);
+    builder.fingerprint(fingerprint);
+    let (ids, rows) = describe::add_rows(graph, program, buffers, &mut builder);
+    let mut pass =
+        Instrumenter { graph, program, buffers, builder, ids, rows, tallies: FxHashMap::default() };
+    let mut pending = pass.block(body, None);
+    pass.count_needed(root, &mut pending);
+    pass.flush(pending, body);
+    let billed = |buffer: &BufferInfo| {
+        buffer.func.map_or(FuncId::OUTSIDE, |func| pass.ids[pass.rows[&(func, 0)]])
+    };
+    Rows {
+        buffers: buffers.iter().map(billed).collect(),
+        tallies: pass.tallies.len(),
+        pipeline: pass.builder.build(),
+        funcs: pass.ids,
+    }
+}
+
+impl Instrumenter<'_> {
+    fn add(&mut self, pending: &mut Pending, trips: Id, row: usize, each: Counters) {
+        // Trips that differ by a constant factor share a count.
+        let (trips, factor) = match self.graph.linear(trips) {
+            linear if linear.terms.is_empty() => (self.graph.int(1), linear.constant),
+            linear if let (0, &[(term, factor @ 1..)]) = (linear.constant, &linear.terms[..]) => {
+                (term, factor)
+            }
+            _ => (trips, 1),
+        };
+        pending.entry(trips).or_default().entry(row).or_default().add(&each, factor.max(0) as u64);
+    }
+
+    /// Counts of what a stage computes, which are left out if it has no row of its own.
+    fn add_own(&mut self, pending: &mut Pending, trips: Id, stage: StageRef, each: Counters) {
+        if self.program.funcs[stage.0].def.schedule.profiled {
+            self.add(pending, trips, self.rows[&stage], each);
+        }
+    }
+
+    fn absorb(&mut self, pending: &mut Pending, inner: Pending, times: Id) {
+        for (trips, rows) in inner {
+            let trips = self.graph.mul(trips, times);
+            rows.into_iter().for_each(|(row, each)| self.add(pending, trips, row, each));
+        }
+    }
+
+    fn flush(&mut self, pending: Pending, body: &mut Vec<Stmt>) {
+        for (trips, rows) in pending {
+            let each: Vec<_> = rows.into_iter().map(|(row, each)| (self.ids[row], each)).collect();
+            let tally = *self
+                .tallies
+                .entry(each)
+                .or_insert_with_key(|each| self.builder.tally(each.iter().copied()).index());
+            body.push(Stmt::Count { tally, trips });
+        }
+    }
+
+    /// Instruments `body`, which is part of `stage`, and returns the counts for one run of it.
+    fn block(&mut self, body: &mut Vec<Stmt>, stage: Option<StageRef>) -> Pending {
+        let (mut pending, once) = (Pending::new(), self.graph.int(1));
+        let row = stage.map(|stage| self.rows[&stage]);
+        // The row whose token is in the slot. It goes back to `row` only when there is work for it.
+        let mut entered = row;
+        for mut stmt in std::mem::take(body) {
+            let wanted = match &stmt {
+                Stmt::Produce { func, stage, .. } => Some(self.rows[&(*func, *stage)]),
+                Stmt::Allocate { .. } | Stmt::Free(_) => entered,
+                _ => row,
+            };
+            if let Some(wanted) = wanted.filter(|_| wanted != entered) {
+                body.push(if stage.is_none() { Stmt::Stage(wanted) } else { Stmt::Enter(wanted) });
+                entered = Some(wanted);
+            }
+            match (&mut stmt, stage) {
+                (Stmt::Produce { func, stage, body }, _) => {
+                    let inner = self.block(body, Some((*func, *stage)));
+                    self.absorb(&mut pending, inner, once);
+                    self.add_own(
+                        &mut pending,
+                        once,
+                        (*func, *stage),
+                        Counters { productions: 1, ..Counters::default() },
+                    );
+                }
+                (Stmt::For(each), Some(stage)) => {
+                    let mut inner = self.block(&mut each.body, Some(stage));
+                    let varying = inner
+                        .extract_if(.., |&trips, _| {
+                            self.graph[trips].uses.any(Uses::of_loop(each.depth))
+                        })
+                        .collect();
+                    self.flush(varying, &mut each.body);
+                    let trips = each.trips(self.graph);
+                    self.absorb(&mut pending, inner, trips);
+                    if each.kind == LoopKind::Parallel {
+                        self.add(
+                            &mut pending,
+                            once,
+                            self.rows[&stage],
+                            Counters { parallel_loops: 1, ..Counters::default() },
+                        );
+                        self.add(
+                            &mut pending,
+                            trips,
+                            self.rows[&stage],
+                            Counters { parallel_tasks: 1, ..Counters::default() },
+                        );
+                    }
+                }
+                (Stmt::If { then, otherwise, .. }, _) => {
+                    for branch in [then, otherwise] {
+                        let inner = self.block(branch, stage);
+                        self.flush(inner, branch);
+                    }
+                }
+                (Stmt::Store(writes), Some(stage)) => {
+                    let each = self.count_store(writes);
+                    self.add_own(&mut pending, once, stage, each);
+                }
+                (Stmt::Extern { windows, .. }, Some(stage)) => {
+                    let extents = windows[windows.len() - 1].words.iter().skip(2).step_by(3);
+                    let points =
+                        extents.fold(once, |points, &extent| self.graph.mul(points, extent));
+                    self.add_own(
+                        &mut pending,
+                        points,
+                        stage,
+                        Counters { points_computed: 1, ..Counters::default() },
+                    );
+                }
+                (Stmt::Allocate { buffer, elements }, _) => {
+                    if let BufferInfo { storage: Storage::Heap, func: Some(func), ty, .. } =
+                        self.buffers[buffer.0 as usize]
+                    {
+                        let row = self.rows[&(func, 0)];
+                        self.add(
+                            &mut pending,
+                            once,
+                            row,
+                            Counters { allocations: 1, ..Counters::default() },
+                        );
+                        self.add(
+                            &mut pending,
+                            *elements,
+                            row,
+                            Counters { bytes_allocated: ty.bytes() as u64, ..Counters::default() },
+                        );
+                    }
+                }
+                _ => {}
+            }
+            body.push(stmt);
+        }
+        body.extend(row.filter(|_| entered != row).map(Stmt::Enter));
+        pending
+    }
+
+    fn count_store(&mut self, writes: &[Write]) -> Counters {
+        let mut each = Counters::default();
+        let bytes = |graph: &Graph, buffer: crate::ir::BufferId, offset: Id| {
+            self.buffers[buffer.0 as usize].ty.bytes() as u64
+                * u64::from(graph[offset].lanes.max(1))
+        };
+        for (buffer, offset) in Stmt::loads(self.graph, writes) {
+            each.bytes_loaded += bytes(self.graph, buffer, offset);
+            *match self.graph.load_access(offset) {
+                Access::Scalar => &mut each.scalar_loads,
+                Access::Near { .. } => &mut each.vector_loads,
+                Access::Apart => &mut each.gathered_loads,
+            } += 1;
+        }
+        for write in writes {
+            let (Place::Memory { buffer, offset }, ways) = (write.place, write.values.len()) else {
+                continue;
+            };
+            each.points_computed = ways as u64 * u64::from(self.graph[offset].lanes.max(1));
+            each.bytes_stored += ways as u64 * bytes(self.graph, buffer, offset);
+            *match self.graph.store_access(offset, ways) {
+                Access::Scalar => &mut each.scalar_stores,
+                Access::Near { .. } => &mut each.vector_stores,
+                Access::Apart => &mut each.scattered_stores,
+            } += ways as u64;
+        }
+        each
+    }
+
+    /// Counts the points that each stage would compute at the root.
+    fn count_needed(&mut self, root: &RootRegions, pending: &mut Pending) {
+        for (func, regions) in root.iter().enumerate() {
+            let realized = &self.program.funcs[func];
+            for (index, (stage, region)) in realized.stages.iter().zip(regions).enumerate() {
+                let is_looped = |(var, _): &(u32, _)| {
+                    stage.loops.vars.contains(var)
+                        || (realized.def.external.is_some() && (*var as usize) < region.len())
+                };
+                let (mut points, zero) = (self.graph.int(1), self.graph.int(0));
+                for (_, range) in (0..)
+                    .zip(region.iter().copied())
+                    .chain(stage.domains.iter().copied())
+                    .filter(is_looped)
+                {
+                    let extent = range.extent(self.graph);
+                    let extent = self.graph.max(extent, zero);
+                    points = self.graph.mul(points, extent);
+                }
+                self.add_own(
+                    pending,
+                    points,
+                    (func, index),
+                    Counters { points_needed: 1, ..Counters::default() },
+                );
+            }
+        }
+    }
+}

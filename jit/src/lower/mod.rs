@@ -1,0 +1,108 @@
+//! From an algorithm and a schedule to loops, one pass per file.
+
+mod arguments;
+mod describe;
+mod inline;
+mod instrument;
+mod interleave;
+mod iteration;
+mod loops;
+mod nest;
+mod place;
+mod plan;
+mod program;
+mod promote;
+mod reductions;
+mod regions;
+mod storage;
+mod unroll;
+mod vectorize;
+
+pub(crate) use arguments::{Arguments, Layouts};
+pub(crate) use describe::Rows;
+pub(crate) use plan::Plan;
+use program::Program;
+
+use crate::error::Result;
+use crate::ir::{BufferInfo, Graph, Stmt};
+use crate::{ErrorKind, Func, Pipeline, limits};
+
+/// A pipeline as loops, ready for the code generator.
+#[derive(Debug)]
+pub(crate) struct Lowered {
+    pub(crate) graph: Graph,
+    pub(crate) body: Vec<Stmt>,
+    pub(crate) buffers: Vec<BufferInfo>,
+    pub(crate) plan: Plan,
+    /// Each func's place in the pipeline, by its place in the program.
+    pub(crate) sources: Vec<usize>,
+    pub(crate) loop_nest: String,
+    pub(crate) rows: Option<Rows>,
+}
+
+/// Called with the name of each pass and the IR after it.
+pub(crate) type Trace<'a> = Option<&'a mut (dyn FnMut(&'static str, String) + Send)>;
+
+pub(crate) fn lower(
+    pipeline: &Pipeline,
+    outputs: &[Func],
+    layouts: &Layouts,
+    profiled: bool,
+    mut trace: Trace<'_>,
+) -> Result<Lowered> {
+    let graph = &mut Graph::default();
+    let mut arguments = Arguments::new(pipeline, outputs);
+    let program = Program::new(graph, pipeline, outputs, &arguments)?;
+    let (plan, root) = plan::plan(graph, &program, &mut arguments)?;
+    let nest::Nest { mut body, buffers, mut locals } =
+        nest::build(graph, &program, &arguments, layouts, &root)?;
+
+    let mut after = |pass: &'static str, graph: &Graph, body: &[Stmt]| {
+        if let Some(trace) = &mut trace {
+            trace(
+                pass,
+                graph.print(body, &buffers, &arguments.names, &|func, stage| {
+                    program.funcs[func].def.stage_name(stage)
+                }),
+            );
+        }
+        check_size(graph, &pipeline.name)
+    };
+    after("build loops", graph, &body)?;
+    // Before unrolling, so that one steady range serves all copies of the body.
+    vectorize::run(graph, &mut body);
+    after("vectorize", graph, &body)?;
+    unroll::run(graph, &mut body, &pipeline.name)?;
+    after("unroll", graph, &body)?;
+    // After unrolling, which puts the stores side by side.
+    interleave::run(graph, &mut body);
+    after("interleave stores", graph, &body)?;
+    // Before promotion, which hides loads and stores that the counters should see.
+    let rows = profiled.then(|| {
+        instrument::run(graph, &mut body, &program, &buffers, &root, pipeline.fingerprint(outputs))
+    });
+    after("instrument", graph, &body)?;
+    promote::run(graph, &mut body, &buffers, &mut locals);
+    after("promote to registers", graph, &body)?;
+
+    let sources = program.funcs.iter().map(|func| func.def.func.handle.index).collect();
+    let loop_nest =
+        describe::loop_nest(&program).into_iter().map(|(line, _)| line + "\n").collect();
+    Ok(Lowered { graph: std::mem::take(graph), body, buffers, plan, sources, loop_nest, rows })
+}
+
+fn check_size(graph: &Graph, subject: &str) -> Result<()> {
+    if graph.overflowed {
+        return Err(ErrorKind::Overflow.of(
+            subject,
+            "a coordinate or size overflows 64 bits",
+            "use smaller factors and regions",
+        ));
+    }
+    if graph.len() > limits::OPERATIONS { Err(too_large(subject)) } else { Ok(()) }
+}
+
+fn too_large(subject: &str) -> crate::Error {
+    let cause = format!("inlining and unrolling make more than {} operations", limits::OPERATIONS);
+    ErrorKind::Limit.of(subject, cause, "`compute_root` or `compute_at` some funcs, or unroll less")
+}

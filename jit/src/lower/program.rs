@@ -1,0 +1,175 @@
+//! The funcs that get loops of their own, with everything else inlined into them.
+
+use rustc_hash::FxHashMap;
+use stagelight::profile::Inlined;
+
+use super::inline::Inliner;
+use super::loops::Loops;
+use super::{Arguments, place};
+use crate::error::Result;
+use crate::ir::{Graph, Id, Interval};
+use crate::lang::{Callee, FuncDef};
+use crate::{ErrorKind, Func, Pipeline};
+
+/// `Var(0)` and on are a func's dimensions; these are those of an update's reduction domain.
+pub(super) const FIRST_DOMAIN_VAR: u32 = crate::limits::DIMENSIONS as u32;
+
+/// One loop of one stage, counted from the outermost.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct LoopRef {
+    pub(super) func: usize,
+    pub(super) stage: usize,
+    pub(super) index: usize,
+}
+
+/// A place in the loop nest, as the loops around it. The root has none.
+pub(super) type Path = Vec<LoopRef>;
+
+#[derive(Debug)]
+pub(super) struct Program<'a> {
+    pub(super) pipeline: &'a Pipeline,
+    /// Producers before their consumers.
+    pub(super) funcs: Vec<Realized<'a>>,
+    /// From a func's place in the pipeline to its place here.
+    places: FxHashMap<usize, usize>,
+}
+
+#[derive(Debug)]
+pub(super) struct Realized<'a> {
+    pub(super) def: &'a FuncDef,
+    pub(super) stages: Vec<Stage>,
+    pub(super) is_output: bool,
+    pub(super) bounds: Vec<Option<Interval>>,
+    /// The stages of other funcs that read it.
+    pub(super) consumers: Vec<(usize, usize)>,
+    pub(super) compute: Path,
+    pub(super) store: Path,
+}
+
+/// One definition, in terms of [`Op::Var`](crate::ir::Op::Var).
+#[derive(Debug)]
+pub(super) struct Stage {
+    pub(super) coordinates: Vec<Id>,
+    pub(super) values: Vec<Id>,
+    /// The vars of its reduction domain and of inline reductions, with their ranges.
+    pub(super) domains: Vec<(u32, Interval)>,
+    /// What it reads, with the distinct coordinates in each dimension.
+    pub(super) reads: Vec<(Callee, Vec<Vec<Id>>)>,
+    /// Indices that stand for `i32` values, and so must not leave that range.
+    pub(super) must_fit: Vec<Id>,
+    pub(super) inlined: Vec<Inlined>,
+    pub(super) loops: Loops,
+}
+
+impl<'a> Program<'a> {
+    pub(super) fn new(
+        graph: &mut Graph,
+        pipeline: &'a Pipeline,
+        outputs: &[Func],
+        arguments: &Arguments,
+    ) -> Result<Self> {
+        let order = pipeline.check(outputs)?;
+        let mut has_loops = vec![false; pipeline.funcs.len()];
+        for def in order.iter().map(|&func| &pipeline.funcs[func]) {
+            let is_own = outputs.contains(&def.func)
+                || def.schedule.compute.is_some()
+                || def.definitions.len() > 1
+                || def.external.is_some();
+            has_loops[def.func.handle.index] |= is_own;
+            for &(source, _) in def.external.iter().flat_map(|external| &external.sources) {
+                if let Callee::Func(source) = def.schedule.redirect(source) {
+                    has_loops[source.index] = true;
+                }
+            }
+        }
+
+        let mut program = Self { pipeline, funcs: Vec::new(), places: FxHashMap::default() };
+        let mut inliner = Inliner::new(graph, pipeline, arguments, &has_loops);
+        for def in order.iter().map(|&func| &pipeline.funcs[func]) {
+            if !has_loops[def.func.handle.index] {
+                check_inline(def)?;
+                continue;
+            }
+            let stages = (0..def.definitions.len())
+                .map(|stage| inliner.stage(def, stage))
+                .collect::<Result<Vec<_>>>()?;
+            let bounds = def
+                .schedule
+                .bounds
+                .iter()
+                .map(|range| range.as_ref().map(|range| inliner.range(def, range)).transpose());
+            let (is_output, bounds) = (outputs.contains(&def.func), bounds.collect::<Result<_>>()?);
+            program.places.insert(def.func.handle.index, program.funcs.len());
+            program.funcs.push(Realized {
+                def,
+                stages,
+                is_output,
+                bounds,
+                consumers: Vec::new(),
+                compute: Path::new(),
+                store: Path::new(),
+            });
+        }
+        program.link_consumers();
+        place::resolve(&mut program)?;
+        Ok(program)
+    }
+
+    fn link_consumers(&mut self) {
+        for consumer in 0..self.funcs.len() {
+            for stage in 0..self.funcs[consumer].stages.len() {
+                let producers = self.funcs[consumer].stages[stage]
+                    .reads
+                    .iter()
+                    .filter_map(|&(callee, _)| self.func_of(callee));
+                for producer in
+                    producers.filter(|&producer| producer != consumer).collect::<Vec<_>>()
+                {
+                    self.funcs[producer].consumers.push((consumer, stage));
+                }
+            }
+        }
+    }
+
+    pub(super) fn func_of(&self, callee: Callee) -> Option<usize> {
+        let Callee::Func(handle) = callee else { return None };
+        self.places
+            .get(&handle.index)
+            .copied()
+            .filter(|&func| self.funcs[func].def.func.handle == handle)
+    }
+
+    /// Whether anything needs the func. Its reads may all have simplified away.
+    pub(super) fn is_needed(&self, func: usize) -> bool {
+        self.funcs[func].is_output || !self.funcs[func].consumers.is_empty()
+    }
+
+    /// The needed funcs that are computed directly at `path`.
+    pub(super) fn computed_at(&self, path: &[LoopRef]) -> impl Iterator<Item = usize> {
+        (0..self.funcs.len()).filter(move |&func| {
+            self.funcs[func].compute.last() == path.last() && self.is_needed(func)
+        })
+    }
+
+    /// The path to the inside of a stage's first `loops` loops.
+    pub(super) fn path_into(&self, func: usize, stage: usize, loops: usize) -> Path {
+        self.funcs[func]
+            .compute
+            .iter()
+            .copied()
+            .chain((0..loops).map(|index| LoopRef { func, stage, index }))
+            .collect()
+    }
+}
+
+fn check_inline(def: &FuncDef) -> Result<()> {
+    if def.definitions[0].directives.is_empty() && def.schedule.store.is_none() {
+        return Ok(());
+    }
+    let mend = "add `compute_root` or `compute_at`";
+    Err(ErrorKind::Schedule.of(
+        &def.name,
+        "it is inlined, so it has no loops or storage to schedule",
+        mend,
+    ))
+}

@@ -1,0 +1,241 @@
+//! What each operation means. The interpreter, constant folding and call planning all ask here.
+
+use crate::Type;
+
+/// An operation on values. All operands have one type, except for a select's condition.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Arith {
+    Neg,
+    Abs,
+    Not,
+    Sqrt,
+    Floor,
+    Ceil,
+    /// Ties go to the even neighbour.
+    Round,
+    Trunc,
+    Add,
+    Sub,
+    Mul,
+    /// Euclidean for integers, and 0 for a zero divisor; so is `Rem`.
+    Div,
+    Rem,
+    /// `if a < b { a } else { b }`
+    Min,
+    /// `if a > b { a } else { b }`
+    Max,
+    And,
+    Or,
+    Xor,
+    /// The amount is taken modulo the width; so is that of `Shr`.
+    Shl,
+    Shr,
+    SaturatingAdd,
+    SaturatingSub,
+    /// The mean, rounded up, without overflow.
+    Average,
+    Eq,
+    Lt,
+    Le,
+    Select,
+    MulAdd,
+    /// As Rust's `as`; to `bool`, whether it is not zero.
+    Cast,
+    /// The same bits.
+    Reinterpret,
+}
+
+/// One value. Integers are sign- or zero-extended, and floats are their own bits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Scalar {
+    pub(crate) ty: Type,
+    pub(crate) word: u64,
+}
+
+impl Scalar {
+    /// `value` wrapped into the integer type `ty`.
+    pub(crate) fn from_int(ty: Type, value: i128) -> Self {
+        let spare = 64 - ty.bits();
+        let word = match ty {
+            Type::Bool => value as u64 & 1,
+            _ if ty.is_signed() => ((value as i64) << spare >> spare) as u64,
+            _ => (value as u64) << spare >> spare,
+        };
+        Self { ty, word }
+    }
+
+    /// `value` rounded to the float type `ty`.
+    pub(crate) fn from_float(ty: Type, value: f64) -> Self {
+        Self {
+            ty,
+            word: if ty == Type::F32 { (value as f32).to_bits().into() } else { value.to_bits() },
+        }
+    }
+
+    pub(crate) fn int(self) -> i128 {
+        if self.ty.is_signed() { (self.word as i64).into() } else { self.word.into() }
+    }
+
+    pub(crate) fn float(self) -> f64 {
+        if self.ty == Type::F32 {
+            f32::from_bits(self.word as u32).into()
+        } else {
+            f64::from_bits(self.word)
+        }
+    }
+
+    pub(crate) fn cast(self, to: Type) -> Self {
+        match (self.ty.is_float(), to) {
+            (true, Type::Bool) => Self::from_int(to, (self.float() != 0.0).into()),
+            (false, Type::Bool) => Self::from_int(to, (self.word != 0).into()),
+            (true, Type::F32 | Type::F64) => Self::from_float(to, self.float()),
+            (true, _) => {
+                Self::from_int(to, (self.float() as i128).clamp(to.int_range().0, to.int_range().1))
+            }
+            // Going through `f64` would round twice.
+            (false, Type::F32) => Self::from_float(to, (self.int() as f32).into()),
+            (false, Type::F64) => Self::from_float(to, self.int() as f64),
+            (false, _) => Self::from_int(to, self.int()),
+        }
+    }
+}
+
+impl std::fmt::Display for Scalar {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self.ty {
+            Type::Bool => write!(f, "{}", self.word != 0),
+            Type::F32 => write!(f, "{:?}", self.float() as f32),
+            Type::F64 => write!(f, "{:?}", self.float()),
+            _ => write!(f, "{}", self.int()),
+        }
+    }
+}
+
+impl Arith {
+    /// The result, of type `ty`.
+    pub(crate) fn apply(self, ty: Type, operands: &[Scalar]) -> Scalar {
+        let (a, b) = (operands[0], operands[1 % operands.len()]);
+        match self {
+            Self::Cast => a.cast(ty),
+            Self::Reinterpret if ty.is_float() => {
+                Scalar { ty, word: a.word & (u64::MAX >> (64 - ty.bits())) }
+            }
+            Self::Reinterpret => Scalar::from_int(ty, a.word.into()),
+            Self::Select => operands[if a.word != 0 { 1 } else { 2 }],
+            Self::Eq | Self::Lt | Self::Le => {
+                let order = if a.ty.is_float() {
+                    a.float().partial_cmp(&b.float())
+                } else {
+                    Some(a.int().cmp(&b.int()))
+                };
+                let holds = order.is_some_and(|order| match self {
+                    Self::Eq => order.is_eq(),
+                    Self::Lt => order.is_lt(),
+                    _ => order.is_le(),
+                });
+                Scalar::from_int(ty, holds.into())
+            }
+            Self::MulAdd if ty == Type::F32 => {
+                let [a, b, c] = [a, b, operands[2]].map(|operand| operand.float() as f32);
+                Scalar::from_float(ty, a.mul_add(b, c).into())
+            }
+            Self::MulAdd => {
+                Scalar::from_float(ty, a.float().mul_add(b.float(), operands[2].float()))
+            }
+            // An `f64` is wide enough that rounding these again to `f32` loses nothing.
+            _ if ty.is_float() => Scalar::from_float(ty, self.on_floats(a.float(), b.float())),
+            _ => Scalar::from_int(ty, self.on_ints(ty, a.int(), b.int())),
+        }
+    }
+
+    fn on_floats(self, a: f64, b: f64) -> f64 {
+        match self {
+            Self::Neg => -a,
+            Self::Abs => a.abs(),
+            Self::Sqrt => a.sqrt(),
+            Self::Floor => a.floor(),
+            Self::Ceil => a.ceil(),
+            Self::Round => a.round_ties_even(),
+            Self::Trunc => a.trunc(),
+            Self::Add => a + b,
+            Self::Sub => a - b,
+            Self::Mul => a * b,
+            Self::Div => a / b,
+            Self::Min if a < b => a,
+            Self::Max if a > b => a,
+            Self::Min | Self::Max => b,
+            _ => unreachable!("{self:?} is refused for floats"),
+        }
+    }
+
+    /// The exact result, before it wraps.
+    pub(crate) fn on_ints(self, ty: Type, a: i128, b: i128) -> i128 {
+        let (least, greatest) = ty.int_range();
+        match self {
+            Self::Neg => -a,
+            Self::Abs => a.abs(),
+            Self::Not => !a,
+            Self::Add => a + b,
+            Self::Sub => a - b,
+            Self::Mul => a.wrapping_mul(b),
+            Self::Div => a.checked_div_euclid(b).unwrap_or(0),
+            Self::Rem => a.checked_rem_euclid(b).unwrap_or(0),
+            Self::Min => a.min(b),
+            Self::Max => a.max(b),
+            Self::And => a & b,
+            Self::Or => a | b,
+            Self::Xor => a ^ b,
+            Self::Shl => a << (b as u32 % ty.bits()),
+            Self::Shr => a >> (b as u32 % ty.bits()),
+            Self::SaturatingAdd => (a + b).clamp(least, greatest),
+            Self::SaturatingSub => (a - b).clamp(least, greatest),
+            Self::Average => (a + b + 1) >> 1,
+            _ => unreachable!("{self:?} is refused for integers"),
+        }
+    }
+
+    /// The operator or method that a user writes.
+    pub(crate) fn symbol(self) -> &'static str {
+        match self {
+            Self::Neg | Self::Sub => "-",
+            Self::Not => "!",
+            Self::Add => "+",
+            Self::Mul => "*",
+            Self::Div => "/",
+            Self::Rem => "%",
+            Self::And => "&",
+            Self::Or => "|",
+            Self::Xor => "^",
+            Self::Shl => "<<",
+            Self::Shr => ">>",
+            Self::Eq => "==",
+            Self::Lt => "<",
+            Self::Le => "<=",
+            Self::Abs => "abs",
+            Self::Sqrt => "sqrt",
+            Self::Floor => "floor",
+            Self::Ceil => "ceil",
+            Self::Round => "round",
+            Self::Trunc => "trunc",
+            Self::Min => "min",
+            Self::Max => "max",
+            Self::SaturatingAdd => "saturating_add",
+            Self::SaturatingSub => "saturating_sub",
+            Self::Average => "average",
+            Self::Select => "select",
+            Self::MulAdd => "mul_add",
+            Self::Cast => "cast",
+            Self::Reinterpret => "reinterpret",
+        }
+    }
+
+    /// The value that an inline sum, minimum or maximum starts from.
+    pub(crate) fn identity(self, ty: Type) -> Scalar {
+        let start = match self {
+            Self::Min => f64::INFINITY,
+            Self::Max => f64::NEG_INFINITY,
+            _ => 0.0,
+        };
+        Scalar::from_float(Type::F64, start).cast(ty)
+    }
+}
