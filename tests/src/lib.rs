@@ -1,1 +1,6 @@
-//! x
+//! What the whole-system tests share.
+
+mod guarded;
+pub mod random;
+
+pub use guarded::Guarded;

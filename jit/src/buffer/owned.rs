@@ -62,6 +62,11 @@ impl<T: Element> Buffer<T> {
     }
 
     /// The elements as they lie in memory.
+    pub fn as_mut_slice(&mut self) -> &mut [T] {
+        &mut self.data
+    }
+
+    /// The elements as they lie in memory.
     pub fn into_vec(self) -> Vec<T> {
         self.data
     }

@@ -78,7 +78,7 @@ impl Emitter<'_> {
         let ty = self.element_type(buffer);
         let lanes = lanes_in(self.graph[offset].lanes, ty.bits(), part);
         let Access::Near { base, offsets } = self.access(offset) else {
-            return self.assemble(ty, lanes, |emitter, lane| {
+            return self.assemble(lanes, |emitter, lane| {
                 let offset = emitter.graph.lane(offset, lane);
                 emitter.load_scalar(buffer, offset)
             });
@@ -129,7 +129,7 @@ impl Emitter<'_> {
                 vector_type(int_type(8 * size)),
             );
             Some(match filled.map(|filled| self.builder.bitcast(filled, lanes)) {
-                None => self.builder.pure().scalar_to_vector(lanes, piece),
+                None => self.builder.first_lane(piece),
                 Some(filled) => {
                     self.builder.pure().insertlane(filled, piece, at as u8 / size as u8)
                 }

@@ -51,14 +51,12 @@ impl Emitter<'_> {
     }
 
     /// Builds a register from the scalar that `lane` gives for each of its lanes.
-    pub(super) fn assemble(
-        &mut self,
-        ty: Type,
+    pub(super) fn assemble(&mut self,
         lanes: std::ops::Range<u8>,
         mut lane: impl FnMut(&mut Self, u8) -> Value,
     ) -> Value {
         let first = lane(self, lanes.start);
-        let register = self.builder.pure().scalar_to_vector(vector_type(scalar_type(ty)), first);
+        let register = self.builder.first_lane(first);
         (1..).zip(lanes.skip(1)).fold(register, |register, (place, index)| {
             let value = lane(self, index);
             self.builder.pure().insertlane(register, value, place)
@@ -122,7 +120,7 @@ impl Emitter<'_> {
         let Some((base, offsets)) = pattern.filter(|(_, offsets)| {
             offsets.iter().all(|offset| i128::from(offset.abs()) < greatest)
         }) else {
-            return self.assemble(ty, lanes, |emitter, lane| {
+            return self.assemble(lanes, |emitter, lane| {
                 let holds = emitter.graph.lane(id, lane);
                 let holds = emitter.scalar(holds);
                 emitter.builder.pure().bmask(int_type(bits), holds)
@@ -207,7 +205,7 @@ impl Emitter<'_> {
                     self.builder.pure().fcvt_from_uint(register, ints)
                 }
             }
-            _ => self.assemble(to, lanes, |emitter, lane| {
+            _ => self.assemble(lanes, |emitter, lane| {
                 let one = emitter.graph.lane(value, lane);
                 let converted = emitter.graph.cast(one, to);
                 emitter.scalar(converted)

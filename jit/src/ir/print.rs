@@ -104,7 +104,8 @@ impl Printer<'_> {
                 return otherwise.first().map_or((), |_| self.nested("else:", otherwise));
             }
             Stmt::Produce { func, stage, body } => {
-                return self.nested(&format!("produce {}:", (self.stage_name)(*func, *stage)), body);
+                return self
+                    .nested(&format!("produce {}:", (self.stage_name)(*func, *stage)), body);
             }
             Stmt::Store(writes) => {
                 let sides = writes.iter().map(|write| {

@@ -236,6 +236,17 @@ impl PipelineStats {
         self.funcs.iter().find(|func| func.name == name)
     }
 
+    /// For each func, its wall time with that of all the funcs inside it.
+    pub fn inclusive_times(&self) -> Vec<Duration> {
+        let mut times: Vec<Duration> = self.funcs.iter().map(|func| func.time).collect();
+        for (index, func) in self.funcs.iter().enumerate().rev() {
+            if let Some(parent) = func.parent {
+                times[parent] = times[parent].saturating_add(times[index]);
+            }
+        }
+        times
+    }
+
     /// `time` as a fraction of the pipeline's time.
     pub fn share(&self, time: Duration) -> f64 {
         ratio(time.as_secs_f64(), self.time.as_secs_f64())

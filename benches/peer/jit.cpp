@@ -1,0 +1,70 @@
+// Compiles the pipelines: ahead of time for run times, and in memory for compile times.
+#include <chrono>
+#include <map>
+
+#include "pipelines.h"
+
+namespace {
+
+struct Entry {
+    Definition (*define)(const Tuning &);
+    int schedules;
+};
+
+const std::map<std::string, Entry> entries = {
+    {"blur", {blur, 2}},
+    {"unsharp", {unsharp, 1}},
+    {"harris", {harris, 2}},
+    {"bilateral_grid", {bilateral_grid, 2}},
+    {"local_laplacian", {local_laplacian, 2}},
+    {"stencil_chain", {stencil_chain, 2}},
+    {"hist", {hist, 2}},
+    {"iir_blur", {iir_blur, 2}},
+    {"conv_layer", {conv_layer, 2}},
+    {"camera_pipe", {camera_pipe, 2}},
+    {"resize", {resize, 1}},
+    {"max_filter", {max_filter, 1}},
+    {"matmul", {matmul, 1}},
+    {"tiny", {tiny, 1}},
+    {"rows", {rows, 1}},
+    {"chain", {chain, 1}},
+    {"empty", {empty, 1}},
+    {"root", {root, 1}},
+    {"nested", {nested, 1}},
+};
+
+const std::map<std::string, std::string> targets = {
+    {"host", "host"}, {"profile", "host-profile"}, {"sse41", "x86-64-linux-sse41"}};
+
+}  // namespace
+
+// Writes NAME_SCHEDULE_TARGET.o for each of them, and the runtime that they share.
+extern "C" void peer_write_objects() {
+    compile_standalone_runtime("runtime.o", Target("host-profile"));
+    for (const auto &[name, entry] : entries) {
+        for (int schedule = 0; schedule < entry.schedules; schedule++) {
+            for (const auto &[label, spelled] : targets) {
+                Target target = Target(spelled).with_feature(Target::NoRuntime);
+                Definition definition = entry.define({target, schedule});
+                std::vector<Argument> arguments(definition.inputs.begin(), definition.inputs.end());
+                std::string symbol = name + "_" + std::to_string(schedule) + "_" + label;
+                definition.output.compile_to_object(symbol + ".o", arguments, symbol, target);
+            }
+        }
+    }
+}
+
+// Returns the seconds from definition to a callable, or with buffers, to the first finished output.
+extern "C" double peer_jit(const char *name, int schedule, bool profile, halide_buffer_t **buffers) {
+    auto started = std::chrono::steady_clock::now();
+    Target target(profile ? "host-profile" : "host");
+    Definition definition = entries.at(name).define({target, schedule});
+    definition.output.compile_jit(target);
+    if (buffers) {
+        for (ImageParam &input : definition.inputs) {
+            input.set(Buffer<>(**buffers++));
+        }
+        definition.output.realize(*buffers, target);
+    }
+    return std::chrono::duration<double>(std::chrono::steady_clock::now() - started).count();
+}

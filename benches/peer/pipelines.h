@@ -1,0 +1,41 @@
+// Halide's side of every benchmark: the same algorithms as ours.
+//
+// Where there are two schedules, 0 is of the kind that Halide's own applications use and 1 is close to
+// ours. The benchmarks time both on each target, and keep the faster.
+#pragma once
+
+#include <functional>
+
+#include "Halide.h"
+
+using namespace Halide;
+
+struct Definition {
+    std::vector<ImageParam> inputs;
+    Func output;
+};
+
+struct Tuning {
+    Target target;
+    int schedule;
+
+    template <typename T>
+    int lanes() const { return target.natural_vector_size<T>(); }
+};
+
+using Tap = std::function<Expr(int)>;
+
+inline Var x("x"), y("y"), z("z"), c("c"), k("k"), n("n"), xo("xo"), yo("yo"), xi("xi"), yi("yi"), task("task");
+
+inline Func define(const std::vector<Var> &vars, Expr value, const std::string &name = "f") {
+    Func func(Internal::unique_name(name));
+    func(vars) = value;
+    return func;
+}
+
+inline Expr luma(Func rgb) { return 0.299f * rgb(x, y, 0) + 0.587f * rgb(x, y, 1) + 0.114f * rgb(x, y, 2); }
+
+#include "cases.h"
+#include "filters.h"
+#include "held_out.h"
+#include "multistage.h"

@@ -1,0 +1,124 @@
+//! What the pipelines have in common, so that tools can run any of them.
+
+use image::DynamicImage;
+use stagelight_jit::{Buffer, Call, Compiled, Func, Input, Pipeline};
+
+/// Which schedule to use.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Tuning {
+    /// Stage after stage over the whole picture, scalar and serial.
+    Naive,
+    /// Tiled, vectorised and parallel.
+    #[default]
+    Tuned,
+}
+
+/// A pipeline, with the way from a picture to its inputs and from its output to a picture.
+#[derive(Clone, Copy, Debug)]
+pub struct App {
+    /// Its name.
+    pub name: &'static str,
+    /// What it does, in a line.
+    pub about: &'static str,
+    /// The width and height that it is usually measured at.
+    pub size: [u32; 2],
+    /// The most pixels that it takes, which keeps its buffers to a few gigabytes.
+    pub max_pixels: u64,
+    pub(crate) define: fn(Tuning) -> Definition,
+    pub(crate) buffers: fn(&DynamicImage) -> Buffers,
+    pub(crate) picture: fn(&Data) -> DynamicImage,
+}
+
+/// An algorithm and a schedule, ready to compile.
+#[derive(Clone, Debug)]
+pub struct Definition {
+    /// The pipeline.
+    pub pipeline: Pipeline,
+    /// Its inputs, in the order of [`Buffers::inputs`].
+    pub inputs: Vec<Input>,
+    /// Its output.
+    pub output: Func,
+}
+
+/// The buffers for one call.
+#[derive(Clone, Debug)]
+pub struct Buffers {
+    /// What is read.
+    pub inputs: Vec<Data>,
+    /// What is written.
+    pub output: Data,
+}
+
+/// A buffer of one of the types that the pipelines use.
+#[derive(Clone, Debug, PartialEq)]
+#[allow(missing_docs, reason = "each holds the type of the same name")]
+pub enum Data {
+    U8(Buffer<u8>),
+    U16(Buffer<u16>),
+    F32(Buffer<f32>),
+}
+
+/// Evaluates `$body` with `$buffer` bound to whichever buffer `$data` holds.
+#[macro_export]
+macro_rules! with_buffer {
+    ($data:expr, $buffer:ident => $body:expr) => {
+        match $data {
+            $crate::Data::U8($buffer) => $body,
+            $crate::Data::U16($buffer) => $body,
+            $crate::Data::F32($buffer) => $body,
+        }
+    };
+}
+
+impl App {
+    /// The pipeline called `name`.
+    pub fn named(name: &str) -> Option<Self> {
+        crate::APPS.into_iter().find(|app| app.name == name)
+    }
+
+    /// Writes out the algorithm and a schedule.
+    pub fn define(&self, tuning: Tuning) -> Definition {
+        (self.define)(tuning)
+    }
+
+    /// Inputs made from `picture`, and a blank output of the same size.
+    pub fn buffers(&self, picture: &DynamicImage) -> Buffers {
+        (self.buffers)(picture)
+    }
+
+    /// The output as a picture with 16 bits a channel.
+    pub fn picture(&self, output: &Data) -> DynamicImage {
+        (self.picture)(output)
+    }
+}
+
+impl Definition {
+    /// A call of `compiled`, which must come from this definition, on `buffers`.
+    pub fn call<'a>(&self, compiled: &'a Compiled, buffers: &'a mut Buffers) -> Call<'a> {
+        let mut call = compiled.call();
+        for (&input, data) in self.inputs.iter().zip(&buffers.inputs) {
+            with_buffer!(data, buffer => call.input(input, buffer));
+        }
+        with_buffer!(&mut buffers.output, buffer => call.output(self.output, buffer));
+        call
+    }
+}
+
+impl Buffers {
+    /// For a pipeline whose output has the shape and type of its one input.
+    pub(crate) fn like(input: Data) -> Self {
+        let mut output = input.clone();
+        with_buffer!(&mut output, buffer => buffer.as_mut_slice().fill(Default::default()));
+        Self { output, inputs: vec![input] }
+    }
+}
+
+impl Data {
+    /// The elements as they lie in memory.
+    pub fn values(&self) -> Box<dyn Iterator<Item = f32> + '_> {
+        fn widened<T: Copy + Into<f32>>(elements: &[T]) -> Box<dyn Iterator<Item = f32> + '_> {
+            Box::new(elements.iter().map(|&element| element.into()))
+        }
+        with_buffer!(self, buffer => widened(buffer.as_slice()))
+    }
+}

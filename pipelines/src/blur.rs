@@ -1,0 +1,54 @@
+//! A 3x3 box blur in two passes: the smallest pipeline with a choice to make.
+//!
+//! Computing all of `blur_x` first sends it through memory. Inlining it computes each point three
+//! times. The tuned schedule computes each row once, just before it is needed, and keeps only the last
+//! few: a sliding window.
+
+use stagelight_jit::{Pipeline, Var};
+
+use crate::pictures::{MAX_PIXELS, PHOTO, gray, show};
+use crate::{App, Buffers, Data, Definition, Tuning};
+
+/// Samples have 14 bits, so that the sum of three fits in 16.
+const WHITE: f32 = 16383.0;
+
+pub(crate) const APP: App = App {
+    name: "blur",
+    about: "3x3 box blur of 16-bit grey",
+    size: PHOTO,
+    max_pixels: MAX_PIXELS,
+    define,
+    buffers: |picture| {
+        Buffers::like(Data::U16(gray(picture, |value| (value * WHITE).round() as u16)))
+    },
+    picture: |output| show(output, |value| value / WHITE),
+};
+
+fn define(tuning: Tuning) -> Definition {
+    let [x, y, strip] = Var::named(["x", "y", "strip"]);
+    let mut p = Pipeline::new(APP.name);
+    let input = p.input::<u16>("input", 2);
+    let edged = p.clamp_edges(input);
+
+    let blur_x = p.func(
+        "blur_x",
+        [x, y],
+        (edged.at((x - 1, y)) + edged.at((x, y)) + edged.at((x + 1, y))) / 3,
+    );
+    let blur_y = p.func(
+        "blur_y",
+        [x, y],
+        (blur_x.at((x, y - 1)) + blur_x.at((x, y)) + blur_x.at((x, y + 1))) / 3,
+    );
+
+    match tuning {
+        Tuning::Naive => {
+            p.schedule(blur_x).compute_root();
+        }
+        Tuning::Tuned => {
+            p.schedule(blur_y).split(y, strip, y, 64).parallel(strip).vectorize(x, 32);
+            p.schedule(blur_x).store_at(blur_y, strip).compute_at(blur_y, y).vectorize(x, 32);
+        }
+    }
+    Definition { pipeline: p, inputs: vec![input], output: blur_y }
+}

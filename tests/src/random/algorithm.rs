@@ -1,0 +1,396 @@
+//! Random algorithms.
+
+use fastrand::Rng;
+use stagelight_jit::{
+    Edges, Expr, Func, Input, Param, Pipeline, RDom, Source, Type, Var, maximum, minimum, select,
+    sum,
+};
+
+use super::buffers::constant;
+
+/// Every type.
+pub const TYPES: [Type; 11] = [
+    Type::Bool,
+    Type::U8,
+    Type::U16,
+    Type::U32,
+    Type::U64,
+    Type::I8,
+    Type::I16,
+    Type::I32,
+    Type::I64,
+    Type::F32,
+    Type::F64,
+];
+const VARS: [Var; 3] = [Var::new("x"), Var::new("y"), Var::new("c")];
+
+/// An operation on up to three operands of one type.
+pub type Operation = fn(&Expr, &Expr, &Expr) -> Expr;
+
+/// Every operation on `ty` that gives a `ty`.
+pub fn operations(ty: Type) -> Vec<Operation> {
+    let any: [Operation; 2] =
+        [|a, b, c| select(a.eq(b), c, a), |a, b, c| select(a.ne(b) & b.ne(c), a, c)];
+    let numbers: [Operation; 15] = [
+        |a, b, _| a + b,
+        |a, b, _| a - b,
+        |a, b, _| a * b,
+        |a, b, _| a / b,
+        |a, b, _| a % b,
+        |a, b, c| a * b + c,
+        |a, _, _| -a,
+        |a, _, _| a.abs(),
+        |a, b, _| a.min(b),
+        |a, b, _| a.max(b),
+        |a, b, c| a.clamp(b, c),
+        |a, b, _| a.absd(b).cast_to(a.ty()),
+        |a, b, c| select(a.lt(b), c, b),
+        |a, b, c| select(a.ge(b) | b.gt(c), a, c),
+        |a, b, c| a.lerp(b, c.cast_to(if a.ty().is_float() { a.ty() } else { Type::F32 })),
+    ];
+    let bits: [Operation; 4] = [|a, b, _| a & b, |a, b, _| a | b, |a, b, _| a ^ b, |a, _, _| !a];
+    let integers: [Operation; 8] = [
+        |a, b, _| a << b,
+        |a, b, _| a >> b,
+        |a, b, _| a.saturating_add(b),
+        |a, b, _| a.saturating_sub(b),
+        |a, b, _| a.average(b),
+        |a, _, _| a.saturating_cast::<u8>().cast_to(a.ty()),
+        |a, _, _| a.saturating_cast::<i16>().cast_to(a.ty()),
+        |a, _, _| a.saturating_cast::<u16>().cast_to(a.ty()),
+    ];
+    let narrow: [Operation; 3] = [
+        |a, b, _| (a.widening_mul(b) >> 3).cast_to(a.ty()),
+        |a, b, _| (a.widening_add(b) / 3).cast_to(a.ty()),
+        |a, b, _| a.widening_sub(b).abs().cast_to(a.ty()),
+    ];
+    let floats: [Operation; 12] = [
+        |a, _, _| a.sqrt(),
+        |a, _, _| a.floor(),
+        |a, _, _| a.ceil(),
+        |a, _, _| a.round(),
+        |a, _, _| a.trunc(),
+        |a, b, c| a.mul_add(b, c),
+        |a, _, _| a.exp(),
+        |a, _, _| a.log(),
+        |a, b, _| a.pow(b),
+        |a, _, _| a.sin(),
+        |a, _, _| a.cos(),
+        |a, _, _| a.tanh(),
+    ];
+    let groups: [(bool, &[Operation]); 6] = [
+        (true, &any),
+        (ty != Type::Bool, &numbers),
+        (!ty.is_float(), &bits),
+        (ty.is_int(), &integers),
+        (ty.is_int() && ty.bits() < 64, &narrow),
+        (ty.is_float(), &floats),
+    ];
+    groups.into_iter().filter(|group| group.0).flat_map(|group| group.1).copied().collect()
+}
+
+pub(super) struct Algorithm {
+    pub(super) pipeline: Pipeline,
+    /// Input `n` is called `i{n}`, and func `n` is `f{n}`. Only input 0 has its edges or size used.
+    pub(super) inputs: Vec<(Input, Type, usize)>,
+    pub(super) funcs: Vec<Described>,
+    pub(super) outputs: Vec<Func>,
+}
+
+pub(super) struct Described {
+    pub(super) func: Func,
+    pub(super) vars: Vec<Var>,
+    pub(super) types: Vec<Type>,
+    pub(super) is_extern: bool,
+    pub(super) stages: Vec<DescribedStage>,
+}
+
+pub(super) struct DescribedStage {
+    /// Innermost first, each with whether its order matters.
+    pub(super) loops: Vec<(Var, bool)>,
+    pub(super) reads: Vec<usize>,
+}
+
+impl Algorithm {
+    pub(super) fn described(&self, func: Func) -> &Described {
+        self.funcs.iter().find(|described| described.func == func).unwrap()
+    }
+}
+
+struct Generator<'a> {
+    rng: &'a mut Rng,
+    algorithm: Algorithm,
+    /// A small `i32`, and a parameter of any type.
+    params: (Param, Param),
+    reads: Vec<usize>,
+}
+
+pub(super) fn generate(rng: &mut Rng) -> Algorithm {
+    let mut pipeline = Pipeline::new("random");
+    let params = (pipeline.param("small", rng.i32(-2..5)), pipeline.param("any", rng.f32() * 9.0));
+    let algorithm =
+        Algorithm { pipeline, inputs: Vec::new(), funcs: Vec::new(), outputs: Vec::new() };
+    let mut generator = Generator { rng, algorithm, params, reads: Vec::new() };
+    (0..generator.rng.usize(2..4)).for_each(|_| generator.input());
+    (0..generator.rng.usize(1..6)).for_each(|_| generator.func());
+    let Generator { mut algorithm, rng, .. } = generator;
+    let last = algorithm.funcs.len() - 1;
+    let also = Some(rng.usize(..=last)).filter(|&also| also < last && rng.u8(..8) == 0);
+    algorithm.outputs =
+        [last].into_iter().chain(also).map(|func| algorithm.funcs[func].func).collect();
+    algorithm
+}
+
+impl Generator<'_> {
+    fn pick<T: Clone>(&mut self, choices: &[T]) -> T {
+        choices[self.rng.usize(..choices.len())].clone()
+    }
+
+    fn one_in(&mut self, chances: u8) -> bool {
+        self.rng.u8(..chances) == 0
+    }
+
+    fn input(&mut self) {
+        let (ty, dimensions) = (self.pick(&TYPES), self.rng.usize(1..4));
+        let (p, name) = (&mut self.algorithm.pipeline, format!("i{}", self.algorithm.inputs.len()));
+        let declare = [
+            Pipeline::input::<bool>,
+            Pipeline::input::<u8>,
+            Pipeline::input::<u16>,
+            Pipeline::input::<u32>,
+            Pipeline::input::<u64>,
+            Pipeline::input::<i8>,
+            Pipeline::input::<i16>,
+            Pipeline::input::<i32>,
+            Pipeline::input::<i64>,
+            Pipeline::input::<f32>,
+            Pipeline::input::<f64>,
+        ];
+        let input =
+            declare[TYPES.iter().position(|&other| other == ty).unwrap()](p, name, dimensions);
+        self.algorithm.inputs.push((input, ty, dimensions));
+    }
+
+    fn domain(&mut self, most_dimensions: usize) -> (RDom, Vec<Var>) {
+        let dimensions = self.rng.usize(1..=most_dimensions);
+        let range = |_| match self.rng.u8(..8) {
+            0 => (Expr::from(0), self.params.0.expr()),
+            1 => (Expr::from(-2), self.algorithm.inputs[0].0.extent(0).min(5)),
+            2 if dimensions == 1 => (Expr::from(0), Expr::from(35)),
+            _ => (self.rng.i32(-2..2).into(), self.rng.i32(1..5).into()),
+        };
+        let ranges: Vec<_> = (0..dimensions).map(range).collect();
+        let domain = self.algorithm.pipeline.rdom(ranges);
+        (domain, (0..dimensions).map(|dimension| domain.var(dimension)).collect())
+    }
+
+    fn restrict(&mut self, domain: RDom, vars: &[Var]) {
+        if self.one_in(3) {
+            let predicate = self.expr(Type::Bool, vars, 1);
+            self.algorithm.pipeline.restrict(domain, predicate);
+        }
+    }
+
+    fn func(&mut self) {
+        let (name, vars) = (
+            format!("f{}", self.algorithm.funcs.len()),
+            VARS[..self.pick(&[1, 2, 2, 2, 3])].to_vec(),
+        );
+        let is_extern = self.one_in(16);
+        let types: Vec<Type> = if is_extern {
+            vec![Type::I32]
+        } else {
+            (0..self.pick(&[1, 1, 1, 1, 2])).map(|_| self.pick(&TYPES)).collect()
+        };
+        let func = if is_extern {
+            self.extern_func(name, &vars)
+        } else {
+            let values: Vec<Expr> = types.iter().map(|&ty| self.definition(ty, &vars)).collect();
+            self.algorithm.pipeline.func(name, &vars, values)
+        };
+        let mut stages = vec![DescribedStage {
+            loops: vars.iter().filter(|_| !is_extern).map(|&var| (var, false)).collect(),
+            reads: std::mem::take(&mut self.reads),
+        }];
+        while !is_extern && stages.len() < 3 && self.one_in(4) {
+            stages.push(self.update(func, &vars, &types));
+        }
+        self.algorithm.funcs.push(Described { func, vars, types, is_extern, stages });
+    }
+
+    /// Hashes its coordinates, and if it can, the points of the func before it on either side.
+    fn extern_func(&mut self, name: String, vars: &[Var]) -> Func {
+        let source = self
+            .algorithm
+            .funcs
+            .last()
+            .filter(|last| last.types == [Type::I32] && last.vars == vars);
+        self.reads.extend(source.map(|_| self.algorithm.funcs.len() - 1));
+        let near = |func: Func, step: i32| {
+            func.at([vars[0] + step]
+                .into_iter()
+                .chain(vars[1..].iter().map(|var| var.expr()))
+                .collect::<Vec<_>>())
+        };
+        let reads: Vec<Expr> =
+            source.iter().flat_map(|source| [-1, 1].map(|step| near(source.func, step))).collect();
+        self.algorithm.pipeline.extern_func::<i32>(name, vars, reads, |call, mut output| {
+            let source = call.input::<i32>(0).ok();
+            output.fill_with(|at| {
+                let near = |step: i32| {
+                    source.as_ref().map_or(0, |source| {
+                        *source.get(&[&[at[0] + step], &at[1..]].concat()).unwrap()
+                    })
+                };
+                at.iter()
+                    .fold(near(-1) ^ near(1), |hash, &at| hash.wrapping_mul(31).wrapping_add(at))
+            });
+            Ok(())
+        })
+    }
+
+    /// Always reads the latest func, so that pipelines are long.
+    fn definition(&mut self, ty: Type, vars: &[Var]) -> Expr {
+        let source = self.algorithm.funcs.len().checked_sub(1);
+        let (latest, rest, more) = (
+            self.read(source, vars, 2).cast_to(ty),
+            self.expr(ty, vars, 3),
+            self.read(source, vars, 0).cast_to(ty),
+        );
+        if ty == Type::Bool { latest ^ rest ^ more } else { latest + rest - more }
+    }
+
+    fn update(&mut self, func: Func, own: &[Var], types: &[Type]) -> DescribedStage {
+        let (domain, rvars) = self.domain(2);
+        let pure: Vec<Var> = own.iter().copied().filter(|_| self.rng.u8(..4) > 0).collect();
+        let vars = [&rvars[..], &pure].concat();
+        let place = |generator: &mut Self| -> Vec<Expr> {
+            let free = |generator: &mut Self| {
+                if generator.rng.bool() {
+                    rvars[0].expr()
+                } else {
+                    generator.coordinate(&rvars, 0, 1)
+                }
+            };
+            own.iter()
+                .map(|var| if pure.contains(var) { var.expr() } else { free(generator) })
+                .collect()
+        };
+        let (at, from) = (place(self), place(self));
+        let from = if self.rng.bool() { &at } else { &from };
+        let values = (0..types.len()).map(|part| {
+            let (ty, old) = (types[part], func.part(self.rng.usize(..types.len()), from.clone()));
+            let mention = rvars[0].expr().cast_to(ty);
+            let new =
+                self.pick(&operations(ty))(&old.cast_to(ty), &self.expr(ty, &vars, 2), &mention);
+            if ty == Type::Bool { new ^ mention } else { new + mention }
+        });
+        let values: Vec<Expr> = values.collect();
+        self.restrict(domain, &vars);
+        self.algorithm.pipeline.update(func, at, values);
+        DescribedStage {
+            loops: vars.iter().map(|var| (*var, rvars.contains(var))).collect(),
+            reads: std::mem::take(&mut self.reads),
+        }
+    }
+
+    fn coordinate(&mut self, vars: &[Var], dimension: usize, depth: u32) -> Expr {
+        let own: Vec<Var> = vars.iter().copied().filter(|var| VARS.contains(var)).collect();
+        let var = if own.is_empty() || self.one_in(8) {
+            self.pick(vars)
+        } else {
+            own[dimension % own.len()]
+        };
+        let offset = self.rng.i32(-2..3);
+        match self.rng.u8(..32) {
+            0 | 1 => var * self.rng.i32(2..5) + offset,
+            2..=4 => (var + offset) / self.pick(&[2, 2, 3, 4, -2]),
+            5 => (var + offset) % self.pick(&[2, 3, 8]),
+            6 => offset - var,
+            7 => offset.into(),
+            8..=10 => var + self.pick(vars),
+            11 => var + self.params.0,
+            12 => var.expr().clamp(self.rng.i32(-3..3), self.rng.i32(2..40)),
+            13 => select(var.expr().lt(self.rng.i32(0..9)), var + offset, var >> 1),
+            14 => (var + offset) / self.params.0,
+            15 => var * self.params.0,
+            16 | 17 if depth > 0 => self.expr(Type::I32, vars, depth - 1).clamp(-2, 6) + offset,
+            18 if depth > 0 => var + (self.expr(Type::U8, vars, depth - 1) % 3).cast::<i32>(),
+            _ => var + offset,
+        }
+    }
+
+    /// Reads func number `func`, or else an input.
+    fn read(&mut self, func: Option<usize>, vars: &[Var], depth: u32) -> Expr {
+        let (source, dimensions, part, ty) = match func {
+            Some(func) => {
+                self.reads.push(func);
+                let part = self.rng.usize(..self.algorithm.funcs[func].types.len());
+                let described = &self.algorithm.funcs[func];
+                (Source::Func(described.func), described.vars.len(), part, described.types[part])
+            }
+            None => {
+                let (input, ty, dimensions) = self.pick(&self.algorithm.inputs.clone());
+                (Source::Input(input), dimensions, 0, ty)
+            }
+        };
+        let at: Vec<Expr> =
+            (0..dimensions).map(|dimension| self.coordinate(vars, dimension, depth)).collect();
+        let outside = constant(self.rng, ty);
+        let edges = self.pick(&[
+            Edges::Clamp,
+            Edges::Clamp,
+            Edges::Mirror,
+            Edges::Wrap,
+            Edges::Constant(outside),
+        ]);
+        match source {
+            Source::Input(input) if input != self.algorithm.inputs[0].0 => input.at(at),
+            Source::Input(input) => self.algorithm.pipeline.extend(input, edges).at(at),
+            Source::Func(func) if self.one_in(10) => {
+                self.algorithm.pipeline.extend_within(func, [(1, 17)], edges).part(part, at)
+            }
+            Source::Func(func) => func.part(part, at),
+        }
+    }
+
+    fn expr(&mut self, ty: Type, vars: &[Var], depth: u32) -> Expr {
+        let funcs = self.algorithm.funcs.len();
+        match self.rng.u8(if depth == 0 { 0..8 } else { 0..32 }) {
+            0 | 1 => constant(self.rng, ty),
+            2 => self.coordinate(vars, 0, 0).cast_to(ty),
+            3 => self.pick(&[self.params.0, self.params.1]).expr().cast_to(ty),
+            4..=8 => {
+                let func = (funcs > 0 && self.rng.bool()).then(|| self.rng.usize(..funcs));
+                self.read(func, vars, depth).cast_to(ty)
+            }
+            9..=14 => {
+                let other = self.pick(&TYPES);
+                self.expr(other, vars, depth - 1).cast_to(ty)
+            }
+            15 => {
+                let [a, b] = [(); 2].map(|()| self.coordinate(vars, 0, 0));
+                select(
+                    if self.rng.bool() { a.le(b) } else { a.eq(1) },
+                    self.expr(ty, vars, depth - 1),
+                    self.expr(ty, vars, depth - 1),
+                )
+            }
+            16 => select(
+                self.expr(Type::Bool, vars, depth - 1),
+                self.expr(ty, vars, depth - 1),
+                self.expr(ty, vars, depth - 1),
+            ),
+            17 if ty != Type::Bool && depth > 1 => {
+                let (domain, rvars) = self.domain(2);
+                let vars = [vars, &rvars].concat();
+                self.restrict(domain, &vars);
+                self.pick(&[sum, minimum, maximum])(domain, self.expr(ty, &vars, depth - 1))
+            }
+            _ => {
+                let [a, b, c] = [(); 3].map(|()| self.expr(ty, vars, depth - 1));
+                self.pick(&operations(ty))(&a, &b, &c)
+            }
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! `report`: a saved profile in any format.
+
+use std::io::IsTerminal;
+use std::path::Path;
+use std::process::ExitCode;
+
+use anyhow::{Result, ensure};
+use stagelight::report::Options;
+use stagelight::{Profile, Settings};
+
+use crate::arguments::{Format, Report};
+use crate::{export, files, html};
+
+pub(crate) fn report(arguments: &Report) -> Result<ExitCode> {
+    let output = arguments.output.as_deref();
+    let is_input = |output: &Path| {
+        output
+            .canonicalize()
+            .is_ok_and(|output| arguments.file.canonicalize().is_ok_and(|input| input == output))
+    };
+    ensure!(
+        !output.is_some_and(is_input),
+        "the report would replace the profile that it is made from: choose another -o"
+    );
+    let mut profile = files::load(&arguments.file)?;
+    if let Some(name) = &arguments.pipeline {
+        keep_pipeline(&mut profile, name)?;
+    }
+    match arguments.format.or(output.map(format_of)).unwrap_or(Format::Text) {
+        Format::Text if output.is_none() => {
+            files::print_styled(&profile.styled_text(&options(arguments)))?
+        }
+        Format::Text => files::write(output, |out| profile.write_text(out, &options(arguments)))?,
+        Format::Html => files::write(output, |out| html::write(&profile, out))?,
+        Format::Chrome => files::write(output, |out| export::chrome::write(&profile, out))?,
+        Format::Folded => files::write(output, |out| export::folded::write(&profile, out))?,
+        Format::Pprof => {
+            ensure!(
+                output.is_some() || !std::io::stdout().is_terminal(),
+                "pprof is a binary format: give a file with -o"
+            );
+            files::write(output, |out| export::pprof::write(&profile, out))?;
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn format_of(path: &Path) -> Format {
+    match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
+        Some("html" | "htm") => Format::Html,
+        Some("json") => Format::Chrome,
+        Some("pprof" | "pb" | "gz") => Format::Pprof,
+        Some("folded") => Format::Folded,
+        _ => Format::Text,
+    }
+}
+
+fn keep_pipeline(profile: &mut Profile, wanted: &str) -> Result<()> {
+    let mut names: Vec<String> =
+        profile.pipelines.iter().map(|pipeline| format!("{:?}", pipeline.name)).collect();
+    names.dedup();
+    names.truncate(20);
+    // Letter case and spaces matter only if they tell two names apart.
+    let is_exact = profile.pipeline(wanted).is_some();
+    let loosely = |name: &str| name.trim().to_lowercase();
+    profile.pipelines.retain(|pipeline| {
+        if is_exact { pipeline.name == wanted } else { loosely(&pipeline.name) == loosely(wanted) }
+    });
+    ensure!(
+        !profile.pipelines.is_empty(),
+        "there is no pipeline {wanted:?}; the profile has [{}]",
+        names.join(", ")
+    );
+    Ok(())
+}
+
+fn options(arguments: &Report) -> Options {
+    let mut settings = Settings::default();
+    settings.read_environment();
+    let (usual, top) = (Options::default(), arguments.top.map(|top| top as usize));
+    Options {
+        sort: arguments.sort.unwrap_or(settings.sort),
+        pipelines: top.unwrap_or(usual.pipelines),
+        rows: top.unwrap_or(usual.rows),
+        details: arguments.details,
+        span_sequence: arguments.spans,
+        per_run: arguments.per_run,
+        ..usual
+    }
+}
