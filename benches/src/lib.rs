@@ -1,1 +1,12 @@
-//! x
+//! What the benchmarks share: paired timing, tables against targets, workloads, and the peer.
+
+pub mod cases;
+pub mod held_out;
+pub mod memory;
+pub mod peer;
+pub mod scenario;
+pub mod scoreboard;
+pub mod timing;
+mod workload;
+
+pub use workload::{Ours, Workload};

@@ -11,6 +11,14 @@ macro_rules! counters {
         }
 
         impl Counters {
+            /// All 0, but for the counter called `name`.
+            pub(crate) fn one(name: &str, amount: u64) -> Option<Self> {
+                match name {
+                    $(stringify!($field) => Some(Self { $field: amount, ..Self::default() }),)*
+                    _ => None,
+                }
+            }
+
             /// Adds `trips` times `each`, saturating.
             pub fn add(&mut self, each: &Self, trips: u64) {
                 $(self.$field = self.$field.saturating_add(each.$field.saturating_mul(trips));)*

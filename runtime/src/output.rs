@@ -22,15 +22,13 @@ use crate::{ReportTo, Settings};
 const SAVE_EVERY: Duration = Duration::from_secs(2);
 
 /// Standard error without the standard library's lock, which another thread may hold at exit.
-fn to_stderr(text: &str) {
-    let _ = os::writing(|| {
+pub(crate) fn to_stderr(text: &str) -> io::Result<()> { os::writing(|| {
         let stderr = File::from(io::stderr().as_fd().try_clone_to_owned()?);
-        anstream::AutoStream::auto(stderr).write_all(text.as_bytes())
-    });
+        anstream::AutoStream::auto(stderr).write_all(text.as_bytes()) })
 }
 
 pub(crate) fn warn(message: impl Display) {
-    to_stderr(&format!("stagelight: {message}\n"));
+    let _ = to_stderr(&format!("stagelight: {message}\n"));
 }
 
 /// Puts the process id for `%p`. A forked child must not replace its parent's file, so it adds its
@@ -70,7 +68,7 @@ pub(crate) fn write_final(state: &State, settings: &Settings) {
     match &settings.report {
         _ if profile.is_empty() => {}
         ReportTo::Off => {}
-        ReportTo::Stderr => to_stderr(&profile.styled_text(&options)),
+        ReportTo::Stderr => _ = to_stderr(&profile.styled_text(&options)),
         ReportTo::File(path) => save("report", path, &|file| profile.write_text(file, &options)),
     }
 }

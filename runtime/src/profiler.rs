@@ -16,7 +16,7 @@ use crate::{Profile, ReportTo, Settings, output};
 
 /// Enabled profilers, plus one until the environment has been read. While this is 0, a run or a
 /// span costs one load.
-static ENABLED: AtomicU32 = AtomicU32::new(1);
+pub(crate) static ENABLED: AtomicU32 = AtomicU32::new(1);
 
 #[inline]
 pub(crate) fn any_enabled() -> bool {

@@ -41,9 +41,9 @@ struct Spans {
     _run: Span,
 }
 
-impl<'a> Run<'a> {
+impl Run<'_> {
     #[inline]
-    pub(crate) fn start(pipeline: &'a Pipeline) -> Self {
+    pub(crate) fn start(pipeline: &Pipeline) -> Self {
         let mut run = Self {
             worker: Worker(None),
             epoch: 0,

@@ -1,3 +1,110 @@
-pub(crate) fn diff(_: &crate::arguments::Diff) -> anyhow::Result<std::process::ExitCode> {
-    anyhow::bail!("x")
+//! `diff`: two profiles side by side, and a gate on regressions.
+
+use std::fmt::Write as _;
+use std::io::Write as _;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use stagelight::Profile;
+use stagelight::profile::Machine;
+use stagelight::report::plain_text;
+use stagelight::report::units::{bytes, count, time};
+use tabwriter::TabWriter;
+
+use crate::arguments::Diff;
+use crate::compare::{Change, Comparison, FuncChange, compare, pair};
+use crate::files;
+
+const REGRESSION: u8 = 1;
+/// Funcs shown for a pipeline: those that changed the most.
+const MAX_ROWS: usize = 40;
+
+pub(crate) fn diff(arguments: &Diff) -> Result<ExitCode> {
+    let (old, new) = (files::load(&arguments.old)?, files::load(&arguments.new)?);
+    let (text, failed) = render(&old, &new, arguments.fail_above)?;
+    files::write(None, |out| out.write_all(text.as_bytes()))?;
+    Ok(ExitCode::from(if failed { REGRESSION } else { 0 }))
+}
+
+/// The text, and whether the gate fails.
+pub(crate) fn render(old: &Profile, new: &Profile, limit: Option<f64>) -> Result<(String, bool)> {
+    let (mut out, mut failures) = (String::new(), Vec::new());
+    if old.machines.iter().any(|machine| !new.machines.contains(machine)) || old.machines.len() != new.machines.len() {
+        writeln!(out, "warning: the machines differ, so times may not be comparable\n  old: {}\n  new: {}\n", machines(&old.machines), machines(&new.machines))?;
+    }
+    let pairs = pair(old, new);
+    ensure!(pairs.iter().any(|pair| pair.0.is_some() && pair.1.is_some()), "there is nothing to compare: no pipeline of the same name ran in both profiles");
+    for pair in pairs {
+        match pair {
+            (Some(old), Some(new)) => {
+                let comparison = compare(old, new);
+                let describe = |runs: u64, recordings: usize| format!("{} in {}", count(runs), count(recordings as u64));
+                let name = plain_text(&new.name);
+                writeln!(out, "{name}  (runs in recordings: {} → {})", describe(old.runs, old.each_recording().len()), describe(new.runs, new.each_recording().len()))?;
+                writeln!(out, "{}", table(&comparison)?)?;
+                failures.extend(limit.iter().flat_map(|&limit| regressions(&comparison, limit)).map(|failure| format!("{name}: {failure}")));
+            }
+            (Some(only), None) => writeln!(out, "{}  removed\n", plain_text(&only.name))?,
+            (_, only) => only.iter().try_for_each(|only| writeln!(out, "{}  added\n", plain_text(&only.name)))?,
+        }
+    }
+    failures.iter().try_for_each(|failure| writeln!(out, "FAIL  {failure}"))?;
+    if let Some(limit) = limit.filter(|_| failures.is_empty()) {
+        writeln!(out, "ok  no median run time or peak of memory grew by more than {} beyond noise", signed(limit))?;
+    }
+    Ok((out, !failures.is_empty()))
+}
+
+fn machines(machines: &[Machine]) -> String {
+    machines.iter().map(|machine| format!("{}, {} threads", plain_text(&machine.cpu), machine.threads)).collect::<Vec<_>>().join("; ")
+}
+
+fn signed(fraction: f64) -> String {
+    if fraction.is_finite() { format!("{:+.1}%", 100.0 * fraction) } else { "from none".into() }
+}
+
+fn nanos(nanos: f64) -> String {
+    time(Duration::from_nanos(nanos as u64))
+}
+
+fn size(size: f64) -> String {
+    bytes(size as u64)
+}
+
+fn regressions(comparison: &Comparison<'_>, limit: f64) -> Vec<String> {
+    let most = |of: fn(&FuncChange<'_>) -> Change| {
+        let worst = comparison.funcs.iter().max_by(|a, b| of(a).difference().total_cmp(&of(b).difference()));
+        worst.map_or(String::new(), |func| format!(", most of all in {}", plain_text(func.name)))
+    };
+    let figures = [("the median run", comparison.time, nanos as fn(f64) -> String, most(|func| func.time)), ("peak memory", comparison.memory, size, most(|func| func.memory))];
+    let failed = figures.into_iter().filter(|(_, change, ..)| change.is_real() && change.fraction() > limit);
+    failed.map(|(what, change, show, most)| format!("{what} went from {} to {} ({}){most}", show(change.old), show(change.new), signed(change.fraction()))).collect()
+}
+
+fn table(comparison: &Comparison<'_>) -> Result<String> {
+    let mut table = TabWriter::new(Vec::new());
+    let mut row = |name: &str, change: Change, show: fn(f64) -> String, verdict: &str| {
+        let (fraction, noise) = (signed(change.fraction()), format!("±{}", show(change.noise)));
+        writeln!(table, "  {name}\t{:>9} → {:>9}\t{fraction:>9}\t{noise:>10}\t{verdict}", show(change.old), show(change.new))
+    };
+    let verdict = |change: Change, [more, less]: [&'static str; 2]| match change.difference() {
+        0.0 => "same",
+        _ if !change.is_real() => "within noise",
+        ..0.0 => less,
+        _ => more,
+    };
+    row("median run", comparison.time, nanos, verdict(comparison.time, ["slower", "faster"]))?;
+    row("peak memory", comparison.memory, size, verdict(comparison.memory, ["larger", "smaller"]))?;
+    for func in comparison.funcs.iter().take(MAX_ROWS) {
+        let name: String = plain_text(func.name).chars().take(40).collect();
+        row(&format!("  {name}"), func.time, nanos, func.presence.unwrap_or(verdict(func.time, ["slower", "faster"])))?;
+        if func.memory.difference() != 0.0 {
+            row("    its peak memory", func.memory, size, verdict(func.memory, ["larger", "smaller"]))?;
+        }
+    }
+    if let Some(rest @ 1..) = comparison.funcs.len().checked_sub(MAX_ROWS) {
+        writeln!(table, "    and {} more, which changed less", count(rest as u64))?;
+    }
+    Ok(String::from_utf8(table.into_inner()?)?)
 }

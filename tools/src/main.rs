@@ -1,6 +1,7 @@
 //! The `stagelight` command.
 
 mod arguments;
+mod compare;
 mod diff;
 mod export;
 mod files;

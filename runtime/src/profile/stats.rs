@@ -262,6 +262,24 @@ impl PipelineStats {
         fraction(self.active_threads_numerator, self.active_threads_denominator)
     }
 
+    /// The stage in which `run` lost the most against a median run, and how much.
+    pub fn culprit(&self, run: &SlowRun) -> Option<(&FuncStats, Duration)> {
+        let in_slow_runs = |func: usize| -> Duration {
+            let stages = self.slowest_runs.iter().flat_map(|run| &run.stages);
+            stages.filter(|stage| stage.func == func).map(|stage| stage.time).sum()
+        };
+        // The usual shares are taken from the other runs, if there are any: an outlier would skew them.
+        let has_others = self.runs > self.slowest_runs.len() as u64;
+        let usual = |stage: &StageStats| if has_others { stage.time.saturating_sub(in_slow_runs(stage.func)) } else { stage.time };
+        let (whole, median) = (self.stages.iter().map(usual).sum::<Duration>(), self.latency.quantile(0.5));
+        let extras = run.stages.iter().filter_map(|own| {
+            let place = self.stages.binary_search_by_key(&own.func, |stage| stage.func).ok()?;
+            let share = ratio(usual(&self.stages[place]).as_secs_f64(), whole.as_secs_f64());
+            Some((&self.funcs[own.func], own.time.saturating_sub(median.mul_f64(share))))
+        });
+        extras.max_by_key(|&(_, extra)| extra)
+    }
+
     /// Each process's own figures; one entry unless profiles were merged.
     pub fn each_recording(&self) -> Vec<Recording> {
         if !self.recordings.is_empty() || self.runs == 0 {

@@ -1,7 +1,6 @@
 //! One pipeline's part of the report, around its table of funcs.
 
 use std::fmt::{self, Write};
-use std::time::Duration;
 
 use super::table::Align::{Left, Right};
 use super::table::{Cell, Table};
@@ -107,27 +106,6 @@ fn summary(out: &mut String, stats: &PipelineStats) -> fmt::Result {
     }
 }
 
-/// The stage in which `run` lost the most, against that stage's share of a median run.
-fn culprit(stats: &PipelineStats, run: &SlowRun, median: Duration) -> Option<(usize, Duration)> {
-    let in_slow_runs = |func: usize| -> Duration {
-        let stages = stats.slowest_runs.iter().flat_map(|run| &run.stages);
-        stages.filter(|stage| stage.func == func).map(|stage| stage.time).sum()
-    };
-    // Shares are taken from the other runs, if there are any: an outlier would skew them.
-    let others = stats.runs > stats.slowest_runs.len() as u64;
-    let usual = |func: usize, time: Duration| {
-        if others { time.saturating_sub(in_slow_runs(func)) } else { time }
-    };
-    let whole: Duration = stats.stages.iter().map(|stage| usual(stage.func, stage.time)).sum();
-    let extras = run.stages.iter().filter_map(|stage| {
-        let place = stats.stages.binary_search_by_key(&stage.func, |stage| stage.func).ok()?;
-        let share =
-            ratio(usual(stage.func, stats.stages[place].time).as_secs_f64(), whole.as_secs_f64());
-        Some((stage.func, stage.time.saturating_sub(median.mul_f64(share))))
-    });
-    extras.max_by_key(|&(_, extra)| extra)
-}
-
 fn outliers(out: &mut String, stats: &PipelineStats) -> fmt::Result {
     let median = stats.latency.quantile(0.5);
     let factor = |run: &SlowRun| ratio(run.time.as_secs_f64(), median.as_secs_f64());
@@ -142,8 +120,8 @@ fn outliers(out: &mut String, stats: &PipelineStats) -> fmt::Result {
         if !run.tag.is_empty() {
             write!(line, ", \"{}\"", name(&run.tag))?;
         }
-        if let Some((func, extra)) = culprit(stats, run, median) {
-            write!(line, ": {} extra in {}", time(extra), name(&stats.funcs[func].name))?;
+        if let Some((func, extra)) = stats.culprit(run) {
+            write!(line, ": {} extra in {}", time(extra), name(&func.name))?;
         }
         out.push_str(if place == 0 { "\n" } else { "" });
         labelled(out, if place == 0 { "slowest" } else { "" }, &[line])?;

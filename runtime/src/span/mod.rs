@@ -75,7 +75,7 @@ pub(crate) type SpanId = u64;
 /// even if the profiler is disabled meanwhile.
 #[derive(Debug)]
 #[must_use = "the span ends when this is dropped"]
-pub struct Span(Option<(Rc<Recorder>, SpanId)>);
+pub struct Span(pub(crate) Option<(Rc<Recorder>, SpanId)>);
 
 impl Span {
     /// Starts a span whose name is not a constant. This costs a hash lookup more than [`span!`].
@@ -110,6 +110,12 @@ impl Span {
         crate::current::with(|profiler| {
             profiler.keeps_timeline().then(|| Recorder::of_thread(profiler.state()).innermost())
         })
+    }
+
+    /// For C code to hold.
+    pub(crate) fn into_raw(self) -> (*const std::ffi::c_void, SpanId) {
+        let open = std::mem::ManuallyDrop::new(self).0.take();
+        open.map_or((std::ptr::null(), 0), |(recorder, id)| (Rc::into_raw(recorder).cast(), id))
     }
 
     /// Attaches a figure of your own. Figures with the same name and unit are aggregated per span

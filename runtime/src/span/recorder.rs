@@ -34,7 +34,7 @@ struct Open {
 }
 
 #[derive(Debug)]
-pub(super) struct Recorder {
+pub(crate) struct Recorder {
     session: u64,
     clock: Clock,
     state: Weak<State>,

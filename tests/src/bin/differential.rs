@@ -1,10 +1,11 @@
 //! `differential FIRST COUNT`: a long run of the random comparison of compiled code with the interpreter.
+//! With a count of 1 it also shows the case.
 
 use std::collections::BTreeMap;
 use std::process::ExitCode;
 
 use stagelight_jit::Threads;
-use stagelight_tests::random::{Outcome, check};
+use stagelight_tests::random::{Outcome, check, show};
 
 fn main() -> ExitCode {
     let numbers: Vec<u64> =
@@ -13,10 +14,13 @@ fn main() -> ExitCode {
         eprintln!("usage: differential FIRST COUNT");
         return ExitCode::FAILURE;
     };
-    let (threads, mut outcomes) = (Threads::new(2), BTreeMap::<String, u64>::new());
+    if count == 1 {
+ println!("{}", show(first).unwrap_or_else(|error| error.to_string()));
+ }
+ let (threads, mut outcomes) = (Threads::new(2), BTreeMap::<String, u64>::new());
     for seed in first..first + count {
         // A fault kills the process, so say where it was.
-        eprint!("{seed}\r");
+        eprint!("{seed}\r");let t0=std::time::Instant::now();
         let outcome = match std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
             check(seed, &threads)
         })) {
@@ -27,7 +31,7 @@ fn main() -> ExitCode {
                 "FAILED".into()
             }
         };
-        *outcomes.entry(outcome).or_default() += 1;
+        if t0.elapsed().as_millis()>300 {println!("slow {seed} {:?} {outcome}",t0.elapsed());} *outcomes.entry(outcome).or_default() += 1;
     }
     println!("{outcomes:#?}");
     ExitCode::from(u8::from(outcomes.contains_key("FAILED")))

@@ -95,6 +95,8 @@ pub(super) struct Algorithm {
     pub(super) inputs: Vec<(Input, Type, usize)>,
     pub(super) funcs: Vec<Described>,
     pub(super) outputs: Vec<Func>,
+    /// Funcs read one another only near their own point, so windows slide and nesting stays cheap.
+    pub(super) is_local: bool,
 }
 
 pub(super) struct Described {
@@ -129,10 +131,12 @@ pub(super) fn generate(rng: &mut Rng) -> Algorithm {
     let mut pipeline = Pipeline::new("random");
     let params = (pipeline.param("small", rng.i32(-2..5)), pipeline.param("any", rng.f32() * 9.0));
     let algorithm =
-        Algorithm { pipeline, inputs: Vec::new(), funcs: Vec::new(), outputs: Vec::new() };
+        Algorithm { pipeline, inputs: Vec::new(), funcs: Vec::new(), outputs: Vec::new(), is_local: rng.bool() };
     let mut generator = Generator { rng, algorithm, params, reads: Vec::new() };
     (0..generator.rng.usize(2..4)).for_each(|_| generator.input());
-    (0..generator.rng.usize(1..6)).for_each(|_| generator.func());
+    // Far reads make regions grow quickly from one func to the next.
+    let most = if generator.algorithm.is_local { 5 } else { 3 };
+    (0..generator.rng.usize(1..=most)).for_each(|_| generator.func());
     let Generator { mut algorithm, rng, .. } = generator;
     let last = algorithm.funcs.len() - 1;
     let also = Some(rng.usize(..=last)).filter(|&also| also < last && rng.u8(..8) == 0);
@@ -252,9 +256,10 @@ impl Generator<'_> {
     /// Always reads the latest func, so that pipelines are long.
     fn definition(&mut self, ty: Type, vars: &[Var]) -> Expr {
         let source = self.algorithm.funcs.len().checked_sub(1);
-        let (latest, rest, more) = (
+        let depth = self.rng.u32(..4);
+ let (latest, rest, more) = (
             self.read(source, vars, 2).cast_to(ty),
-            self.expr(ty, vars, 3),
+            self.expr(ty, vars, depth),
             self.read(source, vars, 0).cast_to(ty),
         );
         if ty == Type::Bool { latest ^ rest ^ more } else { latest + rest - more }
@@ -334,8 +339,16 @@ impl Generator<'_> {
                 (Source::Input(input), dimensions, 0, ty)
             }
         };
-        let at: Vec<Expr> =
-            (0..dimensions).map(|dimension| self.coordinate(vars, dimension, depth)).collect();
+        let is_local = self.algorithm.is_local && func.is_some();
+        let at = (0..dimensions).map(|dimension| match VARS[dimension] {
+            _ if !is_local => self.coordinate(vars, dimension, depth),
+            var if !vars.contains(&var) => self.rng.i32(0..2).into(),
+            // The same for all reads of one func, as in a pyramid.
+            var if func == Some(1) => (var + self.rng.i32(-1..2)) / 2,
+            var if func == Some(2) => var * 2 + self.rng.i32(-1..2),
+            var => var + self.rng.i32(-2..3),
+        });
+        let at: Vec<Expr> = at.collect();
         let outside = constant(self.rng, ty);
         let edges = self.pick(&[
             Edges::Clamp,
@@ -347,7 +360,8 @@ impl Generator<'_> {
         match source {
             Source::Input(input) if input != self.algorithm.inputs[0].0 => input.at(at),
             Source::Input(input) => self.algorithm.pipeline.extend(input, edges).at(at),
-            Source::Func(func) if self.one_in(10) => {
+            Source::Func(func) if is_local && self.one_in(10) => self.algorithm.pipeline.extend_within(func, [(-3, 9), (0, 7)].into_iter().take(dimensions), Edges::Clamp).part(part, at),
+ Source::Func(func) if !is_local && self.one_in(10) => {
                 self.algorithm.pipeline.extend_within(func, [(1, 17)], edges).part(part, at)
             }
             Source::Func(func) => func.part(part, at),

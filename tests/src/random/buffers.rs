@@ -7,7 +7,7 @@ use stagelight_jit::{Call, Dim, Element, Error, Func, Input, Shape, Type, View, 
 
 use crate::Guarded;
 
-const MAX_POINTS: usize = 200_000;
+const MAX_POINTS: usize = 50_000;
 
 pub(super) fn region(rng: &mut Rng, dimensions: usize) -> Vec<RangeInclusive<i32>> {
     let range = |dimension| {

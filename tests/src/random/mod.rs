@@ -41,6 +41,15 @@ pub fn check(seed: u64, threads: &Threads) -> Outcome {
     }
 }
 
+/// The loops of case `seed`, as first built and as last lowered.
+pub fn show(seed: u64) -> Result<String, Error> {
+    let rng = &mut Rng::with_seed(seed);
+    let mut algorithm = algorithm::generate(rng);
+    schedule::generate(rng, &mut algorithm);
+    let steps = algorithm.pipeline.lowering(&algorithm.outputs)?;
+    Ok(format!("{}\n{}", steps[0].1, steps[steps.len() - 1].1))
+}
+
 fn try_check(seed: u64, threads: &Threads) -> Result<(), Error> {
     let rng = &mut Rng::with_seed(seed);
     let mut algorithm = algorithm::generate(rng);
@@ -104,12 +113,7 @@ fn try_check(seed: u64, threads: &Threads) -> Result<(), Error> {
             .zip(&expected)
             .find_map(|((_, actual), (_, expected))| actual.difference(expected))
         {
-            let loops = pipeline.lowering(outputs)?;
-            panic!(
-                "case {seed}, {how}: {difference}\n{}\n{}",
-                loops[0].1,
-                loops[loops.len() - 1].1
-            );
+            panic!("case {seed}, {how}: {difference}\n{}", show(seed)?);
         }
     }
     let stats = &profiler.snapshot().pipelines[0];

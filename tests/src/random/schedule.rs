@@ -18,7 +18,7 @@ struct Loop {
 }
 
 pub(super) fn generate(rng: &mut Rng, algorithm: &mut Algorithm) {
-    let Algorithm { pipeline: p, funcs, outputs, .. } = algorithm;
+    let Algorithm { pipeline: p, funcs, outputs, is_local, .. } = algorithm;
     // For each func, the loops around each of its uses, outermost first.
     let mut uses: Vec<Vec<Vec<Loop>>> = vec![Vec::new(); funcs.len()];
     let mut read_by_extern = BTreeSet::new();
@@ -42,6 +42,8 @@ pub(super) fn generate(rng: &mut Rng, algorithm: &mut Algorithm) {
         });
         let mut around = shared.filter(|_| !is_output).unwrap_or_default();
         around.truncate(rng.usize(..=around.len()).max(rng.usize(..=around.len())));
+        // Each loop that a func is in multiplies the work that is redone, the more so the further it reads.
+        around.truncate(if *is_local { 8 - func.vars.len() - func.stages.len() } else { 4 - func.stages.len() });
         place(rng, p, func.func.into(), &around);
         if !is_output && rng.u8(..6) == 0 {
             p.schedule(func.func)

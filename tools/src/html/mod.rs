@@ -1,3 +1,170 @@
-pub(crate) fn write(_: &stagelight::Profile, _: &mut dyn std::io::Write) -> std::io::Result<()> {
-    Ok(())
+//! The report as one page that needs nothing else.
+//!
+//! Figures are spelled here, as in the text report, and the page's script lays them out. Names reach
+//! the page only as JSON, and the script sets them only as text.
+
+use std::io::{self, Write};
+use std::time::Duration;
+
+use serde::Serialize;
+use serde_json::{Value, json};
+use stagelight::Profile;
+use stagelight::profile::{FuncKind, FuncStats, PipelineStats, Rule, SlowRun, SpanStats, Spans};
+use stagelight::report::plain_text;
+use stagelight::report::units::{bytes, count, number, percent, time};
+
+const HISTOGRAM_BARS: usize = 48;
+
+#[derive(Serialize)]
+struct Page {
+    machines: String,
+    pipelines: Vec<Value>,
+    spans: Vec<Value>,
+    dropped: u64,
+    threads: Vec<Thread>,
+}
+
+/// For each depth of nesting, the start, length and name of each span in turn.
+#[derive(Serialize)]
+struct Thread {
+    name: String,
+    rows: Vec<Vec<u64>>,
+}
+
+pub(crate) fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
+    let title = profile.pipelines.first().map_or("spans".into(), |pipeline| plain_text(&pipeline.name));
+    let title: String = title.chars().take(60).map(|c| if c.is_ascii_alphanumeric() { c.into() } else { format!("&#{};", u32::from(c)) }).collect();
+    let (style, data, script) = (include_str!("page.css"), data(profile)?, [include_str!("page.js"), include_str!("timeline.js")].concat());
+    write!(
+        out,
+        "<!doctype html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n\
+         <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n\
+         <meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'\">\n\
+         <title>{title} · Stagelight</title>\n<style>\n{style}</style>\n<body>\n<noscript>This report needs JavaScript.</noscript>\n\
+         <script id=\"data\" type=\"application/json\">{data}</script>\n<script>\n{script}\nmain();\n</script>\n</html>\n"
+    )
+}
+
+/// JSON that cannot end the element that it is in.
+pub(crate) fn data(profile: &Profile) -> serde_json::Result<String> {
+    let machines: Vec<_> = profile.machines.iter().map(|machine| format!("{} · {} cores", plain_text(&machine.cpu), machine.threads)).collect();
+    let page = Page {
+        machines: machines.join("; "),
+        pipelines: profile.pipelines.iter().map(pipeline).collect(),
+        spans: profile.spans.statistics.iter().map(span).collect(),
+        dropped: profile.spans.dropped,
+        threads: threads(&profile.spans),
+    };
+    Ok(serde_json::to_string(&page)?.replace('<', "\\u003c"))
+}
+
+/// A figure to sort by, and its text.
+fn cell(value: Option<f64>, spell: impl Fn(f64) -> String) -> Value {
+    json!([value.unwrap_or(0.0), value.filter(|&value| value != 0.0).map_or(String::new(), spell)])
+}
+
+fn time_cell(duration: Duration) -> Value {
+    json!([duration.as_secs_f64(), time(duration)])
+}
+
+fn pipeline(stats: &PipelineStats) -> Value {
+    let latency = &stats.latency;
+    let first = latency.first().map_or(String::new(), |first| format!("first run {}", time(first)));
+    let failed = if stats.failed_runs > 0 { format!(", {} failed", count(stats.failed_runs)) } else { String::new() };
+    let tiles = [
+        ["median run".into(), time(latency.quantile(0.5)), format!("mean {}", time(stats.per_run(stats.time)))],
+        ["99th percentile".into(), time(latency.quantile(0.99)), format!("max {}", time(latency.quantile(1.0)))],
+        ["runs".into(), count(stats.runs), format!("{} in all{failed}", time(stats.time))],
+        ["working threads".into(), stats.threads().map_or("unknown".into(), |threads| format!("{threads:.1}")), format!("{} samples", count(stats.samples))],
+        ["peak heap".into(), bytes(stats.memory_peak), format!("{} retained", bytes(stats.memory_retained))],
+        ["compile".into(), if stats.compilations > 0 { time(stats.compile_time) } else { "–".into() }, first],
+    ];
+    let advice = stats.advice.iter().map(|advice| {
+        let stake = (advice.rule != Rule::FewSamples).then(|| format!("about {} a run", time(stats.per_run(advice.at_stake))));
+        json!({ "func": plain_text(&advice.func), "evidence": plain_text(&advice.evidence), "suggestion": advice.suggestion, "stake": stake })
+    });
+    json!({
+        "name": plain_text(&stats.name),
+        "total": time(stats.time),
+        "tiles": tiles,
+        "advice": advice.collect::<Vec<_>>(),
+        "funcs": stats.funcs.iter().map(|one| func(stats, one)).collect::<Vec<_>>(),
+        "nest": stats.loop_nest.iter().map(|line| json!([plain_text(&line.text), line.func])).collect::<Vec<_>>(),
+        "histogram": histogram(stats),
+        "slowest": stats.slowest_runs.iter().map(|run| slow_run(stats, run)).collect::<Vec<_>>(),
+    })
+}
+
+fn func(stats: &PipelineStats, func: &FuncStats) -> Value {
+    let (details, share) = (&func.details, stats.share(func.time));
+    let inlined: Vec<_> = details.inlined.iter().map(|inlined| plain_text(&inlined.name)).collect();
+    let about = [("type", &details.element_type), ("shape", &details.shape), ("schedule", &details.schedule), ("storage", &details.storage), ("reads", &details.inputs.join(", "))];
+    let about: Vec<_> = about.iter().filter(|(_, text)| !text.is_empty()).map(|(label, text)| format!("{label}: {}", plain_text(text))).collect();
+    let size = |size: u64| cell(Some(size as f64), |size| bytes(size as u64));
+    let runs = stats.runs.max(1);
+    json!({
+        "name": plain_text(&func.name),
+        "parent": func.parent,
+        "special": func.kind != FuncKind::Func,
+        "inlined": inlined.join(", "),
+        "about": about.join("\n"),
+        "wall": time_cell(stats.per_run(func.time)),
+        "share": [share, percent(share)],
+        "margin": cell(Some(stats.share(func.time_margin)), |margin| if func.unsampled { "unsampled".into() } else { format!("±{:.1}", 100.0 * margin) }),
+        "threads": cell(func.threads(), |threads| format!("{threads:.1}")),
+        "perPoint": cell(func.nanos_per_point(), number),
+        "bandwidth": cell(func.gigabytes_per_second(), number),
+        "redo": cell(func.recompute_ratio(), |ratio| format!("{ratio:.2}×")),
+        "heap": size(func.memory_peak),
+        "stack": size(func.stack_peak),
+        "allocated": size(func.memory_total / runs),
+        "buffers": cell(Some(func.num_allocs as f64 / runs as f64), number),
+    })
+}
+
+/// Bars of equal width on a logarithmic axis, each with its range and its count.
+fn histogram(stats: &PipelineStats) -> Vec<Value> {
+    let buckets: Vec<(f64, u64)> = stats.latency.buckets().map(|(time, runs)| (time.as_nanos().max(1) as f64, runs)).collect();
+    let (Some(&(low, _)), Some(&(high, _))) = (buckets.first(), buckets.last()) else { return Vec::new() };
+    // No narrower than a bucket, or some bars would be empty for no reason.
+    let step = ((high / low).ln() / HISTOGRAM_BARS as f64).max(0.008);
+    let bar_of = |time: f64| (((time / low).ln() / step) as usize).min(HISTOGRAM_BARS - 1);
+    let mut bars = vec![0; bar_of(high) + 1];
+    buckets.iter().for_each(|&(time, runs)| bars[bar_of(time)] += runs);
+    let edge = |bar: usize| time(Duration::from_nanos((low * (bar as f64 * step).exp()) as u64));
+    let median = bar_of(stats.latency.quantile(0.5).as_nanos() as f64);
+    bars.iter().enumerate().map(|(bar, runs)| json!({ "from": edge(bar), "to": edge(bar + 1), "runs": runs, "median": bar == median })).collect()
+}
+
+fn slow_run(stats: &PipelineStats, run: &SlowRun) -> Value {
+    let culprit = stats.culprit(run).map(|(func, extra)| format!("{} extra in {}", time(extra), plain_text(&func.name)));
+    json!([time(run.time), format!("at {:.3} s", run.start.as_secs_f64()), plain_text(&run.tag), culprit])
+}
+
+fn span(stats: &SpanStats) -> Value {
+    let measured = stats.measurements.iter().map(|of| plain_text(&format!("{}: mean {} {}", of.name, number(of.mean()), of.unit)).into_owned());
+    json!({
+        "name": plain_text(&stats.name),
+        "category": plain_text(&stats.category),
+        "measured": measured.collect::<Vec<_>>().join(", "),
+        "count": [stats.count, count(stats.count)],
+        "mean": time_cell(stats.mean()),
+        "min": time_cell(stats.min),
+        "max": time_cell(stats.max),
+        "total": time_cell(stats.total),
+        "own": time_cell(stats.self_time),
+    })
+}
+
+fn threads(spans: &Spans) -> Vec<Thread> {
+    let mut threads: Vec<Thread> = spans.threads.iter().map(|name| Thread { name: plain_text(name).into(), rows: Vec::new() }).collect();
+    let origin = spans.timeline.first().map_or(Duration::ZERO, |span| span.start);
+    for span in &spans.timeline {
+        let (rows, start) = (&mut threads[span.thread].rows, (span.start - origin).as_nanos() as u64);
+        // The first row that is free by now. Spans come by start time, so this is their depth.
+        let free = rows.iter().position(|row| row[row.len() - 3].saturating_add(row[row.len() - 2]) <= start).unwrap_or(rows.len());
+        rows.resize_with(rows.len().max(free + 1), Vec::new);
+        rows[free].extend([start, span.time.as_nanos() as u64, span.name as u64]);
+    }
+    threads
 }

@@ -1,0 +1,118 @@
+//! Telling real change from noise.
+//!
+//! Runs in one process resemble each other more than runs of two processes do. So the noise of a
+//! figure is taken from its spread over recordings, not over runs.
+
+use std::collections::HashMap;
+
+use stagelight::Profile;
+use stagelight::profile::{FuncKind, FuncStats, PipelineStats, Recording};
+
+/// The noise of a median run time when a side has too few recordings to show its own.
+const FLOOR_FOR_FEW: f64 = 0.10;
+const ENOUGH_RECORDINGS: usize = 3;
+/// The width of a histogram's bucket.
+const FLOOR: f64 = 0.01;
+/// Twice the standard error of a median, in median absolute deviations times √n.
+const NOISE_PER_DEVIATION: f64 = 2.0 * 1.2533 * 1.4826;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Change {
+    pub(crate) old: f64,
+    pub(crate) new: f64,
+    /// A difference up to this is to be expected.
+    pub(crate) noise: f64,
+}
+
+impl Change {
+    pub(crate) fn difference(self) -> f64 {
+        self.new - self.old
+    }
+
+    pub(crate) fn fraction(self) -> f64 {
+        if self.new == self.old { 0.0 } else { self.difference() / self.old }
+    }
+
+    pub(crate) fn is_real(self) -> bool {
+        self.difference().abs() > self.noise
+    }
+}
+
+/// Times are nanoseconds in a median run.
+#[derive(Debug)]
+pub(crate) struct Comparison<'a> {
+    pub(crate) time: Change,
+    pub(crate) memory: Change,
+    /// The largest change of time first.
+    pub(crate) funcs: Vec<FuncChange<'a>>,
+}
+
+#[derive(Debug)]
+pub(crate) struct FuncChange<'a> {
+    pub(crate) name: &'a str,
+    /// "added" or "removed".
+    pub(crate) presence: Option<&'static str>,
+    pub(crate) time: Change,
+    pub(crate) memory: Change,
+}
+
+type Pairs<'a, T> = Vec<(Option<&'a T>, Option<&'a T>)>;
+
+/// Pairs items with equal keys, in order, and leaves the others alone.
+fn pair_by<'a, T, K: Eq + std::hash::Hash>(old: impl DoubleEndedIterator<Item = &'a T>, new: impl Iterator<Item = &'a T>, key: impl Fn(&'a T) -> K) -> Pairs<'a, T> {
+    let mut old: Vec<Option<&T>> = old.rev().map(Some).collect();
+    let mut places = HashMap::<K, Vec<usize>>::new();
+    old.iter().flatten().enumerate().for_each(|(place, item)| places.entry(key(item)).or_default().push(place));
+    let mut pairs: Pairs<'_, T> = new.map(|item| (places.get_mut(&key(item)).and_then(Vec::pop).and_then(|place| old[place].take()), Some(item))).collect();
+    pairs.extend(old.into_iter().rev().flatten().map(|item| (Some(item), None)));
+    pairs
+}
+
+/// Pairs pipelines by name. Among several of one name, the unchanged ones find each other first.
+pub(crate) fn pair<'a>(old: &'a Profile, new: &'a Profile) -> Pairs<'a, PipelineStats> {
+    let ran = |profile: &'a Profile| profile.pipelines.iter().filter(|pipeline| pipeline.runs > 0 && pipeline.folded_pipelines == 0);
+    let same = pair_by(ran(old), ran(new), |pipeline| (&pipeline.name, &pipeline.fingerprint));
+    let (mut pairs, rest): (Vec<_>, Vec<_>) = same.into_iter().partition(|pair| pair.0.is_some() && pair.1.is_some());
+    pairs.extend(pair_by(rest.iter().filter_map(|pair| pair.0), rest.iter().filter_map(|pair| pair.1), |pipeline| &pipeline.name));
+    pairs
+}
+
+fn median(mut values: Vec<f64>) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values.get(values.len() / 2).map_or(0.0, |upper| upper.midpoint(values[(values.len() - 1) / 2]))
+}
+
+/// Medians and their deviations, so that one disturbed recording changes nothing.
+fn over_recordings(sides: [&PipelineStats; 2], figure: fn(&Recording) -> f64) -> Change {
+    let sides = sides.map(|side| side.each_recording().iter().map(figure).collect::<Vec<_>>());
+    let [old, new] = sides.clone().map(median);
+    let deviations = sides.iter().zip([old, new]).flat_map(|(side, middle)| side.iter().map(move |value| (value - middle).abs()));
+    let counts: f64 = sides.iter().map(|side| (side.len().max(1) as f64).recip()).sum();
+    Change { old, new, noise: NOISE_PER_DEVIATION * median(deviations.collect()) * counts.sqrt() }
+}
+
+pub(crate) fn compare<'a>(old: &'a PipelineStats, new: &'a PipelineStats) -> Comparison<'a> {
+    let mut time = over_recordings([old, new], |recording| recording.median.as_nanos() as f64);
+    let has_few = [old, new].iter().any(|side| side.each_recording().len() < ENOUGH_RECORDINGS);
+    time.noise = time.noise.max(time.old * if has_few { FLOOR_FOR_FEW } else { FLOOR });
+    let memory = over_recordings([old, new], |recording| recording.memory_peak as f64);
+
+    let rows = |side: &'a PipelineStats| side.funcs.iter();
+    let changes = pair_by(rows(old), rows(new), |func| &func.name).into_iter().filter_map(|(before, after)| {
+        let in_median_run = |func: Option<&FuncStats>, side: &PipelineStats, median: f64| {
+            func.map_or([0.0; 3], |func| [side.share(func.time) * median, side.share(func.time_margin) * median, func.memory_peak as f64])
+        };
+        let ([old_time, old_margin, old_bytes], [new_time, new_margin, new_bytes]) = (in_median_run(before, old, time.old), in_median_run(after, new, time.new));
+        let noise = old_margin.hypot(new_margin).hypot(time.noise * old_time / time.old.max(1.0));
+        let func = after.or(before).filter(|func| func.kind == FuncKind::Func || old_time.max(new_time) > FLOOR * time.old)?;
+        Some(FuncChange {
+            name: &func.name,
+            presence: before.is_none().then_some("added").or(after.is_none().then_some("removed")),
+            time: Change { old: old_time, new: new_time, noise },
+            memory: Change { old: old_bytes, new: new_bytes, noise: memory.noise },
+        })
+    });
+    let mut funcs: Vec<_> = changes.collect();
+    funcs.sort_by(|a, b| b.time.difference().abs().total_cmp(&a.time.difference().abs()));
+    Comparison { time, memory, funcs }
+}
