@@ -38,8 +38,15 @@ fn child(request: &str) {
 /// The seconds to a first output and the peak resident bytes, each in fresh processes.
 fn in_children(name: &str, schedule: &str) -> [Sample; 2] {
     let run = |_| {
-        let output = Command::new(std::env::current_exe().unwrap()).env(CHILD, format!("{name} {schedule}")).output().unwrap();
-        String::from_utf8(output.stdout).unwrap().split_whitespace().map(|figure| figure.parse().unwrap()).collect()
+        let output = Command::new(std::env::current_exe().unwrap())
+            .env(CHILD, format!("{name} {schedule}"))
+            .output()
+            .unwrap();
+        String::from_utf8(output.stdout)
+            .unwrap()
+            .split_whitespace()
+            .map(|figure| figure.parse().unwrap())
+            .collect()
     };
     let runs: Vec<Vec<f64>> = (0..3).map(run).collect();
     [0, 1].map(|figure| runs.iter().map(|run| run[figure]).collect())
@@ -51,29 +58,56 @@ fn main() -> ExitCode {
         return ExitCode::SUCCESS;
     }
     let mut board = Scoreboard::from_arguments();
-    let (peer, profiler) = (Peer::ahead_of_time().and_then(|ahead| Some((ahead, Peer::jit()?))), Profiler::new());
+    let (peer, profiler) =
+        (Peer::ahead_of_time().and_then(|ahead| Some((ahead, Peer::jit()?))), Profiler::new());
     let _instrumented = profiler.make_current();
     let (mut speedups, mut firsts, mut peaks) = (Vec::new(), Vec::new(), Vec::new());
     row("", ["compile", "Halide", "faster by", "first output", "Halide", "peak memory", "Halide"]);
     for app in APPS.iter().filter(|app| board.wants(app.name)) {
         // Halide compiles the schedule that runs fastest for it.
-        let theirs = peer.map(|(ahead, jit)| (jit, ahead.fastest(app.name, "host", &mut Workload::of(app, app.size).buffers).unwrap().schedule));
-        let time_theirs = &mut || theirs.map_or(0.0, |(jit, schedule)| jit.time_jit(app.name, schedule, None));
-        let samples = alternate(board.rounds().min(7), &mut [&mut || time_ours(app, None), time_theirs]);
+        let theirs = peer.map(|(ahead, jit)| {
+            (
+                jit,
+                ahead
+                    .fastest(app.name, "host", &mut Workload::of(app, app.size).buffers)
+                    .unwrap()
+                    .schedule,
+            )
+        });
+        let time_theirs =
+            &mut || theirs.map_or(0.0, |(jit, schedule)| jit.time_jit(app.name, schedule, None));
+        let samples =
+            alternate(board.rounds().min(7), &mut [&mut || time_ours(app, None), time_theirs]);
         let [first, peak] = in_children(app.name, "ours");
-        let mut cells = [show(samples[0].median().value), String::new(), String::new(), show(first.median().value), String::new(), memory::show(peak.median().value), String::new()];
+        let mut cells = [
+            show(samples[0].median().value),
+            String::new(),
+            String::new(),
+            show(first.median().value),
+            String::new(),
+            memory::show(peak.median().value),
+            String::new(),
+        ];
         if let Some((_, schedule)) = theirs {
             let [their_first, their_peak] = in_children(app.name, &schedule.to_string());
             cells[1] = show(samples[1].median().value);
             cells[2] = times(speedups.push_mut(samples[1].over(&samples[0]).median()).value);
-            (cells[4], cells[6]) = (show(their_first.median().value), memory::show(their_peak.median().value));
+            (cells[4], cells[6]) =
+                (show(their_first.median().value), memory::show(their_peak.median().value));
             firsts.push(first.over(&their_first).median());
             peaks.push(peak.over(&their_peak).median());
         }
         row(app.name, cells);
     }
-    if let (Some(least), Some(first), Some(peak)) = (smallest(&speedups), largest(&firsts), largest(&peaks)) {
-        board.at_least("compiling instrumented code, faster than Halide, geometric mean", Estimate::geometric_mean(&speedups), 20.0, times);
+    if let (Some(least), Some(first), Some(peak)) =
+        (smallest(&speedups), largest(&firsts), largest(&peaks))
+    {
+        board.at_least(
+            "compiling instrumented code, faster than Halide, geometric mean",
+            Estimate::geometric_mean(&speedups),
+            20.0,
+            times,
+        );
         board.at_least("the same, worst pipeline", least, 10.0, times);
         board.at_most("time to a first output over Halide's, worst pipeline", first, 1.0, times);
         board.at_most("peak resident memory over Halide's, worst pipeline", peak, 1.0, times);

@@ -29,7 +29,13 @@ struct Timings {
 }
 
 /// Times `callers` threads that each run the workload on buffers of their own.
-fn measure(workload: Workload, callers: usize, settle: bool, peer: Option<Peer>, rounds: usize) -> Timings {
+fn measure(
+    workload: Workload,
+    callers: usize,
+    settle: bool,
+    peer: Option<Peer>,
+    rounds: usize,
+) -> Timings {
     let Workload { name, definition, mut buffers } = workload;
     let (ours, threads) = (Ours::compile(&definition, Target::Host), Threads::new(2));
     let theirs = peer.and_then(|peer| {
@@ -37,10 +43,12 @@ fn measure(workload: Workload, callers: usize, settle: bool, peer: Option<Peer>,
         Some([plain, peer.pipeline(name, plain.schedule, "profile")?])
     });
     let buffers = RefCell::new(vec![buffers; callers]);
-    let on_callers = |time: &(dyn Fn(&mut Buffers) -> f64 + Sync)| match &mut buffers.borrow_mut()[..] {
+    let on_callers = |time: &(dyn Fn(&mut Buffers) -> f64 + Sync)| match &mut buffers.borrow_mut()[..]
+    {
         [only] => time(only),
         several => std::thread::scope(|scope| {
-            let threads: Vec<_> = several.iter_mut().map(|buffers| scope.spawn(|| time(buffers))).collect();
+            let threads: Vec<_> =
+                several.iter_mut().map(|buffers| scope.spawn(|| time(buffers))).collect();
             threads.into_iter().map(|thread| thread.join().unwrap()).sum::<f64>() / callers as f64
         }),
     };
@@ -53,7 +61,9 @@ fn measure(workload: Workload, callers: usize, settle: bool, peer: Option<Peer>,
         seconds
     };
     let time_theirs = |side: usize| {
-        let seconds = theirs.map_or(0.0, |theirs: [Theirs; 2]| on_callers(&|buffers| theirs[side].time(buffers, BLOCK)));
+        let seconds = theirs.map_or(0.0, |theirs: [Theirs; 2]| {
+            on_callers(&|buffers| theirs[side].time(buffers, BLOCK))
+        });
         peer.inspect(|peer| peer.stop_profiler());
         seconds
     };
@@ -69,7 +79,8 @@ fn measure(workload: Workload, callers: usize, settle: bool, peer: Option<Peer>,
         &mut || time_theirs(0),
         &mut || time_theirs(1),
     ];
-    let [off, control, fresh, settled, plain, profiled] = alternate(rounds, sides).try_into().unwrap();
+    let [off, control, fresh, settled, plain, profiled] =
+        alternate(rounds, sides).try_into().unwrap();
     Timings { off, control, fresh, settled, halide: theirs.map(|_| [plain, profiled]) }
 }
 
@@ -81,22 +92,45 @@ fn ten_pipelines(board: &mut Scoreboard, peer: Option<Peer>) {
     let mut columns: [Vec<Estimate>; 4] = Default::default();
     row("", ["run", "control", "first second", "settled", "Halide", "settled: q1", "q3"]);
     for app in APPS.iter().filter(|app| board.wants(app.name)) {
-        let Timings { off, control, fresh, settled, halide } = measure(Workload::of(app, app.size), 1, true, peer, board.rounds());
+        let Timings { off, control, fresh, settled, halide } =
+            measure(Workload::of(app, app.size), 1, true, peer, board.rounds());
         let ratios = [control, fresh, settled].map(|sample| sample.over(&off));
-        let medians = ratios.iter().map(Sample::median).chain(halide.map(|[plain, profiled]| profiled.over(&plain).median()));
+        let medians = ratios
+            .iter()
+            .map(Sample::median)
+            .chain(halide.map(|[plain, profiled]| profiled.over(&plain).median()));
         let mut cells = vec![show(off.median().value)];
-        cells.extend(columns.iter_mut().zip(medians).map(|(column, median)| percent(column.push_mut(median).value - 1.0)));
+        cells.extend(
+            columns
+                .iter_mut()
+                .zip(medians)
+                .map(|(column, median)| percent(column.push_mut(median).value - 1.0)),
+        );
         cells.resize(5, String::new());
-        row(app.name, cells.into_iter().chain([0.25, 0.75].map(|fraction| percent(ratios[2].quantile(fraction) - 1.0))));
+        row(
+            app.name,
+            cells
+                .into_iter()
+                .chain([0.25, 0.75].map(|fraction| percent(ratios[2].quantile(fraction) - 1.0))),
+        );
     }
     let Some(worst) = largest(&columns[2]) else { return };
-    let means = columns.map(|column| (!column.is_empty()).then(|| overhead(Estimate::geometric_mean(&column))));
-    row("geometric mean", [String::new()].into_iter().chain(means.iter().flatten().map(|mean| percent(mean.value))));
+    let means = columns
+        .map(|column| (!column.is_empty()).then(|| overhead(Estimate::geometric_mean(&column))));
+    row(
+        "geometric mean",
+        [String::new()].into_iter().chain(means.iter().flatten().map(|mean| percent(mean.value))),
+    );
     let [_, Some(fresh), Some(settled), halide] = means else { return };
     board.at_most("settled, geometric mean", settled, 0.01, percent);
     board.at_most("settled, worst pipeline", overhead(worst), 0.02, percent);
     if let Some(halide) = halide {
-        board.at_most("settled, against a quarter of Halide's", settled, halide.value / 4.0, percent);
+        board.at_most(
+            "settled, against a quarter of Halide's",
+            settled,
+            halide.value / 4.0,
+            percent,
+        );
         board.at_most("first second, against half of Halide's", fresh, halide.value / 2.0, percent);
     }
 }
@@ -116,12 +150,30 @@ fn worst_cases(board: &mut Scoreboard, peer: Option<Peer>) {
         if !board.wants(name) {
             continue;
         }
-        let Timings { off, fresh, halide, .. } = measure(make(), callers, false, peer, board.rounds());
-        let added = |on: &Sample, off: &Sample| on.paired(off, |on, off| (on - off) / if divisor.is_nan() { off } else { divisor }).median();
+        let Timings { off, fresh, halide, .. } =
+            measure(make(), callers, false, peer, board.rounds());
+        let added = |on: &Sample, off: &Sample| {
+            on.paired(off, |on, off| (on - off) / if divisor.is_nan() { off } else { divisor })
+                .median()
+        };
         let spell = if divisor.is_nan() { percent } else { show };
-        let theirs = halide.map(|[plain, profiled]| (plain.median().value, added(&profiled, &plain).value));
-        row(name, [(off.median().value, added(&fresh, &off).value)].into_iter().chain(theirs).flat_map(|(run, added)| [show(run), spell(added)]));
-        theirs.inspect(|(_, theirs)| board.at_most(&format!("{name}, against {allowed} of Halide's"), added(&fresh, &off), theirs * allowed, spell));
+        let theirs =
+            halide.map(|[plain, profiled]| (plain.median().value, added(&profiled, &plain).value));
+        row(
+            name,
+            [(off.median().value, added(&fresh, &off).value)]
+                .into_iter()
+                .chain(theirs)
+                .flat_map(|(run, added)| [show(run), spell(added)]),
+        );
+        theirs.inspect(|(_, theirs)| {
+            board.at_most(
+                &format!("{name}, against {allowed} of Halide's"),
+                added(&fresh, &off),
+                theirs * allowed,
+                spell,
+            )
+        });
     }
 }
 
@@ -129,7 +181,9 @@ fn worst_cases(board: &mut Scoreboard, peer: Option<Peer>) {
 fn own_memory(board: &mut Scoreboard) {
     let (threads, profiler) = (Threads::new(2), Profiler::new());
     let workloads = APPS.iter().map(|app| Workload::of(app, [32, 32])).chain([cases::tiny()]);
-    let mut all: Vec<_> = workloads.map(|workload| (Ours::compile(&workload.definition, Target::Host), workload.buffers)).collect();
+    let mut all: Vec<_> = workloads
+        .map(|workload| (Ours::compile(&workload.definition, Target::Host), workload.buffers))
+        .collect();
     let mut run = |each: u32, tiny: u32| {
         for ((ours, buffers), runs) in all.iter_mut().zip([each; 10].into_iter().chain([tiny])) {
             (0..runs).for_each(|_| ours.run(buffers, &threads));
@@ -140,8 +194,18 @@ fn own_memory(board: &mut Scoreboard) {
     let unprofiled = run(20, 20);
     let _current = profiler.make_current();
     let (profiled, later) = (run(600, 100_000), run(0, 10_000_000));
-    board.at_most("the profiler's memory, ten pipelines", Estimate::exact(profiled - unprofiled), f64::from(2 << 20), memory::show);
-    board.at_most("its growth over ten million runs", Estimate::exact(later - profiled), f64::from(64 << 10), memory::show);
+    board.at_most(
+        "the profiler's memory, ten pipelines",
+        Estimate::exact(profiled - unprofiled),
+        f64::from(2 << 20),
+        memory::show,
+    );
+    board.at_most(
+        "its growth over ten million runs",
+        Estimate::exact(later - profiled),
+        f64::from(64 << 10),
+        memory::show,
+    );
     stagelight::shutdown();
 }
 

@@ -3,10 +3,9 @@
 
 inline Definition blur(const Tuning &t) {
     ImageParam input(UInt(16), 2);
-    Func edged = BoundaryConditions::repeat_edge(input);
-    Func blur_x = define({x, y}, (edged(x - 1, y) + edged(x, y) + edged(x + 1, y)) / 3);
+    Func blur_x = define({x, y}, (input(x - 1, y) + input(x, y) + input(x + 1, y)) / 3);
     Func blur_y = define({x, y}, (blur_x(x, y - 1) + blur_x(x, y) + blur_x(x, y + 1)) / 3);
-    int lanes = t.schedule ? 32 : t.lanes<uint16_t>();
+    int lanes = t.lanes<uint16_t>() * (t.schedule ? 2 : 1);
     blur_y.split(y, yo, y, t.schedule ? 64 : 32).parallel(yo).vectorize(x, lanes);
     blur_x.store_at(blur_y, yo).compute_at(blur_y, t.schedule ? y : x).vectorize(x, lanes);
     return {{input}, blur_y};

@@ -19,13 +19,16 @@ inline Definition resize(const Tuning &t) {
 
 inline Definition max_filter(const Tuning &t) {
     ImageParam input(UInt(8), 2);
-    RDom r(-7, 15);
-    Func tall = define({x, y}, maximum(BoundaryConditions::repeat_edge(input)(x, y + r)));
-    Expr widest = tall(x - 7, y);
-    for (int step = -6; step <= 7; step++) {
-        widest = max(widest, tall(x + step, y));
-    }
-    Func output = define({x, y}, widest);
+    auto brightest = [](Tap tap) {
+        Expr most = tap(-7);
+        for (int step = -6; step <= 7; step++) {
+            most = max(most, tap(step));
+        }
+        return most;
+    };
+    Func edged = BoundaryConditions::repeat_edge(input);
+    Func tall = define({x, y}, brightest([&](int step) { return edged(x, y + step); }));
+    Func output = define({x, y}, brightest([&](int step) { return tall(x + step, y); }));
     int lanes = std::max(32, t.lanes<uint8_t>());
     output.parallel(y, 8).vectorize(x, lanes);
     tall.compute_at(output, y).vectorize(x, lanes);

@@ -11,16 +11,28 @@ const Y: Var = Var::new("y");
 fn small_blur(name: &'static str, [width, height]: [usize; 2], by_row: bool) -> Workload {
     let mut p = Pipeline::new(name);
     let input = p.input::<u16>("input", 2);
-    let blur_x = p.func("blur_x", [X, Y], (input.at((X, Y)) + input.at((X + 1, Y)) + input.at((X + 2, Y))) / 3);
-    let output = p.func("blur_y", [X, Y], (blur_x.at((X, Y)) + blur_x.at((X, Y + 1)) + blur_x.at((X, Y + 2))) / 3);
+    let blur_x = p.func(
+        "blur_x",
+        [X, Y],
+        (input.at((X, Y)) + input.at((X + 1, Y)) + input.at((X + 2, Y))) / 3,
+    );
+    let output = p.func(
+        "blur_y",
+        [X, Y],
+        (blur_x.at((X, Y)) + blur_x.at((X, Y + 1)) + blur_x.at((X, Y + 2))) / 3,
+    );
     p.schedule(output).vectorize(X, 16);
     p.schedule(blur_x).compute_root().vectorize(X, 16);
     if by_row {
         p.schedule(output).parallel(Y);
         p.schedule(blur_x).compute_at(output, Y);
     }
-    let picture = Buffer::from_fn(&[width + 2, height + 2], |at| (at[0] * 7 + at[1] * 3) as u16 % 4096);
-    let buffers = Buffers { inputs: vec![Data::U16(picture)], output: Data::U16(Buffer::new(&[width, height])) };
+    let picture =
+        Buffer::from_fn(&[width + 2, height + 2], |at| (at[0] * 7 + at[1] * 3) as u16 % 4096);
+    let buffers = Buffers {
+        inputs: vec![Data::U16(picture)],
+        output: Data::U16(Buffer::new(&[width, height])),
+    };
     Workload { name, definition: Definition { pipeline: p, inputs: vec![input], output }, buffers }
 }
 
@@ -43,7 +55,9 @@ pub fn chain() -> Workload {
     let input = p.input::<f32>("input", 2);
     let (mut links, mut value) = (Vec::new(), input.at((X, Y)));
     for link in 0..=16 {
-        value = links.push_mut(p.func(format!("link_{link}"), [X, Y], (value * 1.01 + 0.5).sqrt())).at((X, Y));
+        value = links
+            .push_mut(p.func(format!("link_{link}"), [X, Y], (value * 1.01 + 0.5).sqrt()))
+            .at((X, Y));
     }
     let output = links[16];
     p.schedule(output).parallel(Y).vectorize(X, 8);
@@ -51,5 +65,9 @@ pub fn chain() -> Workload {
         p.schedule(link).compute_at(output, X).vectorize(X, 8);
     }
     let picture = Data::F32(Buffer::from_fn(&[1536, 256], |at| at[0] as f32));
-    Workload { name: "chain", definition: Definition { pipeline: p, inputs: vec![input], output }, buffers: Buffers { inputs: vec![picture.clone()], output: picture } }
+    Workload {
+        name: "chain",
+        definition: Definition { pipeline: p, inputs: vec![input], output },
+        buffers: Buffers { inputs: vec![picture.clone()], output: picture },
+    }
 }

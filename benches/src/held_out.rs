@@ -9,7 +9,11 @@ const X: Var = Var::new("x");
 const Y: Var = Var::new("y");
 
 /// Each of them, by name, at a given output size.
-pub const HELD_OUT: [(&str, [usize; 2], Make); 3] = [("resize", [2048, 2560], resize), ("max_filter", [1536, 2560], max_filter), ("matmul", [768, 768], matmul)];
+pub const HELD_OUT: [(&str, [usize; 2], Make); 3] = [
+    ("resize", [2048, 2560], resize),
+    ("max_filter", [1536, 2560], max_filter),
+    ("matmul", [768, 768], matmul),
+];
 
 type Make = fn([usize; 2]) -> Workload;
 
@@ -30,14 +34,22 @@ fn resize(size: [usize; 2]) -> Workload {
         let (f, first) = ((var * 3 % 4).cast::<f32>() / 4.0, var * 3 / 4);
         let outer = |f: &Expr| -0.5 * f * (1.0 - f) * (1.0 - f);
         let inner = |f: &Expr| 1.0 + f * f * (1.5 * f - 2.5);
-        outer(&f) * at(&first - 1) + inner(&f) * at(first.clone()) + inner(&(1.0 - &f)) * at(&first + 1) + outer(&(1.0 - f)) * at(first + 2)
+        outer(&f) * at(&first - 1)
+            + inner(&f) * at(first.clone())
+            + inner(&(1.0 - &f)) * at(&first + 1)
+            + outer(&(1.0 - f)) * at(first + 2)
     };
     let tall = p.func("tall", [X, Y], cubic(Y, &|y| edged.at((X, y))));
     let output = p.func("resize", [X, Y], cubic(X, &|x| tall.at((x, Y))));
     p.schedule(output).parallel(Y).vectorize(X, 8);
     p.schedule(tall).compute_at(output, Y).vectorize(X, 8);
-    let buffers = Buffers { inputs: vec![floats(size.map(|side| side * 3 / 4))], output: floats(size) };
-    Workload { name: "resize", definition: Definition { pipeline: p, inputs: vec![input], output }, buffers }
+    let buffers =
+        Buffers { inputs: vec![floats(size.map(|side| side * 3 / 4))], output: floats(size) };
+    Workload {
+        name: "resize",
+        definition: Definition { pipeline: p, inputs: vec![input], output },
+        buffers,
+    }
 }
 
 /// The brightest pixel in each square of 15x15.
@@ -50,7 +62,11 @@ fn max_filter(size: [usize; 2]) -> Workload {
     p.schedule(output).parallel(Y).vectorize(X, 32);
     p.schedule(tall).compute_at(output, Y).vectorize(X, 32);
     let picture = Data::U8(Buffer::from_fn(&size, pattern));
-    Workload { name: "max_filter", definition: Definition { pipeline: p, inputs: vec![input], output }, buffers: Buffers { inputs: vec![picture.clone()], output: picture } }
+    Workload {
+        name: "max_filter",
+        definition: Definition { pipeline: p, inputs: vec![input], output },
+        buffers: Buffers { inputs: vec![picture.clone()], output: picture },
+    }
 }
 
 /// A matrix product whose inner size is the output's width.
@@ -61,11 +77,23 @@ fn matmul([width, height]: [usize; 2]) -> Workload {
     let product = p.func("product", [X, Y], 0.0);
     let add = p.update(product, (X, Y), product.at((X, Y)) + a.at((r.x(), Y)) * b.at((X, r.x())));
     let output = p.func("matmul", [X, Y], product.at((X, Y)));
-    p.schedule(output).split(X, band, X, 12).reorder([X, Y, band]).vectorize(X, 12).unroll(Y, 4).parallel(band);
+    p.schedule(output)
+        .split(X, band, X, 12)
+        .reorder([X, Y, band])
+        .vectorize(X, 12)
+        .unroll(Y, 4)
+        .parallel(band);
     p.schedule(product).compute_at(output, Y).vectorize(X, 12).unroll(Y, 4);
     p.schedule(add).reorder([X, Y, r.x()]).vectorize(X, 12).unroll(Y, 4);
     let packed = p.wrap(b, &[product]);
     p.schedule(packed).compute_at(output, band).vectorize(X, 12);
-    let buffers = Buffers { inputs: vec![floats([width, height]), floats([width, width])], output: floats([width, height]) };
-    Workload { name: "matmul", definition: Definition { pipeline: p, inputs: vec![a, b], output }, buffers }
+    let buffers = Buffers {
+        inputs: vec![floats([width, height]), floats([width, width])],
+        output: floats([width, height]),
+    };
+    Workload {
+        name: "matmul",
+        definition: Definition { pipeline: p, inputs: vec![a, b], output },
+        buffers,
+    }
 }

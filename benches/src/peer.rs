@@ -53,10 +53,27 @@ impl<'a> Arguments<'a> {
     }
 
     fn push<T: Element>(&mut self, buffer: &'a mut Buffer<T>) {
-        let own_dims: Vec<_> = buffer.shape().dims().iter().map(|dim| [dim.min, dim.extent as i32, dim.stride as i32, 0]).collect();
+        let own_dims: Vec<_> = buffer
+            .shape()
+            .dims()
+            .iter()
+            .map(|dim| [dim.min, dim.extent as i32, dim.stride as i32, 0])
+            .collect();
         let code = if T::TYPE.is_float() { 2 } else { u32::from(!T::TYPE.is_signed()) };
-        let (host, element) = (buffer.as_mut_slice().as_mut_ptr().cast_const().cast(), code | T::TYPE.bits() << 8 | 1 << 16);
-        self.buffers.push(HalideBuffer { device: [0; 2], host, flags: 0, element, dimensions: own_dims.len() as i32, dims: own_dims.as_ptr(), padding: 0, own_dims });
+        let (host, element) = (
+            buffer.as_mut_slice().as_mut_ptr().cast_const().cast(),
+            code | T::TYPE.bits() << 8 | 1 << 16,
+        );
+        self.buffers.push(HalideBuffer {
+            device: [0; 2],
+            host,
+            flags: 0,
+            element,
+            dimensions: own_dims.len() as i32,
+            dims: own_dims.as_ptr(),
+            padding: 0,
+            own_dims,
+        });
     }
 
     fn pointers(&mut self) -> Vec<*mut HalideBuffer> {
@@ -97,7 +114,11 @@ impl Peer {
         let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../target/peer").join(name);
         // SAFETY: the library is our own, and is never unloaded.
         let library = unsafe { Library::new(path) };
-        let library = library.inspect_err(|_| println!("Halide is not installed, so its columns are empty: run benches/peer/install\n"));
+        let library = library.inspect_err(|_| {
+            println!(
+                "Halide is not installed, so its columns are empty: run benches/peer/install\n"
+            )
+        });
         Some(Self(Box::leak(Box::new(library.ok()?))))
     }
 
@@ -114,7 +135,11 @@ impl Peer {
         }
         extern "C" fn ignore(_: *mut c_void, _: *const c_char) {}
         // SAFETY: this is the function's signature. By default, a refused call aborts.
-        unsafe { peer.symbol::<extern "C" fn(extern "C" fn(*mut c_void, *const c_char)) -> usize>("halide_set_error_handler")?(ignore) };
+        unsafe {
+            peer.symbol::<extern "C" fn(extern "C" fn(*mut c_void, *const c_char)) -> usize>(
+                "halide_set_error_handler",
+            )?(ignore)
+        };
         Some(peer)
     }
 
@@ -134,15 +159,25 @@ impl Peer {
     /// One schedule of the pipeline `name`, for the target `host`, `profile` or `sse41`.
     pub fn pipeline(self, name: &str, schedule: i32, target: &str) -> Option<Theirs> {
         // SAFETY: every `_argv` entry has this signature.
-        unsafe { self.symbol(&format!("{name}_{schedule}_{target}_argv")) }.map(|entry| Theirs { entry, schedule })
+        unsafe { self.symbol(&format!("{name}_{schedule}_{target}_argv")) }
+            .map(|entry| Theirs { entry, schedule })
     }
 
     /// The schedule that is fastest on `buffers`, of those that accept them.
     pub fn fastest(self, name: &str, target: &str, buffers: &mut Buffers) -> Option<Theirs> {
-        let timed = (0..).map_while(|schedule| self.pipeline(name, schedule, target)).filter_map(|theirs| {
-            let accepts = theirs.runner(&mut Arguments::of(buffers))();
-            accepts.then(|| ((0..3).map(|_| theirs.time(buffers, Duration::from_millis(30))).fold(f64::MAX, f64::min), theirs))
-        });
+        let timed = (0..).map_while(|schedule| self.pipeline(name, schedule, target)).filter_map(
+            |theirs| {
+                let accepts = theirs.runner(&mut Arguments::of(buffers))();
+                accepts.then(|| {
+                    (
+                        (0..3)
+                            .map(|_| theirs.time(buffers, Duration::from_millis(30)))
+                            .fold(f64::MAX, f64::min),
+                        theirs,
+                    )
+                })
+            },
+        );
         timed.min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, theirs)| theirs)
     }
 
@@ -151,7 +186,9 @@ impl Peer {
         // SAFETY: these are the functions' signatures. A pool does not shrink unless it is restarted.
         unsafe {
             self.symbol::<extern "C" fn()>("halide_shutdown_thread_pool").unwrap()();
-            self.symbol::<extern "C" fn(c_int) -> c_int>("halide_set_num_threads").unwrap()(threads as c_int);
+            self.symbol::<extern "C" fn(c_int) -> c_int>("halide_set_num_threads").unwrap()(
+                threads as c_int,
+            );
         }
     }
 
@@ -164,7 +201,11 @@ impl Peer {
     /// Sets what the scenarios' funcs call, with their number and their cost in nanoseconds.
     pub fn set_spin(self, spin: extern "C" fn(c_int, c_int)) {
         // SAFETY: this is the function's signature.
-        unsafe { self.symbol::<extern "C" fn(extern "C" fn(c_int, c_int))>("peer_set_spin").unwrap()(spin) }
+        unsafe {
+            self.symbol::<extern "C" fn(extern "C" fn(c_int, c_int))>("peer_set_spin").unwrap()(
+                spin,
+            )
+        }
     }
 
     /// The shares that Halide's report gives a scenario's three funcs.
@@ -182,6 +223,13 @@ impl Peer {
         let pointers = pointers.as_mut().map_or(std::ptr::null_mut(), Vec::as_mut_ptr);
         type Jit = extern "C" fn(*const c_char, c_int, bool, *mut *mut HalideBuffer) -> f64;
         // SAFETY: this is the function's signature, and the buffers are borrowed.
-        unsafe { self.symbol::<Jit>("peer_jit").unwrap()(name.as_ptr(), schedule, pointers.is_null(), pointers) }
+        unsafe {
+            self.symbol::<Jit>("peer_jit").unwrap()(
+                name.as_ptr(),
+                schedule,
+                pointers.is_null(),
+                pointers,
+            )
+        }
     }
 }

@@ -1,9 +1,9 @@
 //! Pipelines whose funcs spin for a set time and add up what they really spent: the truth.
 
 use std::ffi::c_int;
+use std::sync::LazyLock;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
-use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use stagelight::profile::PipelineStats;
@@ -16,7 +16,8 @@ const MAX_FUNCS: usize = 256;
 const X: Var = Var::new("x");
 
 /// Nanoseconds per func, in a row for each of several threads.
-static SPENT: [[AtomicU64; MAX_FUNCS]; 16] = [const { [const { AtomicU64::new(0) }; MAX_FUNCS] }; 16];
+static SPENT: [[AtomicU64; MAX_FUNCS]; 16] =
+    [const { [const { AtomicU64::new(0) }; MAX_FUNCS] }; 16];
 
 extern "C" fn spin(func: c_int, nanoseconds: c_int) {
     static CLOCK: LazyLock<quanta::Clock> = LazyLock::new(quanta::Clock::new);
@@ -24,14 +25,17 @@ extern "C" fn spin(func: c_int, nanoseconds: c_int) {
     thread_local!(static THREAD: usize = THREADS.fetch_add(1, Relaxed) % SPENT.len());
     if nanoseconds > 0 {
         let started = CLOCK.raw();
-        let spent = std::iter::repeat_with(|| CLOCK.delta_as_nanos(started, CLOCK.raw())).find(|&spent| spent >= nanoseconds as u64);
+        let spent = std::iter::repeat_with(|| CLOCK.delta_as_nanos(started, CLOCK.raw()))
+            .find(|&spent| spent >= nanoseconds as u64);
         SPENT[THREAD.with(|&thread| thread)][func as usize].fetch_add(spent.unwrap_or(0), Relaxed);
     }
 }
 
 /// Each func's share of what has been spent since the last call.
 fn take_truth(funcs: usize) -> Vec<f64> {
-    let spent: Vec<u64> = (0..funcs).map(|func| SPENT.iter().map(|thread| thread[func].swap(0, Relaxed)).sum()).collect();
+    let spent: Vec<u64> = (0..funcs)
+        .map(|func| SPENT.iter().map(|thread| thread[func].swap(0, Relaxed)).sum())
+        .collect();
     spent.iter().map(|&one| one as f64 / spent.iter().sum::<u64>() as f64).collect()
 }
 
@@ -81,19 +85,32 @@ pub struct Trial {
 impl Trial {
     /// The largest gap between a reported and a true share of thread time, in points.
     pub fn error(&self) -> f64 {
-        let reported = (0..self.truth.len()).map(|func| self.stats.func(&format!("spin_{func}")).unwrap().thread_time.div_duration_f64(self.stats.thread_time));
+        let reported = (0..self.truth.len()).map(|func| {
+            self.stats
+                .func(&format!("spin_{func}"))
+                .unwrap()
+                .thread_time
+                .div_duration_f64(self.stats.thread_time)
+        });
         gap(reported, &self.truth)
     }
 }
 
 fn gap(reported: impl IntoIterator<Item = f64>, truth: &[f64]) -> f64 {
-    100.0 * reported.into_iter().zip(truth).map(|(reported, truth)| (reported - truth).abs()).fold(0.0, f64::max)
+    100.0
+        * reported
+            .into_iter()
+            .zip(truth)
+            .map(|(reported, truth)| (reported - truth).abs())
+            .fold(0.0, f64::max)
 }
 
 impl Scenario {
     /// `tasks` of `micros` each, split 10:30:60 among three funcs.
     pub fn new(nesting: Nesting, tasks: usize, micros: f64, runs: u32) -> Self {
-        let costs = Buffer::from_fn(&[tasks, 3], |at| (micros * [100.0, 300.0, 600.0][at[1] as usize]) as i32);
+        let costs = Buffer::from_fn(&[tasks, 3], |at| {
+            (micros * [100.0, 300.0, 600.0][at[1] as usize]) as i32
+        });
         Self { nesting, costs, runs, pause: Duration::ZERO, threads: 2, interval: None }
     }
 
@@ -131,7 +148,8 @@ impl Scenario {
                 output
             }
             Nesting::Phases => {
-                let (pair, parallel) = (Var::new("pair"), p.func("parallel", [X], sum(&spinners[1..])));
+                let (pair, parallel) =
+                    (Var::new("pair"), p.func("parallel", [X], sum(&spinners[1..])));
                 inside(&mut p, &spinners[1..], parallel);
                 let output = p.func("output", [X], sum(&[spinners[0], parallel]));
                 p.schedule(output).split(X, pair, X, 2);
@@ -166,7 +184,8 @@ impl Scenario {
     pub fn ours(&self) -> Trial {
         let mut settings = Settings::default();
         settings.interval = self.interval;
-        let (profiler, threads, [tasks, funcs]) = (Profiler::with(settings), Threads::new(self.threads), self.size());
+        let (profiler, threads, [tasks, funcs]) =
+            (Profiler::with(settings), Threads::new(self.threads), self.size());
         let _current = profiler.make_current();
         let ((pipeline, output), mut result) = (self.define(), Buffer::<i32>::new(&[tasks]));
         let compiled = pipeline.compile(&[output]).unwrap();
@@ -177,12 +196,19 @@ impl Scenario {
         take_truth(funcs);
         let stopwatch = self.repeat(|| call.run().unwrap());
         stagelight::shutdown();
-        Trial { truth: take_truth(funcs), stats: profiler.snapshot().pipelines.remove(0), stopwatch }
+        Trial {
+            truth: take_truth(funcs),
+            stats: profiler.snapshot().pipelines.remove(0),
+            stopwatch,
+        }
     }
 
     /// Halide's error in points, for the two nestings that its side has.
     pub fn theirs(&self, peer: Peer) -> Option<f64> {
-        let name = [(Nesting::Root, "root"), (Nesting::InTasks, "nested")].into_iter().find(|named| named.0 == self.nesting && self.size()[1] == 3)?.1;
+        let name = [(Nesting::Root, "root"), (Nesting::InTasks, "nested")]
+            .into_iter()
+            .find(|named| named.0 == self.nesting && self.size()[1] == 3)?
+            .1;
         let (mut costs, mut result) = (self.costs.clone(), Buffer::new(&[self.size()[0]]));
         let mut arguments = Arguments::list([&mut costs, &mut result]);
         let mut run = peer.pipeline(name, 0, "profile")?.runner(&mut arguments);

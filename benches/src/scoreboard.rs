@@ -48,22 +48,60 @@ impl Scoreboard {
     }
 
     /// Judges a figure that should lie in `target`, which `what` puts in words.
-    pub fn judge(&mut self, what: &str, figure: Estimate, target: RangeInclusive<f64>, show: impl Fn(f64) -> String) {
+    pub fn judge(
+        &mut self,
+        what: &str,
+        figure: Estimate,
+        target: RangeInclusive<f64>,
+        show: impl Fn(f64) -> String,
+    ) {
         let is_missed = figure.high < *target.start() || figure.low > *target.end();
-        let verdict = if is_missed { "MISSED" } else if target.contains(&figure.value) { "met" } else { "in noise" };
-        let interval = if figure.low < figure.high { format!(" ({} to {})", show(figure.low), show(figure.high)) } else { String::new() };
+        let verdict = if is_missed {
+            "MISSED"
+        } else if target.contains(&figure.value) {
+            "met"
+        } else {
+            "in noise"
+        };
+        let interval = if figure.low < figure.high {
+            format!(" ({} to {})", show(figure.low), show(figure.high))
+        } else {
+            String::new()
+        };
         self.verdicts.push(format!("{verdict:<9}{what}: {}{interval}", show(figure.value)));
         self.missed |= is_missed;
     }
 
     /// Judges a figure that should be at most `limit`.
-    pub fn at_most(&mut self, what: &str, figure: Estimate, limit: f64, show: impl Fn(f64) -> String) {
-        self.judge(&format!("{what}, at most {}", show(limit)), figure, f64::NEG_INFINITY..=limit, show);
+    pub fn at_most(
+        &mut self,
+        what: &str,
+        figure: Estimate,
+        limit: f64,
+        show: impl Fn(f64) -> String,
+    ) {
+        self.judge(
+            &format!("{what}, at most {}", show(limit)),
+            figure,
+            f64::NEG_INFINITY..=limit,
+            show,
+        );
     }
 
     /// Judges a figure that should be at least `limit`.
-    pub fn at_least(&mut self, what: &str, figure: Estimate, limit: f64, show: impl Fn(f64) -> String) {
-        self.judge(&format!("{what}, at least {}", show(limit)), figure, limit..=f64::INFINITY, show);
+    pub fn at_least(
+        &mut self,
+        what: &str,
+        figure: Estimate,
+        limit: f64,
+        show: impl Fn(f64) -> String,
+    ) {
+        self.judge(
+            &format!("{what}, at least {}", show(limit)),
+            figure,
+            limit..=f64::INFINITY,
+            show,
+        );
     }
 
     /// Prints the verdicts.
@@ -85,7 +123,10 @@ pub fn smallest(figures: &[Estimate]) -> Option<Estimate> {
 
 /// Prints a row: a name, then columns.
 pub fn row(name: &str, cells: impl IntoIterator<Item = impl AsRef<str>>) {
-    println!("{name:<30}{}", cells.into_iter().map(|cell| format!("{:>13}", cell.as_ref())).collect::<String>());
+    println!(
+        "{name:<30}{}",
+        cells.into_iter().map(|cell| format!("{:>13}", cell.as_ref())).collect::<String>()
+    );
 }
 
 /// A ratio, such as `1.25x`.

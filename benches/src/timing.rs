@@ -37,8 +37,13 @@ impl Sample {
 
     /// The median, with the interval that ranks give for any distribution.
     pub fn median(&self) -> Estimate {
-        let (middle, reach) = ((self.0.len() - 1) as f64 / 2.0, 0.98 * (self.0.len() as f64).sqrt());
-        Estimate { value: self.ranked(middle), low: self.ranked(middle - reach), high: self.ranked(middle + reach) }
+        let (middle, reach) =
+            ((self.0.len() - 1) as f64 / 2.0, 0.98 * (self.0.len() as f64).sqrt());
+        Estimate {
+            value: self.ranked(middle),
+            low: self.ranked(middle - reach),
+            high: self.ranked(middle + reach),
+        }
     }
 
     /// Combines each measurement with the one that `other` took in the same round.
@@ -67,7 +72,12 @@ impl Estimate {
     pub fn geometric_mean(ratios: &[Self]) -> Self {
         let count = ratios.len() as f64;
         let mean = ratios.iter().map(|ratio| ratio.value.ln()).sum::<f64>() / count;
-        let reach = ratios.iter().map(|ratio| ((ratio.high / ratio.low).ln() / 2.0).powi(2)).sum::<f64>().sqrt() / count;
+        let reach = ratios
+            .iter()
+            .map(|ratio| ((ratio.high / ratio.low).ln() / 2.0).powi(2))
+            .sum::<f64>()
+            .sqrt()
+            / count;
         Self { value: mean, low: mean - reach, high: mean + reach }.map(f64::exp)
     }
 }
@@ -77,7 +87,9 @@ pub fn seconds_each(block: Duration, mut work: impl FnMut()) -> f64 {
     let started = Instant::now();
     work();
     // Reading the clock must not count for much, however short the work is.
-    let batch = (Duration::from_micros(200).div_duration_f64(started.elapsed().max(Duration::from_nanos(20))) as u64).max(1);
+    let batch = (Duration::from_micros(200)
+        .div_duration_f64(started.elapsed().max(Duration::from_nanos(20))) as u64)
+        .max(1);
     let (started, mut calls) = (Instant::now(), 0);
     while calls == 0 || started.elapsed() < block {
         (0..batch).for_each(|_| work());
@@ -88,7 +100,8 @@ pub fn seconds_each(block: Duration, mut work: impl FnMut()) -> f64 {
 
 /// Measures each side once a round, in a new order each time.
 pub fn alternate(rounds: usize, sides: &mut [&mut dyn FnMut() -> f64]) -> Vec<Sample> {
-    let (mut samples, mut order) = (vec![Sample(Vec::new()); sides.len()], Vec::from_iter(0..sides.len()));
+    let (mut samples, mut order) =
+        (vec![Sample(Vec::new()); sides.len()], Vec::from_iter(0..sides.len()));
     let mut rng = fastrand::Rng::with_seed(1);
     for _ in 0..rounds {
         rng.shuffle(&mut order);
@@ -101,6 +114,10 @@ pub fn alternate(rounds: usize, sides: &mut [&mut dyn FnMut() -> f64]) -> Vec<Sa
 pub fn show(seconds: f64) -> String {
     match seconds.abs() {
         size if size < 1e-7 => format!("{:.2} ns", seconds * 1e9),
-        size => format!("{}{}", if seconds < 0.0 { "-" } else { "" }, stagelight::report::units::time(Duration::from_secs_f64(size))),
+        size => format!(
+            "{}{}",
+            if seconds < 0.0 { "-" } else { "" },
+            stagelight::report::units::time(Duration::from_secs_f64(size))
+        ),
     }
 }

@@ -28,7 +28,11 @@ pub struct Ours {
 impl Workload {
     /// One of the ten pipelines, tuned, on a generated picture.
     pub fn of(app: &App, [width, height]: [u32; 2]) -> Self {
-        Self { name: app.name, definition: app.define(Tuning::Tuned), buffers: app.buffers(&test_card(width, height)) }
+        Self {
+            name: app.name,
+            definition: app.define(Tuning::Tuned),
+            buffers: app.buffers(&test_card(width, height)),
+        }
     }
 }
 

@@ -4,9 +4,10 @@
 //! times. The tuned schedule computes each row once, just before it is needed, and keeps only the last
 //! few: a sliding window.
 
+use image::DynamicImage;
 use stagelight_jit::{Pipeline, Var};
 
-use crate::pictures::{MAX_PIXELS, PHOTO, gray, show};
+use crate::pictures::{MAX_PIXELS, PHOTO, gray, show, with_margin};
 use crate::{App, Buffers, Data, Definition, Tuning};
 
 /// Samples have 14 bits, so that the sum of three fits in 16.
@@ -18,22 +19,26 @@ pub(crate) const APP: App = App {
     size: PHOTO,
     max_pixels: MAX_PIXELS,
     define,
-    buffers: |picture| {
-        Buffers::like(Data::U16(gray(picture, |value| (value * WHITE).round() as u16)))
-    },
+    buffers,
     picture: |output| show(output, |value| value / WHITE),
 };
+
+/// The input is a pixel larger all round than the output, so the algorithm needs no edges.
+fn buffers(picture: &DynamicImage) -> Buffers {
+    let samples = gray(picture, |value| (value * WHITE).round() as u16);
+    let input = with_margin(picture, 1, |inside, _| samples[inside]);
+    Buffers { inputs: vec![Data::U16(input)], output: Data::U16(gray(picture, |_| 0)) }
+}
 
 fn define(tuning: Tuning) -> Definition {
     let [x, y, strip] = Var::named(["x", "y", "strip"]);
     let mut p = Pipeline::new(APP.name);
     let input = p.input::<u16>("input", 2);
-    let edged = p.clamp_edges(input);
 
     let blur_x = p.func(
         "blur_x",
         [x, y],
-        (edged.at((x - 1, y)) + edged.at((x, y)) + edged.at((x + 1, y))) / 3,
+        (input.at((x - 1, y)) + input.at((x, y)) + input.at((x + 1, y))) / 3,
     );
     let blur_y = p.func(
         "blur_y",

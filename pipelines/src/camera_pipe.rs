@@ -5,9 +5,9 @@
 //! curve and sharpen. All of it is 8- and 16-bit arithmetic, so vectors hold many pixels.
 
 use image::{ColorType, DynamicImage};
-use stagelight_jit::{Buffer, Expr, Func, Pipeline, Shape, Var, select};
+use stagelight_jit::{Buffer, Expr, Func, Pipeline, Var, select};
 
-use crate::pictures::{MAX_PIXELS, color, gray, show};
+use crate::pictures::{MAX_PIXELS, color, gray, show, with_margin};
 use crate::{App, Buffers, Data, Definition, Tuning};
 
 const BLACK: f32 = 25.0;
@@ -194,16 +194,10 @@ fn buffers(picture: &DynamicImage) -> Buffers {
     let (colors, inverse) =
         (color(picture, |value| BLACK + (WHITE - BLACK) * value * value), inverse_matrix());
     let size = [picture.width() as usize, picture.height() as usize];
-    let shape =
-        Shape::planar(&size.map(|size| size + 2 * MARGIN as usize)).at_origin(&[-MARGIN; 2]);
-    let mut raw =
-        Buffer::with_shape(shape).expect("it is no larger than the picture's other buffers");
-    raw.view_mut().fill_with(|at| {
+    let raw = with_margin(picture, MARGIN, |inside, at| {
         // The margin repeats the nearest pixel of the same colour.
         let [x, y] = [0, 1].map(|axis| {
-            let (inside, last) = (at[axis].clamp(0, size[axis] as i32 - 1), size[axis] as i32 - 1);
-            (inside + (inside - at[axis]).rem_euclid(2) * (inside - at[axis]).signum())
-                .clamp(0, last)
+            (inside[axis] + (inside[axis] - at[axis]) % 2).clamp(0, size[axis] as i32 - 1)
         });
         let weights = inverse[[[1, 0], [2, 1]][at[1] as usize % 2][at[0] as usize % 2]];
         let light = |channel: usize| {

@@ -2,9 +2,10 @@
 //!
 //! Gradients are multiplied and summed over a 3x3 window into the structure tensor. Where both of its
 //! eigenvalues are large, the picture changes in every direction: a corner. The products are cheaper
-//! to redo than to store, so the tuned schedule keeps only the gradients.
+//! to redo than to store, so they are inlined. Values that share their loads are computed together, as
+//! tuples.
 
-use stagelight_jit::{Expr, Func, Pipeline, Var};
+use stagelight_jit::{Expr, Pipeline, Var};
 
 use crate::pictures::{MAX_PIXELS, PHOTO, color, gray, luma, show};
 use crate::{App, Buffers, Data, Definition, Tuning};
@@ -33,45 +34,34 @@ fn define(tuning: Tuning) -> Definition {
     let sobel = |difference: &dyn Fn(i32) -> Expr| {
         (difference(-1) + difference(1) + 2.0 * difference(0)) * (1.0 / 12.0)
     };
-    let ix = p.func(
-        "ix",
-        [x, y],
-        sobel(&|step| gray.at((x + 1, y + step)) - gray.at((x - 1, y + step))),
-    );
-    let iy = p.func(
-        "iy",
-        [x, y],
-        sobel(&|step| gray.at((x + step, y + 1)) - gray.at((x + step, y - 1))),
-    );
+    let along_x = sobel(&|step| gray.at((x + 1, y + step)) - gray.at((x - 1, y + step)));
+    let along_y = sobel(&|step| gray.at((x + step, y + 1)) - gray.at((x + step, y - 1)));
+    let gradient = p.func("gradient", [x, y], (along_x, along_y));
 
-    let mut window_sum = |name: &str, a: Func, b: Func| {
-        let product = p.func(format!("i{name}"), [x, y], a.at((x, y)) * b.at((x, y)));
-        let column = p.func(
-            format!("c{name}"),
-            [x, y],
-            (-1..=1).map(|step| product.at((x, y + step))).sum::<Expr>(),
-        );
-        (column, (-1..=1).map(|step| column.at((x + step, y))).sum::<Expr>())
-    };
-    let [(cxx, sxx), (cyy, syy), (cxy, sxy)] =
-        [window_sum("xx", ix, ix), window_sum("yy", iy, iy), window_sum("xy", ix, iy)];
+    let sum_of_three = |tap: &dyn Fn(i32) -> Expr| tap(-1) + tap(0) + tap(1);
+    let [gx, gy] = [0, 1].map(|part| gradient.part(part, (x, y)));
+    let products = p.func("products", [x, y], (&gx * &gx, &gy * &gy, gx * gy));
+    let columns = p.func(
+        "columns",
+        [x, y],
+        [0, 1, 2].map(|part| sum_of_three(&|step| products.part(part, (x, y + step)))),
+    );
+    let [sxx, syy, sxy] =
+        [0, 1, 2].map(|part| sum_of_three(&|step| columns.part(part, (x + step, y))));
     let (determinant, trace) = (&sxx * &syy - &sxy * &sxy, sxx + syy);
     let output = p.func("harris", [x, y], determinant - 0.04 * (&trace * &trace));
 
     match tuning {
         Tuning::Naive => {
-            for func in [gray, ix, iy, cxx, cyy, cxy] {
+            for func in [gray, gradient, columns] {
                 p.schedule(func).compute_root();
             }
         }
         Tuning::Tuned => {
-            p.schedule(output).split(y, strip, y, 64).parallel(strip).vectorize(x, 8);
-            for func in [gray, ix, iy] {
-                p.schedule(func).store_at(output, strip).compute_at(output, y).vectorize(x, 16);
-            }
-            for func in [cxx, cyy, cxy] {
-                p.schedule(func).compute_at(output, y).vectorize(x, 16);
-            }
+            p.schedule(output).split(y, strip, y, 128).parallel(strip).vectorize(x, 8);
+            p.schedule(gray).store_at(output, strip).compute_at(output, y).vectorize(x, 16);
+            p.schedule(gradient).store_at(output, strip).compute_at(output, y).vectorize(x, 4);
+            p.schedule(columns).compute_at(output, y).vectorize(x, 4);
         }
     }
     Definition { pipeline: p, inputs: vec![input], output }

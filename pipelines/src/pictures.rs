@@ -50,6 +50,22 @@ pub(crate) fn color<T: Element>(picture: &DynamicImage, convert: impl Fn(f32) ->
     planes(&picture.to_rgb16(), &[picture.width() as usize, picture.height() as usize, 3], convert)
 }
 
+/// A buffer over `picture` and a margin around it. `value` gets the nearest point of the picture, and
+/// then the point itself.
+pub(crate) fn with_margin(
+    picture: &DynamicImage,
+    margin: i32,
+    value: impl Fn([i32; 2], [i32; 2]) -> u16,
+) -> Buffer<u16> {
+    let size = [picture.width() as i32, picture.height() as i32];
+    let shape =
+        Shape::planar(&size.map(|size| (size + 2 * margin) as usize)).at_origin(&[-margin; 2]);
+    let data =
+        (-margin..size[1] + margin).flat_map(|y| (-margin..size[0] + margin).map(move |x| [x, y]));
+    let data = data.map(|at| value([0, 1].map(|axis| at[axis].clamp(0, size[axis] - 1)), at));
+    Buffer::from_vec(data.collect(), shape).expect("there is a value for each point")
+}
+
 /// A planar grey or colour buffer as a picture. `convert` gives values from 0 to 1.
 pub(crate) fn show(data: &Data, convert: impl Fn(f32) -> f32) -> DynamicImage {
     let dims = with_buffer!(data, buffer => buffer.shape().dims());

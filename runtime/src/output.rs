@@ -22,9 +22,11 @@ use crate::{ReportTo, Settings};
 const SAVE_EVERY: Duration = Duration::from_secs(2);
 
 /// Standard error without the standard library's lock, which another thread may hold at exit.
-pub(crate) fn to_stderr(text: &str) -> io::Result<()> { os::writing(|| {
+pub(crate) fn to_stderr(text: &str) -> io::Result<()> {
+    os::writing(|| {
         let stderr = File::from(io::stderr().as_fd().try_clone_to_owned()?);
-        anstream::AutoStream::auto(stderr).write_all(text.as_bytes()) })
+        anstream::AutoStream::auto(stderr).write_all(text.as_bytes())
+    })
 }
 
 pub(crate) fn warn(message: impl Display) {

@@ -59,21 +59,45 @@ pub(crate) struct FuncChange<'a> {
 type Pairs<'a, T> = Vec<(Option<&'a T>, Option<&'a T>)>;
 
 /// Pairs items with equal keys, in order, and leaves the others alone.
-fn pair_by<'a, T, K: Eq + std::hash::Hash>(old: impl DoubleEndedIterator<Item = &'a T>, new: impl Iterator<Item = &'a T>, key: impl Fn(&'a T) -> K) -> Pairs<'a, T> {
+fn pair_by<'a, T, K: Eq + std::hash::Hash>(
+    old: impl DoubleEndedIterator<Item = &'a T>,
+    new: impl Iterator<Item = &'a T>,
+    key: impl Fn(&'a T) -> K,
+) -> Pairs<'a, T> {
     let mut old: Vec<Option<&T>> = old.rev().map(Some).collect();
     let mut places = HashMap::<K, Vec<usize>>::new();
-    old.iter().flatten().enumerate().for_each(|(place, item)| places.entry(key(item)).or_default().push(place));
-    let mut pairs: Pairs<'_, T> = new.map(|item| (places.get_mut(&key(item)).and_then(Vec::pop).and_then(|place| old[place].take()), Some(item))).collect();
+    old.iter()
+        .flatten()
+        .enumerate()
+        .for_each(|(place, item)| places.entry(key(item)).or_default().push(place));
+    let mut pairs: Pairs<'_, T> = new
+        .map(|item| {
+            (
+                places.get_mut(&key(item)).and_then(Vec::pop).and_then(|place| old[place].take()),
+                Some(item),
+            )
+        })
+        .collect();
     pairs.extend(old.into_iter().rev().flatten().map(|item| (Some(item), None)));
     pairs
 }
 
 /// Pairs pipelines by name. Among several of one name, the unchanged ones find each other first.
 pub(crate) fn pair<'a>(old: &'a Profile, new: &'a Profile) -> Pairs<'a, PipelineStats> {
-    let ran = |profile: &'a Profile| profile.pipelines.iter().filter(|pipeline| pipeline.runs > 0 && pipeline.folded_pipelines == 0);
+    let ran = |profile: &'a Profile| {
+        profile
+            .pipelines
+            .iter()
+            .filter(|pipeline| pipeline.runs > 0 && pipeline.folded_pipelines == 0)
+    };
     let same = pair_by(ran(old), ran(new), |pipeline| (&pipeline.name, &pipeline.fingerprint));
-    let (mut pairs, rest): (Vec<_>, Vec<_>) = same.into_iter().partition(|pair| pair.0.is_some() && pair.1.is_some());
-    pairs.extend(pair_by(rest.iter().filter_map(|pair| pair.0), rest.iter().filter_map(|pair| pair.1), |pipeline| &pipeline.name));
+    let (mut pairs, rest): (Vec<_>, Vec<_>) =
+        same.into_iter().partition(|pair| pair.0.is_some() && pair.1.is_some());
+    pairs.extend(pair_by(
+        rest.iter().filter_map(|pair| pair.0),
+        rest.iter().filter_map(|pair| pair.1),
+        |pipeline| &pipeline.name,
+    ));
     pairs
 }
 
@@ -86,7 +110,10 @@ fn median(mut values: Vec<f64>) -> f64 {
 fn over_recordings(sides: [&PipelineStats; 2], figure: fn(&Recording) -> f64) -> Change {
     let sides = sides.map(|side| side.each_recording().iter().map(figure).collect::<Vec<_>>());
     let [old, new] = sides.clone().map(median);
-    let deviations = sides.iter().zip([old, new]).flat_map(|(side, middle)| side.iter().map(move |value| (value - middle).abs()));
+    let deviations = sides
+        .iter()
+        .zip([old, new])
+        .flat_map(|(side, middle)| side.iter().map(move |value| (value - middle).abs()));
     let counts: f64 = sides.iter().map(|side| (side.len().max(1) as f64).recip()).sum();
     Change { old, new, noise: NOISE_PER_DEVIATION * median(deviations.collect()) * counts.sqrt() }
 }
@@ -98,20 +125,35 @@ pub(crate) fn compare<'a>(old: &'a PipelineStats, new: &'a PipelineStats) -> Com
     let memory = over_recordings([old, new], |recording| recording.memory_peak as f64);
 
     let rows = |side: &'a PipelineStats| side.funcs.iter();
-    let changes = pair_by(rows(old), rows(new), |func| &func.name).into_iter().filter_map(|(before, after)| {
-        let in_median_run = |func: Option<&FuncStats>, side: &PipelineStats, median: f64| {
-            func.map_or([0.0; 3], |func| [side.share(func.time) * median, side.share(func.time_margin) * median, func.memory_peak as f64])
-        };
-        let ([old_time, old_margin, old_bytes], [new_time, new_margin, new_bytes]) = (in_median_run(before, old, time.old), in_median_run(after, new, time.new));
-        let noise = old_margin.hypot(new_margin).hypot(time.noise * old_time / time.old.max(1.0));
-        let func = after.or(before).filter(|func| func.kind == FuncKind::Func || old_time.max(new_time) > FLOOR * time.old)?;
-        Some(FuncChange {
-            name: &func.name,
-            presence: before.is_none().then_some("added").or(after.is_none().then_some("removed")),
-            time: Change { old: old_time, new: new_time, noise },
-            memory: Change { old: old_bytes, new: new_bytes, noise: memory.noise },
-        })
-    });
+    let changes = pair_by(rows(old), rows(new), |func| &func.name).into_iter().filter_map(
+        |(before, after)| {
+            let in_median_run = |func: Option<&FuncStats>, side: &PipelineStats, median: f64| {
+                func.map_or([0.0; 3], |func| {
+                    [
+                        side.share(func.time) * median,
+                        side.share(func.time_margin) * median,
+                        func.memory_peak as f64,
+                    ]
+                })
+            };
+            let ([old_time, old_margin, old_bytes], [new_time, new_margin, new_bytes]) =
+                (in_median_run(before, old, time.old), in_median_run(after, new, time.new));
+            let noise =
+                old_margin.hypot(new_margin).hypot(time.noise * old_time / time.old.max(1.0));
+            let func = after.or(before).filter(|func| {
+                func.kind == FuncKind::Func || old_time.max(new_time) > FLOOR * time.old
+            })?;
+            Some(FuncChange {
+                name: &func.name,
+                presence: before
+                    .is_none()
+                    .then_some("added")
+                    .or(after.is_none().then_some("removed")),
+                time: Change { old: old_time, new: new_time, noise },
+                memory: Change { old: old_bytes, new: new_bytes, noise: memory.noise },
+            })
+        },
+    );
     let mut funcs: Vec<_> = changes.collect();
     funcs.sort_by(|a, b| b.time.difference().abs().total_cmp(&a.time.difference().abs()));
     Comparison { time, memory, funcs }

@@ -30,34 +30,66 @@ pub(crate) fn diff(arguments: &Diff) -> Result<ExitCode> {
 /// The text, and whether the gate fails.
 pub(crate) fn render(old: &Profile, new: &Profile, limit: Option<f64>) -> Result<(String, bool)> {
     let (mut out, mut failures) = (String::new(), Vec::new());
-    if old.machines.iter().any(|machine| !new.machines.contains(machine)) || old.machines.len() != new.machines.len() {
-        writeln!(out, "warning: the machines differ, so times may not be comparable\n  old: {}\n  new: {}\n", machines(&old.machines), machines(&new.machines))?;
+    if old.machines.iter().any(|machine| !new.machines.contains(machine))
+        || old.machines.len() != new.machines.len()
+    {
+        writeln!(
+            out,
+            "warning: the machines differ, so times may not be comparable\n  old: {}\n  new: {}\n",
+            machines(&old.machines),
+            machines(&new.machines)
+        )?;
     }
     let pairs = pair(old, new);
-    ensure!(pairs.iter().any(|pair| pair.0.is_some() && pair.1.is_some()), "there is nothing to compare: no pipeline of the same name ran in both profiles");
+    ensure!(
+        pairs.iter().any(|pair| pair.0.is_some() && pair.1.is_some()),
+        "there is nothing to compare: no pipeline of the same name ran in both profiles"
+    );
     for pair in pairs {
         match pair {
             (Some(old), Some(new)) => {
                 let comparison = compare(old, new);
-                let describe = |runs: u64, recordings: usize| format!("{} in {}", count(runs), count(recordings as u64));
+                let describe = |runs: u64, recordings: usize| {
+                    format!("{} in {}", count(runs), count(recordings as u64))
+                };
                 let name = plain_text(&new.name);
-                writeln!(out, "{name}  (runs in recordings: {} → {})", describe(old.runs, old.each_recording().len()), describe(new.runs, new.each_recording().len()))?;
+                writeln!(
+                    out,
+                    "{name}  (runs in recordings: {} → {})",
+                    describe(old.runs, old.each_recording().len()),
+                    describe(new.runs, new.each_recording().len())
+                )?;
                 writeln!(out, "{}", table(&comparison)?)?;
-                failures.extend(limit.iter().flat_map(|&limit| regressions(&comparison, limit)).map(|failure| format!("{name}: {failure}")));
+                failures.extend(
+                    limit
+                        .iter()
+                        .flat_map(|&limit| regressions(&comparison, limit))
+                        .map(|failure| format!("{name}: {failure}")),
+                );
             }
             (Some(only), None) => writeln!(out, "{}  removed\n", plain_text(&only.name))?,
-            (_, only) => only.iter().try_for_each(|only| writeln!(out, "{}  added\n", plain_text(&only.name)))?,
+            (_, only) => only
+                .iter()
+                .try_for_each(|only| writeln!(out, "{}  added\n", plain_text(&only.name)))?,
         }
     }
     failures.iter().try_for_each(|failure| writeln!(out, "FAIL  {failure}"))?;
     if let Some(limit) = limit.filter(|_| failures.is_empty()) {
-        writeln!(out, "ok  no median run time or peak of memory grew by more than {} beyond noise", signed(limit))?;
+        writeln!(
+            out,
+            "ok  no median run time or peak of memory grew by more than {} beyond noise",
+            signed(limit)
+        )?;
     }
     Ok((out, !failures.is_empty()))
 }
 
 fn machines(machines: &[Machine]) -> String {
-    machines.iter().map(|machine| format!("{}, {} threads", plain_text(&machine.cpu), machine.threads)).collect::<Vec<_>>().join("; ")
+    machines
+        .iter()
+        .map(|machine| format!("{}, {} threads", plain_text(&machine.cpu), machine.threads))
+        .collect::<Vec<_>>()
+        .join("; ")
 }
 
 fn signed(fraction: f64) -> String {
@@ -74,19 +106,40 @@ fn size(size: f64) -> String {
 
 fn regressions(comparison: &Comparison<'_>, limit: f64) -> Vec<String> {
     let most = |of: fn(&FuncChange<'_>) -> Change| {
-        let worst = comparison.funcs.iter().max_by(|a, b| of(a).difference().total_cmp(&of(b).difference()));
+        let worst = comparison
+            .funcs
+            .iter()
+            .max_by(|a, b| of(a).difference().total_cmp(&of(b).difference()));
         worst.map_or(String::new(), |func| format!(", most of all in {}", plain_text(func.name)))
     };
-    let figures = [("the median run", comparison.time, nanos as fn(f64) -> String, most(|func| func.time)), ("peak memory", comparison.memory, size, most(|func| func.memory))];
-    let failed = figures.into_iter().filter(|(_, change, ..)| change.is_real() && change.fraction() > limit);
-    failed.map(|(what, change, show, most)| format!("{what} went from {} to {} ({}){most}", show(change.old), show(change.new), signed(change.fraction()))).collect()
+    let figures = [
+        ("the median run", comparison.time, nanos as fn(f64) -> String, most(|func| func.time)),
+        ("peak memory", comparison.memory, size, most(|func| func.memory)),
+    ];
+    let failed =
+        figures.into_iter().filter(|(_, change, ..)| change.is_real() && change.fraction() > limit);
+    failed
+        .map(|(what, change, show, most)| {
+            format!(
+                "{what} went from {} to {} ({}){most}",
+                show(change.old),
+                show(change.new),
+                signed(change.fraction())
+            )
+        })
+        .collect()
 }
 
 fn table(comparison: &Comparison<'_>) -> Result<String> {
     let mut table = TabWriter::new(Vec::new());
     let mut row = |name: &str, change: Change, show: fn(f64) -> String, verdict: &str| {
         let (fraction, noise) = (signed(change.fraction()), format!("±{}", show(change.noise)));
-        writeln!(table, "  {name}\t{:>9} → {:>9}\t{fraction:>9}\t{noise:>10}\t{verdict}", show(change.old), show(change.new))
+        writeln!(
+            table,
+            "  {name}\t{:>9} → {:>9}\t{fraction:>9}\t{noise:>10}\t{verdict}",
+            show(change.old),
+            show(change.new)
+        )
     };
     let verdict = |change: Change, [more, less]: [&'static str; 2]| match change.difference() {
         0.0 => "same",
@@ -98,9 +151,19 @@ fn table(comparison: &Comparison<'_>) -> Result<String> {
     row("peak memory", comparison.memory, size, verdict(comparison.memory, ["larger", "smaller"]))?;
     for func in comparison.funcs.iter().take(MAX_ROWS) {
         let name: String = plain_text(func.name).chars().take(40).collect();
-        row(&format!("  {name}"), func.time, nanos, func.presence.unwrap_or(verdict(func.time, ["slower", "faster"])))?;
+        row(
+            &format!("  {name}"),
+            func.time,
+            nanos,
+            func.presence.unwrap_or(verdict(func.time, ["slower", "faster"])),
+        )?;
         if func.memory.difference() != 0.0 {
-            row("    its peak memory", func.memory, size, verdict(func.memory, ["larger", "smaller"]))?;
+            row(
+                "    its peak memory",
+                func.memory,
+                size,
+                verdict(func.memory, ["larger", "smaller"]),
+            )?;
         }
     }
     if let Some(rest @ 1..) = comparison.funcs.len().checked_sub(MAX_ROWS) {

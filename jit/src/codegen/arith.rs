@@ -100,7 +100,8 @@ impl Builder {
     pub(super) fn first_lane(&mut self, value: Value) -> Value {
         let register = vector_type(self.type_of(value));
         // Cranelift cannot move less than 32 bits to a vector register.
-        let value = if register.lane_bits() < 32 { self.pure().uextend(types::I32, value) } else { value };
+        let value =
+            if register.lane_bits() < 32 { self.pure().uextend(types::I32, value) } else { value };
         let filled = vector_type(self.type_of(value));
         let filled = self.pure().scalar_to_vector(filled, value);
         self.bitcast(filled, register)

@@ -10,8 +10,8 @@ use rustc_hash::FxHashMap;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum ScopeKind {
     Branch,
-    /// A branch that is seldom taken. Nothing is hoisted out of it, to take up no register elsewhere.
-    Rare,
+    /// A branch that nothing is hoisted out of, so that it takes up no register when it is not taken.
+    Apart,
     /// What is hoisted out of it goes at the end of this block.
     Loop(Block),
 }
@@ -144,8 +144,8 @@ impl Builder {
             .arguments(&self.function.dfg.value_lists)
             .iter()
             .map(|&operand| self.level_of(operand));
-        let rare = self.scopes.iter().rposition(|&(kind, _)| kind == ScopeKind::Rare);
-        let floor = operands.chain(rare).fold(floor, usize::max);
+        let apart = self.scopes.iter().rposition(|&(kind, _)| kind == ScopeKind::Apart);
+        let floor = operands.chain(apart).fold(floor, usize::max);
         (floor + 1..self.scopes.len()).find_map(|level| {
             if let ScopeKind::Loop(before) = self.scopes[level].0 {
                 Some((level - 1, before))

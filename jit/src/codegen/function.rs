@@ -234,12 +234,20 @@ impl Emitter<'_> {
 
     fn write(&mut self, writes: &[Write]) {
         let mut assigned = Vec::new();
+        let is_written = |buffer: BufferId| {
+            writes.iter().any(
+                |write| matches!(write.place, Place::Memory { buffer: own, .. } if own == buffer),
+            )
+        };
+        // One part of a tuple must not see what another has just stored.
+        let is_entangled = writes.len() > 1
+            && Stmt::loads(self.graph, writes).into_iter().any(|(buffer, _)| is_written(buffer));
         for write in writes {
             match write.place {
                 Place::Local(local) => {
                     assigned.push((self.local_id(local), self.prepare(local, write.values[0])))
                 }
-                Place::Memory { offset, .. } if writes.len() > 1 => {
+                Place::Memory { offset, .. } if is_entangled => {
                     self.prepare(offset, write.values[0]);
                     // The offset may itself be read from one of the buffers.
                     for lane in 0..self.graph[offset].lanes.max(1) {
@@ -310,7 +318,7 @@ impl Emitter<'_> {
         let [then, otherwise, after] = [(); 3].map(|()| self.builder.new_block());
         self.builder.fixed().brif(condition, then, &[], otherwise, &[]);
         for ((block, kind), body) in
-            [(then, ScopeKind::Branch), (otherwise, ScopeKind::Rare)].into_iter().zip(bodies)
+            [(then, ScopeKind::Branch), (otherwise, ScopeKind::Apart)].into_iter().zip(bodies)
         {
             let before = (self.locals.clone(), self.bases.clone());
             self.builder.open(kind);
@@ -339,7 +347,7 @@ impl Emitter<'_> {
             self.builder.fixed().brif(runs, entry, &[], after, &carried);
         }
         self.builder.open(if each.kind == LoopKind::Remainder {
-            ScopeKind::Rare
+            ScopeKind::Apart
         } else {
             ScopeKind::Branch
         });

@@ -51,7 +51,8 @@ impl Emitter<'_> {
     }
 
     /// Builds a register from the scalar that `lane` gives for each of its lanes.
-    pub(super) fn assemble(&mut self,
+    pub(super) fn assemble(
+        &mut self,
         lanes: std::ops::Range<u8>,
         mut lane: impl FnMut(&mut Self, u8) -> Value,
     ) -> Value {

@@ -1,6 +1,6 @@
 //! A pipeline that can be called, and its variants.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
@@ -47,6 +47,8 @@ pub(super) struct Variant {
     /// Each func's place in the pipeline, by the number that the code knows it by.
     pub(super) sources: Vec<usize>,
     pub(super) has_externs: bool,
+    /// For each function, whether its parallel loop was too short to share when it last ran.
+    pub(super) brief_loops: Vec<AtomicBool>,
 }
 
 /// What a thread keeps from one run to the next.
@@ -180,6 +182,7 @@ impl Shared {
                 sources.iter().any(|&func| self.pipeline.funcs[func].external.is_some());
             Ok(Arc::new(Variant {
                 layouts: layouts.clone(),
+                brief_loops: code.functions.iter().map(|_| AtomicBool::new(false)).collect(),
                 code,
                 plan,
                 rows,

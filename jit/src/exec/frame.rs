@@ -241,22 +241,31 @@ unsafe extern "C" fn parallel(
             }
         });
     };
+    let was_brief = &context.variant.brief_loops[function];
     let completed = match worker.zip(context.variant.rows.as_ref()) {
         Some((worker, rows)) => worker.parallel(|tasks| {
             let share = |scratch: &mut Scratch, chunks: &mut Chunks<'_>| {
                 share(scratch, Some(&tasks.start(rows.funcs[row])), chunks)
             };
-            context.threads.run(first, last, |chunks| share(scratch, chunks), &|chunks| {
-                context.shared.with_desk(|desk| share(&mut desk.scratch, chunks))
-            })
+            context.threads.run(
+                (first, last),
+                was_brief,
+                |chunks| share(scratch, chunks),
+                &|chunks| context.shared.with_desk(|desk| share(&mut desk.scratch, chunks)),
+            )
         }),
         None => {
             // Extern funcs may start spans and runs, which belong to the caller's profiler.
             let profiler = context.variant.has_externs.then(Profiler::current);
-            context.threads.run(first, last, |chunks| share(scratch, None, chunks), &|chunks| {
-                let _current = profiler.as_ref().map(Profiler::make_current);
-                context.shared.with_desk(|desk| share(&mut desk.scratch, None, chunks));
-            })
+            context.threads.run(
+                (first, last),
+                was_brief,
+                |chunks| share(scratch, None, chunks),
+                &|chunks| {
+                    let _current = profiler.as_ref().map(Profiler::make_current);
+                    context.shared.with_desk(|desk| share(&mut desk.scratch, None, chunks));
+                },
+            )
         }
     };
     Status::from(!completed)

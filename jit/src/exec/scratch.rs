@@ -13,6 +13,8 @@ use crate::codegen::Site;
 /// While a pipeline's threads have more than this together, freed memory goes back to the system.
 const MAX_RETAINED: usize = 256 << 20;
 const ALIGNMENT: usize = 64;
+#[cfg(target_os = "linux")]
+const HUGE_PAGE: usize = 2 << 20;
 
 #[derive(Debug)]
 struct Block {
@@ -29,7 +31,21 @@ impl Block {
     fn new(bytes: usize) -> Option<Self> {
         let layout = Layout::from_size_align(bytes.checked_add(ALIGNMENT)?, 1).ok()?;
         // SAFETY: the size is not 0.
-        NonNull::new(unsafe { alloc::alloc_zeroed(layout) }).map(|start| Self { start, layout })
+        let start = NonNull::new(unsafe { alloc::alloc_zeroed(layout) })?;
+        #[cfg(target_os = "linux")]
+        if bytes >= 2 * HUGE_PAGE {
+            // Large pages fault in faster and spare the TLB. If the advice is refused, nothing is lost.
+            let skipped = start.align_offset(HUGE_PAGE);
+            // SAFETY: the range lies within the block, and the advice does not change its contents.
+            unsafe {
+                libc::madvise(
+                    start.as_ptr().add(skipped).cast(),
+                    (bytes - skipped) / HUGE_PAGE * HUGE_PAGE,
+                    libc::MADV_HUGEPAGE,
+                )
+            };
+        }
+        Some(Self { start, layout })
     }
 
     fn capacity(&self) -> usize {

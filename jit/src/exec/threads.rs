@@ -20,6 +20,8 @@ use stagelight::host::{ForkLocal, without_signals};
 const PATIENCE: Duration = Duration::from_micros(50);
 /// A chunk is this fraction of a thread's fair share of what is left, so chunks shrink towards the end.
 const CHUNKS_PER_SHARE: i64 = 4;
+/// A loop that takes less than this on one thread is over before a helper could be of use.
+const BRIEF: Duration = Duration::from_micros(4);
 const MAX_THREADS: usize = 1024;
 const CLOSED: usize = 1 << (usize::BITS - 1);
 
@@ -138,6 +140,16 @@ impl Loop {
     }
 }
 
+fn alone(first: i64, last: i64, own: impl FnOnce(&mut Chunks<'_>)) -> bool {
+    let abandoned = AtomicBool::new(false);
+    own(&mut Chunks {
+        claimed: (first <= last).then_some((first, last)),
+        more: None,
+        abandoned: &abandoned,
+    });
+    !abandoned.into_inner()
+}
+
 /// Spins until `is_ready`, and returns false if patience ran out first.
 fn spin_until(is_ready: impl Fn() -> bool) -> bool {
     let mut started = None;
@@ -206,23 +218,47 @@ impl Threads {
 
     /// Runs the counters `first..=last`: `own` on this thread, and `share` on each helper that comes.
     /// Neither may unwind. Returns false if a chunk was abandoned.
+    ///
+    /// `was_brief` remembers, from one run of the loop to the next, whether it is worth sharing.
     pub(super) fn run(
+        &self,
+        (mut first, last): (i64, i64),
+        was_brief: &AtomicBool,
+        mut own: impl FnMut(&mut Chunks<'_>),
+        share: &Share<'_>,
+    ) -> bool {
+        if self.helpers == 0 || first >= last {
+            return alone(first, last, own);
+        }
+        let started = Instant::now();
+        if was_brief.load(Relaxed) {
+            // A first chunk shows whether it still is.
+            let (count, trial) = (last - first + 1, 1 + (last - first) / 8);
+            if !alone(first, first + trial - 1, &mut own) {
+                return false;
+            }
+            first += trial;
+            if started.elapsed().as_nanos() * count as u128 <= BRIEF.as_nanos() * trial as u128 {
+                return alone(first, last, own);
+            }
+            was_brief.store(false, Relaxed);
+        }
+        let completed = self.share_out(first, last, own, share);
+        if started.elapsed() < BRIEF / 2 {
+            was_brief.store(true, Relaxed);
+        }
+        completed
+    }
+
+    fn share_out(
         &self,
         first: i64,
         last: i64,
         own: impl FnOnce(&mut Chunks<'_>),
         share: &Share<'_>,
     ) -> bool {
-        let wanted = self.helpers.min((last - first).max(0) as usize);
-        let Some(Crew { pool: Some(pool), board }) = (wanted > 0).then(|| self.crew()) else {
-            let abandoned = AtomicBool::new(false);
-            own(&mut Chunks {
-                claimed: (first <= last).then_some((first, last)),
-                more: None,
-                abandoned: &abandoned,
-            });
-            return !abandoned.into_inner();
-        };
+        let wanted = self.helpers.min((last - first) as usize);
+        let Crew { pool: Some(pool), board } = self.crew() else { return alone(first, last, own) };
         // SAFETY: only the lifetime changes, and this function outlasts every use: see `Loop::help`.
         let share =
             unsafe { std::mem::transmute::<*const Share<'_>, *const Share<'static>>(share) };

@@ -84,7 +84,7 @@ pub(crate) struct Window {
 #[derive(Clone, Debug)]
 pub(crate) enum Stmt {
     For(Loop),
-    /// `otherwise` is the rare case.
+
     If {
         condition: Id,
         then: Vec<Stmt>,
@@ -193,6 +193,13 @@ impl Stmt {
             stmt.exprs_mut(&mut |id| *id = replace(*id));
             stmt.bodies_mut().for_each(|body| Self::map_exprs(body, replace));
         }
+    }
+
+    /// Every expression in `body`, at any depth.
+    pub(crate) fn exprs(body: &mut [Self]) -> Vec<Id> {
+        let mut exprs = Vec::new();
+        Self::map_exprs(body, &mut |id| *exprs.push_mut(id));
+        exprs
     }
 
     /// A copy of `body` with the counter of the loop at `depth` set to `value`.

@@ -99,6 +99,7 @@ impl<'a> Inliner<'a> {
             values.push(self.graph.select(predicate, new, old));
         }
 
+        super::factor::run(self.graph, &mut values);
         let reads = reads_in(self.graph, coordinates.iter().chain(&values).copied());
         let loops = Loops::new(self.pipeline, def, index)?;
         let inlined = self.inlined();

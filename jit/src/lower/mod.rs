@@ -2,6 +2,7 @@
 
 mod arguments;
 mod describe;
+mod factor;
 mod inline;
 mod instrument;
 mod interleave;
@@ -14,6 +15,7 @@ mod program;
 mod promote;
 mod reductions;
 mod regions;
+mod specialize;
 mod storage;
 mod unroll;
 mod vectorize;

@@ -4,6 +4,7 @@
 //! become dense. If the body divides the coordinate by a small number, the range is also aligned to
 //! it, so that upsampling and parity tests follow a pattern known at compile time.
 
+use super::specialize;
 use crate::Type;
 use crate::ir::{Graph, Id, Interval, Intervals, Loop, LoopKind, Memo, Op, Place, Stmt, Uses};
 use crate::scalar::Arith;
@@ -47,6 +48,7 @@ fn split(graph: &mut Graph, each: Loop, lanes: u8, may_repeat: bool) -> Vec<Stmt
         && let Some(aligned) = Steady::new(graph, &each, lanes, found)
     {
         (steady, alignment) = (aligned, found);
+        specialize::separate_phases(graph, &mut steady.body, lanes, found.period);
     }
 
     let (Interval { min: first, max: last }, step) = (steady.range, lanes / alignment.period as u8);
@@ -69,7 +71,7 @@ fn split(graph: &mut Graph, each: Loop, lanes: u8, may_repeat: bool) -> Vec<Stmt
     };
     let mut stmts = match graph.as_int(trips) {
         Some(1) => Stmt::with_counter(graph, &vectors.body, each.depth, first),
-        _ => vec![Stmt::For(vectors)],
+        _ => vec![specialize::unswitch(graph, vectors)],
     };
     if covered != extent {
         // One loop serves both ends, by jumping over the steady range.
@@ -96,11 +98,7 @@ fn split(graph: &mut Graph, each: Loop, lanes: u8, may_repeat: bool) -> Vec<Stmt
 
 /// Looks for `(counter + lane + shift) / period`, or the remainder, with the largest period.
 fn find_alignment(graph: &mut Graph, body: &mut [Stmt], depth: u8, lanes: u8) -> Option<Alignment> {
-    let mut roots = Vec::new();
-    Stmt::map_exprs(body, &mut |id| {
-        roots.push(id);
-        id
-    });
+    let roots = Stmt::exprs(body);
     let lane = graph.symbol(Op::Lane(lanes));
     let divisions = graph.reachable(roots, |node| node.lanes > 0).into_iter().filter_map(|id| {
         let (Op::Index(Arith::Div | Arith::Rem), &[dividend, divisor]) =

@@ -56,9 +56,11 @@ pub extern "C" fn stagelight_shutdown() -> stagelight_status {
 #[unsafe(no_mangle)]
 pub extern "C" fn stagelight_report(path: stagelight_text) -> stagelight_status {
     guarded(|| match path.bytes().map(|path| Path::new(OsStr::from_bytes(path))) {
-        Some(path) => os::writing(|| write_atomically(path, |file| crate::report(file))).or(Err(STAGELIGHT_IO_ERROR)),
+        Some(path) => os::writing(|| write_atomically(path, |file| crate::report(file)))
+            .or(Err(STAGELIGHT_IO_ERROR)),
         None => {
-            let options = Options { sort: Profiler::global().settings().sort, ..Options::default() };
+            let options =
+                Options { sort: Profiler::global().settings().sort, ..Options::default() };
             output::to_stderr(&crate::snapshot().styled_text(&options)).or(Err(STAGELIGHT_IO_ERROR))
         }
     })
@@ -75,6 +77,16 @@ pub extern "C" fn stagelight_save(path: stagelight_text) -> stagelight_status {
 
 /// If STAGELIGHT_PERF_MAP is on, tells `perf` that the `size` bytes at `code` are the function `name`.
 #[unsafe(no_mangle)]
-pub extern "C" fn stagelight_name_code(code: *const std::ffi::c_void, size: usize, name: stagelight_text) -> stagelight_status {
-    guarded(|| crate::host::name_code_for_perf(code.addr()..code.addr().saturating_add(size), &name.required()?).or(Err(STAGELIGHT_IO_ERROR)))
+pub extern "C" fn stagelight_name_code(
+    code: *const std::ffi::c_void,
+    size: usize,
+    name: stagelight_text,
+) -> stagelight_status {
+    guarded(|| {
+        crate::host::name_code_for_perf(
+            code.addr()..code.addr().saturating_add(size),
+            &name.required()?,
+        )
+        .or(Err(STAGELIGHT_IO_ERROR))
+    })
 }

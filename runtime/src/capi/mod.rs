@@ -44,7 +44,10 @@ type Outcome<T = ()> = Result<T, stagelight_status>;
 /// Runs the body of a function, letting no panic out.
 #[inline]
 fn guarded(body: impl FnOnce() -> Outcome) -> stagelight_status {
-    catch_unwind(AssertUnwindSafe(body)).unwrap_or(Err(STAGELIGHT_INTERNAL_ERROR)).err().unwrap_or(STAGELIGHT_OK)
+    catch_unwind(AssertUnwindSafe(body))
+        .unwrap_or(Err(STAGELIGHT_INTERNAL_ERROR))
+        .err()
+        .unwrap_or(STAGELIGHT_OK)
 }
 
 #[inline]
@@ -79,7 +82,9 @@ unsafe fn array<'a, T>(first: *const T, len: usize) -> Outcome<&'a [T]> {
     match len {
         0 => Ok(&[]),
         // SAFETY: the caller vouches for the elements.
-        _ => required((!first.is_null()).then(|| unsafe { std::slice::from_raw_parts(first, len) })),
+        _ => {
+            required((!first.is_null()).then(|| unsafe { std::slice::from_raw_parts(first, len) }))
+        }
     }
 }
 

@@ -98,13 +98,19 @@ enum Part {
 
 impl Handle {
     fn publish(part: Part, pipeline: Pipeline) -> *mut stagelight_worker {
-        let public = stagelight_worker { slot: std::ptr::null_mut(), first_func_id: pipeline.token(FuncId(0)), tallies: std::ptr::null_mut() };
+        let public = stagelight_worker {
+            slot: std::ptr::null_mut(),
+            first_func_id: pipeline.token(FuncId(0)),
+            tallies: std::ptr::null_mut(),
+        };
         let handle = Box::into_raw(Box::new(Self { public, unread: 0, part, pipeline }));
         // SAFETY: the box was just made, and nothing else refers to it.
         unsafe {
             let worker = (*handle).worker();
-            let tallies = worker.is_profiled().then(|| worker.tallies().as_ptr().cast::<u64>().cast_mut());
-            (*handle).public.slot = worker.slot().map_or(&raw mut (*handle).unread, AtomicU32::as_ptr);
+            let tallies =
+                worker.is_profiled().then(|| worker.tallies().as_ptr().cast::<u64>().cast_mut());
+            (*handle).public.slot =
+                worker.slot().map_or(&raw mut (*handle).unread, AtomicU32::as_ptr);
             (*handle).public.tallies = tallies.unwrap_or_default();
         }
         handle.cast()
@@ -151,15 +157,33 @@ pub unsafe extern "C" fn stagelight_pipeline_create(
         let (funcs, counts) = unsafe { (array(funcs, num_funcs)?, array(counts, num_counts)?) };
         let (mut builder, pipeline) = (Pipeline::builder(name.required()?), required(pipeline)?);
         for (id, func) in (0..).zip(funcs) {
-            let [element_type, shape, schedule, storage, inputs] = [func.element_type, func.shape, func.schedule, func.storage, func.inputs].map(|text| text.or_empty().into_owned());
+            let [element_type, shape, schedule, storage, inputs] =
+                [func.element_type, func.shape, func.schedule, func.storage, func.inputs]
+                    .map(|text| text.or_empty().into_owned());
             let inputs = Vec::from_iter((!inputs.is_empty()).then_some(inputs));
-            let details = FuncDetails { element_type, shape, schedule, storage, inputs, ..FuncDetails::default() };
-            let parent = required((STAGELIGHT_ROOT..id).contains(&func.parent).then_some(FuncId(func.parent as u32)))?;
-            builder.func(FuncSpec::new(func.name.required()?).inside(parent).stack_bytes(func.stack_bytes).details(details));
+            let details = FuncDetails {
+                element_type,
+                shape,
+                schedule,
+                storage,
+                inputs,
+                ..FuncDetails::default()
+            };
+            let parent = required(
+                (STAGELIGHT_ROOT..id).contains(&func.parent).then_some(FuncId(func.parent as u32)),
+            )?;
+            builder.func(
+                FuncSpec::new(func.name.required()?)
+                    .inside(parent)
+                    .stack_bytes(func.stack_bytes)
+                    .details(details),
+            );
         }
         let mut tallies = vec![Vec::new(); counts.len()];
         for count in counts {
-            let func = required(u32::try_from(count.func).ok().filter(|&func| (func as usize) < funcs.len()))?;
+            let func = required(
+                u32::try_from(count.func).ok().filter(|&func| (func as usize) < funcs.len()),
+            )?;
             let each_trip = required(Counters::one(&count.counter.required()?, count.amount))?;
             required(tallies.get_mut(count.tally as usize))?.push((FuncId(func), each_trip));
         }
@@ -174,13 +198,19 @@ pub unsafe extern "C" fn stagelight_pipeline_create(
 
 /// Frees a pipeline. Its figures stay.
 #[unsafe(no_mangle)]
-pub extern "C" fn stagelight_pipeline_destroy(pipeline: Option<Box<stagelight_pipeline>>) -> stagelight_status {
+pub extern "C" fn stagelight_pipeline_destroy(
+    pipeline: Option<Box<stagelight_pipeline>>,
+) -> stagelight_status {
     guarded(|| required(pipeline).map(drop))
 }
 
 /// Gives the value that compiled code stores to a worker's `slot` to enter `func`.
 #[unsafe(no_mangle)]
-pub extern "C" fn stagelight_pipeline_token(pipeline: Option<&stagelight_pipeline>, func: i32, token: Out<'_, u32>) -> stagelight_status {
+pub extern "C" fn stagelight_pipeline_token(
+    pipeline: Option<&stagelight_pipeline>,
+    func: i32,
+    token: Out<'_, u32>,
+) -> stagelight_status {
     guarded(|| {
         let pipeline = &required(pipeline)?.0;
         required(token)?.write(pipeline.token(func_id(pipeline, func)?));
@@ -190,13 +220,21 @@ pub extern "C" fn stagelight_pipeline_token(pipeline: Option<&stagelight_pipelin
 
 /// Tells the profiler how long compiling the pipeline took.
 #[unsafe(no_mangle)]
-pub extern "C" fn stagelight_pipeline_compiled(pipeline: Option<&stagelight_pipeline>, nanoseconds: u64) -> stagelight_status {
-    guarded(|| required(pipeline).map(|pipeline| pipeline.0.compiled_in(Duration::from_nanos(nanoseconds))))
+pub extern "C" fn stagelight_pipeline_compiled(
+    pipeline: Option<&stagelight_pipeline>,
+    nanoseconds: u64,
+) -> stagelight_status {
+    guarded(|| {
+        required(pipeline).map(|pipeline| pipeline.0.compiled_in(Duration::from_nanos(nanoseconds)))
+    })
 }
 
 /// Begins a run on this thread. With profiling off it works, and records nothing.
 #[unsafe(no_mangle)]
-pub extern "C" fn stagelight_run_begin(pipeline: Option<&stagelight_pipeline>, run: Out<'_, *mut stagelight_worker>) -> stagelight_status {
+pub extern "C" fn stagelight_run_begin(
+    pipeline: Option<&stagelight_pipeline>,
+    run: Out<'_, *mut stagelight_worker>,
+) -> stagelight_status {
     guarded(|| {
         let (pipeline, run) = (&required(pipeline)?.0, required(run)?);
         run.write(Handle::publish(Part::Run(Run::start(pipeline)), pipeline.clone()));
@@ -206,21 +244,36 @@ pub extern "C" fn stagelight_run_begin(pipeline: Option<&stagelight_pipeline>, r
 
 /// Ends the run's current stage and starts that of `func`, on the clock.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn stagelight_run_stage(run: *mut stagelight_worker, func: i32) -> stagelight_status {
+pub unsafe extern "C" fn stagelight_run_stage(
+    run: *mut stagelight_worker,
+    func: i32,
+) -> stagelight_status {
     // SAFETY: the caller passes a live worker.
-    guarded(|| unsafe { Handle::of(run) }.and_then(|handle| handle.run().and_then(|run| func_id(&handle.pipeline, func).map(|func| run.stage(func)))))
+    guarded(|| {
+        unsafe { Handle::of(run) }.and_then(|handle| {
+            handle.run().and_then(|run| func_id(&handle.pipeline, func).map(|func| run.stage(func)))
+        })
+    })
 }
 
 /// Names the run in the report, if it is among the slowest.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn stagelight_run_tag(run: *mut stagelight_worker, tag: stagelight_text) -> stagelight_status {
+pub unsafe extern "C" fn stagelight_run_tag(
+    run: *mut stagelight_worker,
+    tag: stagelight_text,
+) -> stagelight_status {
     // SAFETY: the caller passes a live worker.
-    guarded(|| unsafe { Handle::of(run) }?.run().and_then(|run| tag.required().map(|tag| run.tag(tag))))
+    guarded(|| {
+        unsafe { Handle::of(run) }?.run().and_then(|run| tag.required().map(|tag| run.tag(tag)))
+    })
 }
 
 /// Ends a run or a task, and frees it. A run that has `failed` is counted apart and adds no time.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn stagelight_end(worker: *mut stagelight_worker, failed: bool) -> stagelight_status {
+pub unsafe extern "C" fn stagelight_end(
+    worker: *mut stagelight_worker,
+    failed: bool,
+) -> stagelight_status {
     guarded(|| {
         // SAFETY: the caller passes a live worker, and does not use it again.
         let handle = unsafe { Handle::of(worker).map(|_| Box::from_raw(worker.cast::<Handle>())) }?;
@@ -234,12 +287,24 @@ pub unsafe extern "C" fn stagelight_end(worker: *mut stagelight_worker, failed: 
 /// Begins a parallel loop. This thread counts as waiting until `stagelight_parallel_end`, except in
 /// tasks of its own.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn stagelight_parallel_begin(worker: *mut stagelight_worker, tasks: Out<'_, *mut stagelight_tasks>) -> stagelight_status {
+pub unsafe extern "C" fn stagelight_parallel_begin(
+    worker: *mut stagelight_worker,
+    tasks: Out<'_, *mut stagelight_tasks>,
+) -> stagelight_status {
     guarded(|| {
         // SAFETY: the caller passes a live worker.
         let (handle, out) = (unsafe { Handle::of(worker) }?, required(tasks)?);
-        let waiting = handle.worker().0.as_ref().map(|marker| &marker.slot.signal.token).map(|slot| (slot, slot.load(Relaxed)));
-        out.write(Box::into_raw(Box::new(stagelight_tasks { tasks: handle.worker().tasks(), pipeline: handle.pipeline.clone(), waiting })));
+        let waiting = handle
+            .worker()
+            .0
+            .as_ref()
+            .map(|marker| &marker.slot.signal.token)
+            .map(|slot| (slot, slot.load(Relaxed)));
+        out.write(Box::into_raw(Box::new(stagelight_tasks {
+            tasks: handle.worker().tasks(),
+            pipeline: handle.pipeline.clone(),
+            waiting,
+        })));
         handle.worker().enter(FuncId::WAITING);
         Ok(())
     })
@@ -247,28 +312,49 @@ pub unsafe extern "C" fn stagelight_parallel_begin(worker: *mut stagelight_worke
 
 /// Ends a parallel loop, on the thread that began it, once its tasks have ended.
 #[unsafe(no_mangle)]
-pub extern "C" fn stagelight_parallel_end(tasks: Option<Box<stagelight_tasks>>) -> stagelight_status {
-    guarded(|| required(tasks).map(|tasks| tasks.waiting.into_iter().for_each(|(slot, token)| slot.store(token, Relaxed))))
+pub extern "C" fn stagelight_parallel_end(
+    tasks: Option<Box<stagelight_tasks>>,
+) -> stagelight_status {
+    guarded(|| {
+        required(tasks).map(|tasks| {
+            tasks.waiting.into_iter().for_each(|(slot, token)| slot.store(token, Relaxed))
+        })
+    })
 }
 
 /// Counts this thread, which may be any, as working on `func` until `stagelight_end`.
 #[unsafe(no_mangle)]
-pub extern "C" fn stagelight_task_begin(tasks: Option<&stagelight_tasks>, func: i32, task: Out<'_, *mut stagelight_worker>) -> stagelight_status {
+pub extern "C" fn stagelight_task_begin(
+    tasks: Option<&stagelight_tasks>,
+    func: i32,
+    task: Out<'_, *mut stagelight_worker>,
+) -> stagelight_status {
     guarded(|| {
         let (stagelight_tasks { tasks, pipeline, .. }, task) = (required(tasks)?, required(task)?);
-        task.write(Handle::publish(Part::Task(tasks.start(func_id(pipeline, func)?)), pipeline.clone()));
+        task.write(Handle::publish(
+            Part::Task(tasks.start(func_id(pipeline, func)?)),
+            pipeline.clone(),
+        ));
         Ok(())
     })
 }
 
 /// Counts a new heap buffer of `func`, or with negative `bytes`, the freeing of one.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn stagelight_account(worker: *mut stagelight_worker, func: i32, bytes: i64) -> stagelight_status {
+pub unsafe extern "C" fn stagelight_account(
+    worker: *mut stagelight_worker,
+    func: i32,
+    bytes: i64,
+) -> stagelight_status {
     guarded(|| {
         // SAFETY: the caller passes a live worker.
         let handle = unsafe { Handle::of(worker) }?;
         let account = if bytes < 0 { Worker::freed } else { Worker::allocated };
-        account(handle.worker(), func_id(&handle.pipeline, required((func >= 0).then_some(func))?)?, bytes.unsigned_abs());
+        account(
+            handle.worker(),
+            func_id(&handle.pipeline, required((func >= 0).then_some(func))?)?,
+            bytes.unsigned_abs(),
+        );
         Ok(())
     })
 }

@@ -4,7 +4,10 @@ use std::collections::HashMap;
 use std::ffi::c_void;
 use std::sync::{Arc, MutexGuard};
 
-use super::stagelight_status::{STAGELIGHT_INVALID_EVENT, STAGELIGHT_JOB_FAILED, STAGELIGHT_NOT_AVAILABLE, STAGELIGHT_OUT_OF_RESOURCES};
+use super::stagelight_status::{
+    STAGELIGHT_INVALID_EVENT, STAGELIGHT_JOB_FAILED, STAGELIGHT_NOT_AVAILABLE,
+    STAGELIGHT_OUT_OF_RESOURCES,
+};
 use super::{Out, Outcome, array, guarded, required, stagelight_status, stagelight_text};
 use crate::clock::nanos;
 use crate::host::ForkLocal;
@@ -55,17 +58,24 @@ fn register(make: impl FnOnce() -> (Event, Option<Arc<UserEvent>>)) -> Outcome<s
 
 /// Creates a queue. If it is `profiled`, its events have timestamps.
 #[unsafe(no_mangle)]
-pub extern "C" fn stagelight_queue_create(profiled: bool, queue: Out<'_, *mut stagelight_queue>) -> stagelight_status {
+pub extern "C" fn stagelight_queue_create(
+    profiled: bool,
+    queue: Out<'_, *mut stagelight_queue>,
+) -> stagelight_status {
     guarded(|| {
         let (queue, new) = (required(queue)?, if profiled { Queue::profiled } else { Queue::new });
-        queue.write(Box::into_raw(Box::new(stagelight_queue(new().or(Err(STAGELIGHT_OUT_OF_RESOURCES))?))));
+        queue.write(Box::into_raw(Box::new(stagelight_queue(
+            new().or(Err(STAGELIGHT_OUT_OF_RESOURCES))?,
+        ))));
         Ok(())
     })
 }
 
 /// Finishes a queue's jobs and frees it. Their events stay valid.
 #[unsafe(no_mangle)]
-pub extern "C" fn stagelight_queue_destroy(queue: Option<Box<stagelight_queue>>) -> stagelight_status {
+pub extern "C" fn stagelight_queue_destroy(
+    queue: Option<Box<stagelight_queue>>,
+) -> stagelight_status {
     guarded(|| required(queue).map(drop))
 }
 
@@ -88,16 +98,27 @@ pub unsafe extern "C" fn stagelight_enqueue(
     event: Out<'_, stagelight_event>,
 ) -> stagelight_status {
     guarded(|| {
-        let (queue, name, job, data) = (&required(queue)?.0, name.required()?.into_owned(), required(job)?, data.expose_provenance());
+        let (queue, name, job, data) = (
+            &required(queue)?.0,
+            name.required()?.into_owned(),
+            required(job)?,
+            data.expose_provenance(),
+        );
         // SAFETY: the caller vouches for the array.
-        let after = unsafe { array(after, num_after) }?.iter().map(|&event| Ok(find(event)?.0)).collect::<Outcome<Vec<_>>>()?;
+        let after = unsafe { array(after, num_after) }?
+            .iter()
+            .map(|&event| Ok(find(event)?.0))
+            .collect::<Outcome<Vec<_>>>()?;
         let enqueue = || {
             // SAFETY: the caller vouches that the job can be called with `data` on another thread.
             let work = move || match unsafe { job(std::ptr::with_exposed_provenance_mut(data)) } {
                 0 => Ok(()),
                 code => Err(format!("it returned {code}").into()),
             };
-            (Event::clone(&queue.enqueue_after(&after.iter().collect::<Vec<_>>(), name, work)), None)
+            (
+                Event::clone(&queue.enqueue_after(&after.iter().collect::<Vec<_>>(), name, work)),
+                None,
+            )
         };
         match event {
             Some(event) => _ = event.write(register(enqueue)?),
@@ -109,7 +130,9 @@ pub unsafe extern "C" fn stagelight_enqueue(
 
 /// Creates an event that holds jobs back until `stagelight_user_event_end`.
 #[unsafe(no_mangle)]
-pub extern "C" fn stagelight_user_event_create(event: Out<'_, stagelight_event>) -> stagelight_status {
+pub extern "C" fn stagelight_user_event_create(
+    event: Out<'_, stagelight_event>,
+) -> stagelight_status {
     guarded(|| {
         let user = Arc::new(UserEvent::new());
         required(event)?.write(register(|| (Event::clone(&user), Some(user)))?);
@@ -119,7 +142,10 @@ pub extern "C" fn stagelight_user_event_create(event: Out<'_, stagelight_event>)
 
 /// Completes a user event or, if it `failed`, fails the jobs that wait for it.
 #[unsafe(no_mangle)]
-pub extern "C" fn stagelight_user_event_end(event: stagelight_event, failed: bool) -> stagelight_status {
+pub extern "C" fn stagelight_user_event_end(
+    event: stagelight_event,
+    failed: bool,
+) -> stagelight_status {
     let end = if failed { UserEvent::fail } else { UserEvent::complete };
     guarded(|| find(event)?.1.map(|user| end(&user)).ok_or(STAGELIGHT_INVALID_EVENT))
 }
@@ -142,12 +168,27 @@ pub extern "C" fn stagelight_event_release(event: stagelight_event) -> stageligh
 /// Asks for one of the STAGELIGHT_TIME_ stamps of a completed job, in nanoseconds, as a `uint64_t`.
 /// `size` is the room at `value`. Either of `value` and `size_returned` may be null.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn stagelight_event_time(event: stagelight_event, which: u32, size: usize, value: *mut c_void, size_returned: Out<'_, usize>) -> stagelight_status {
+pub unsafe extern "C" fn stagelight_event_time(
+    event: stagelight_event,
+    which: u32,
+    size: usize,
+    value: *mut c_void,
+    size_returned: Out<'_, usize>,
+) -> stagelight_status {
     guarded(|| {
         let (event, _) = find(event)?;
-        required((which <= STAGELIGHT_TIME_COMPLETE && (value.is_null() || size >= size_of::<u64>())).then_some(()))?;
-        let Timestamps { queued, submit, start, end, complete } = event.timestamps().or(Err(STAGELIGHT_NOT_AVAILABLE))?;
-        let times = [(STAGELIGHT_TIME_QUEUED, queued), (STAGELIGHT_TIME_SUBMIT, submit), (STAGELIGHT_TIME_START, start), (STAGELIGHT_TIME_END, end)];
+        required(
+            (which <= STAGELIGHT_TIME_COMPLETE && (value.is_null() || size >= size_of::<u64>()))
+                .then_some(()),
+        )?;
+        let Timestamps { queued, submit, start, end, complete } =
+            event.timestamps().or(Err(STAGELIGHT_NOT_AVAILABLE))?;
+        let times = [
+            (STAGELIGHT_TIME_QUEUED, queued),
+            (STAGELIGHT_TIME_SUBMIT, submit),
+            (STAGELIGHT_TIME_START, start),
+            (STAGELIGHT_TIME_END, end),
+        ];
         let time = times.into_iter().find(|time| time.0 == which).map_or(complete, |time| time.1);
         if !value.is_null() {
             // SAFETY: the caller has `size` bytes there, which is enough.

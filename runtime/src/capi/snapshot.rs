@@ -84,7 +84,11 @@ struct Node {
 
 fn node(stats: &PipelineStats, next: *mut stagelight_pipeline_stats) -> Node {
     let mut names = Vec::new();
-    let mut text = |name: &str| stagelight_text(names.push_mut(CString::new(name.replace('\0', "\\0")).unwrap_or_default()).as_ptr());
+    let mut text = |name: &str| {
+        stagelight_text(
+            names.push_mut(CString::new(name.replace('\0', "\\0")).unwrap_or_default()).as_ptr(),
+        )
+    };
     let row = |func: &FuncStats| stagelight_func_stats {
         time: nanos(func.time),
         time_margin: nanos(func.time_margin),
@@ -123,10 +127,13 @@ fn node(stats: &PipelineStats, next: *mut stagelight_pipeline_stats) -> Node {
 
 /// Copies the figures into a list, the costliest pipeline first. `first` is null if nothing has run.
 #[unsafe(no_mangle)]
-pub extern "C" fn stagelight_snapshot(first: Out<'_, *mut stagelight_pipeline_stats>) -> stagelight_status {
+pub extern "C" fn stagelight_snapshot(
+    first: Out<'_, *mut stagelight_pipeline_stats>,
+) -> stagelight_status {
     guarded(|| {
         let link = |next, stats| Box::into_raw(Box::new(node(stats, next))).cast();
-        required(first)?.write(crate::snapshot().pipelines.iter().rev().fold(std::ptr::null_mut(), link));
+        required(first)?
+            .write(crate::snapshot().pipelines.iter().rev().fold(std::ptr::null_mut(), link));
         Ok(())
     })
 }

@@ -45,15 +45,21 @@ unsafe fn from_raw(recorder: *const std::ffi::c_void, id: u64) -> Span {
 
 /// Gives the label for `name` and `category`, which may be null. Keep it, to begin spans quickly.
 #[unsafe(no_mangle)]
-pub extern "C" fn stagelight_label_get(name: stagelight_text, category: stagelight_text, label: Out<'_, *const stagelight_label>) -> stagelight_status {
+pub extern "C" fn stagelight_label_get(
+    name: stagelight_text,
+    category: stagelight_text,
+    label: Out<'_, *const stagelight_label>,
+) -> stagelight_status {
     static LABELS: ForkLocal<Lock<BTreeMap<[String; 2], &'static Handle>>> = ForkLocal::new();
     guarded(|| {
-        let (key, label) = ([name.required()?, category.or_empty()].map(String::from), required(label)?);
-        let handle = *LABELS.get_or_init(Lock::default).lock().entry(key).or_insert_with_key(|key| {
-            let [name, category] = key.clone().map(|text| &*text.leak());
-            let public = stagelight_label { is_recording: crate::profiler::ENABLED.as_ptr() };
-            Box::leak(Box::new(Handle { public, label: Label::new(name, category) }))
-        });
+        let (key, label) =
+            ([name.required()?, category.or_empty()].map(String::from), required(label)?);
+        let handle =
+            *LABELS.get_or_init(Lock::default).lock().entry(key).or_insert_with_key(|key| {
+                let [name, category] = key.clone().map(|text| &*text.leak());
+                let public = stagelight_label { is_recording: crate::profiler::ENABLED.as_ptr() };
+                Box::leak(Box::new(Handle { public, label: Label::new(name, category) }))
+            });
         label.write(std::ptr::from_ref(handle).cast());
         Ok(())
     })
@@ -61,29 +67,50 @@ pub extern "C" fn stagelight_label_get(name: stagelight_text, category: stagelig
 
 /// As `stagelight_span_begin`, but always a call.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn stagelight_span_open(label: *const stagelight_label, span: Out<'_, stagelight_span>) -> stagelight_status {
+pub unsafe extern "C" fn stagelight_span_open(
+    label: *const stagelight_label,
+    span: Out<'_, stagelight_span>,
+) -> stagelight_status {
     guarded(|| {
-        let span = MaybeUninit::write(required(span)?, stagelight_span { recorder: std::ptr::null(), id: 0 });
+        let span = MaybeUninit::write(
+            required(span)?,
+            stagelight_span { recorder: std::ptr::null(), id: 0 },
+        );
         // SAFETY: a label is the first field of a handle, which is never freed.
-        (span.recorder, span.id) = required(unsafe { label.cast::<Handle>().as_ref() })?.label.start().into_raw();
+        (span.recorder, span.id) =
+            required(unsafe { label.cast::<Handle>().as_ref() })?.label.start().into_raw();
         Ok(())
     })
 }
 
 /// As `stagelight_span_end`, but always a call.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn stagelight_span_close(span: Option<&mut stagelight_span>) -> stagelight_status {
+pub unsafe extern "C" fn stagelight_span_close(
+    span: Option<&mut stagelight_span>,
+) -> stagelight_status {
     // SAFETY: the parts came from `into_raw` on this thread, and are cleared so that they are used once.
-    guarded(|| required(span).map(|span| drop(unsafe { from_raw(std::mem::take(&mut span.recorder), span.id) })))
+    guarded(|| {
+        required(span)
+            .map(|span| drop(unsafe { from_raw(std::mem::take(&mut span.recorder), span.id) }))
+    })
 }
 
 /// Attaches a figure of your own to an open span. `unit` may be null.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn stagelight_span_measure(span: Option<&stagelight_span>, name: stagelight_text, value: f64, unit: stagelight_text) -> stagelight_status {
+pub unsafe extern "C" fn stagelight_span_measure(
+    span: Option<&stagelight_span>,
+    name: stagelight_text,
+    value: f64,
+    unit: stagelight_text,
+) -> stagelight_status {
     guarded(|| {
         let span = required(span)?;
         // SAFETY: the parts came from `into_raw` on this thread, and the copy is not dropped.
-        ManuallyDrop::new(unsafe { from_raw(span.recorder, span.id) }).measure(&name.required()?, value, &unit.or_empty());
+        ManuallyDrop::new(unsafe { from_raw(span.recorder, span.id) }).measure(
+            &name.required()?,
+            value,
+            &unit.or_empty(),
+        );
         Ok(())
     })
 }

@@ -270,8 +270,15 @@ impl PipelineStats {
         };
         // The usual shares are taken from the other runs, if there are any: an outlier would skew them.
         let has_others = self.runs > self.slowest_runs.len() as u64;
-        let usual = |stage: &StageStats| if has_others { stage.time.saturating_sub(in_slow_runs(stage.func)) } else { stage.time };
-        let (whole, median) = (self.stages.iter().map(usual).sum::<Duration>(), self.latency.quantile(0.5));
+        let usual = |stage: &StageStats| {
+            if has_others {
+                stage.time.saturating_sub(in_slow_runs(stage.func))
+            } else {
+                stage.time
+            }
+        };
+        let (whole, median) =
+            (self.stages.iter().map(usual).sum::<Duration>(), self.latency.quantile(0.5));
         let extras = run.stages.iter().filter_map(|own| {
             let place = self.stages.binary_search_by_key(&own.func, |stage| stage.func).ok()?;
             let share = ratio(usual(&self.stages[place]).as_secs_f64(), whole.as_secs_f64());

@@ -15,12 +15,13 @@ fn main() -> ExitCode {
         return ExitCode::FAILURE;
     };
     if count == 1 {
- println!("{}", show(first).unwrap_or_else(|error| error.to_string()));
- }
- let (threads, mut outcomes) = (Threads::new(2), BTreeMap::<String, u64>::new());
+        println!("{}", show(first).unwrap_or_else(|error| error.to_string()));
+    }
+    let (threads, mut outcomes) = (Threads::new(2), BTreeMap::<String, u64>::new());
     for seed in first..first + count {
         // A fault kills the process, so say where it was.
-        eprint!("{seed}\r");let t0=std::time::Instant::now();
+        eprint!("{seed}\r");
+        let t0 = std::time::Instant::now();
         let outcome = match std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
             check(seed, &threads)
         })) {
@@ -31,7 +32,10 @@ fn main() -> ExitCode {
                 "FAILED".into()
             }
         };
-        if t0.elapsed().as_millis()>300 {println!("slow {seed} {:?} {outcome}",t0.elapsed());} *outcomes.entry(outcome).or_default() += 1;
+        if t0.elapsed().as_millis() > 300 {
+            println!("slow {seed} {:?} {outcome}", t0.elapsed());
+        }
+        *outcomes.entry(outcome).or_default() += 1;
     }
     println!("{outcomes:#?}");
     ExitCode::from(u8::from(outcomes.contains_key("FAILED")))

@@ -130,8 +130,13 @@ struct Generator<'a> {
 pub(super) fn generate(rng: &mut Rng) -> Algorithm {
     let mut pipeline = Pipeline::new("random");
     let params = (pipeline.param("small", rng.i32(-2..5)), pipeline.param("any", rng.f32() * 9.0));
-    let algorithm =
-        Algorithm { pipeline, inputs: Vec::new(), funcs: Vec::new(), outputs: Vec::new(), is_local: rng.bool() };
+    let algorithm = Algorithm {
+        pipeline,
+        inputs: Vec::new(),
+        funcs: Vec::new(),
+        outputs: Vec::new(),
+        is_local: rng.bool(),
+    };
     let mut generator = Generator { rng, algorithm, params, reads: Vec::new() };
     (0..generator.rng.usize(2..4)).for_each(|_| generator.input());
     // Far reads make regions grow quickly from one func to the next.
@@ -257,7 +262,7 @@ impl Generator<'_> {
     fn definition(&mut self, ty: Type, vars: &[Var]) -> Expr {
         let source = self.algorithm.funcs.len().checked_sub(1);
         let depth = self.rng.u32(..4);
- let (latest, rest, more) = (
+        let (latest, rest, more) = (
             self.read(source, vars, 2).cast_to(ty),
             self.expr(ty, vars, depth),
             self.read(source, vars, 0).cast_to(ty),
@@ -360,8 +365,12 @@ impl Generator<'_> {
         match source {
             Source::Input(input) if input != self.algorithm.inputs[0].0 => input.at(at),
             Source::Input(input) => self.algorithm.pipeline.extend(input, edges).at(at),
-            Source::Func(func) if is_local && self.one_in(10) => self.algorithm.pipeline.extend_within(func, [(-3, 9), (0, 7)].into_iter().take(dimensions), Edges::Clamp).part(part, at),
- Source::Func(func) if !is_local && self.one_in(10) => {
+            Source::Func(func) if is_local && self.one_in(10) => self
+                .algorithm
+                .pipeline
+                .extend_within(func, [(-3, 9), (0, 7)].into_iter().take(dimensions), Edges::Clamp)
+                .part(part, at),
+            Source::Func(func) if !is_local && self.one_in(10) => {
                 self.algorithm.pipeline.extend_within(func, [(1, 17)], edges).part(part, at)
             }
             Source::Func(func) => func.part(part, at),

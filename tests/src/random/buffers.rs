@@ -38,13 +38,15 @@ pub(super) fn needed(error: &Error) -> Option<Vec<RangeInclusive<i32>>> {
 }
 
 fn is_small(region: &[RangeInclusive<i32>]) -> bool {
-    region.iter().fold(1, |points: usize, range| points.saturating_mul(range.size_hint().0)) <= MAX_POINTS
+    region.iter().fold(1, |points: usize, range| points.saturating_mul(range.size_hint().0))
+        <= MAX_POINTS
 }
 
 /// A region around `shape` that also holds the point that the interpreter could not read.
 fn around(shape: &Shape, error: &Error) -> Option<Vec<RangeInclusive<i32>>> {
     let message = error.to_string();
-    let point = message.split_once('[')?.1.split_once(']')?.0.split(", ").flat_map(str::parse::<i32>);
+    let point =
+        message.split_once('[')?.1.split_once(']')?.0.split(", ").flat_map(str::parse::<i32>);
     let region = shape.dims().iter().map(Dim::range).zip(point).map(|(range, at)| {
         let slack = if range.contains(&at) { 0 } else { range.len() as i32 / 2 };
         range.start.min(at - slack)..=(range.end - 1).max(at + slack)

@@ -92,7 +92,7 @@ fn try_check(seed: u64, threads: &Threads) -> Result<(), Error> {
         }
     }
     let mut profiled = expected.clone();
-    
+
     let profiler = Profiler::new();
     let current = profiler.make_current();
     call(&compiled, &inputs, &mut profiled, threads)
@@ -103,7 +103,10 @@ fn try_check(seed: u64, threads: &Threads) -> Result<(), Error> {
     // values for those: if they did matter, the results will differ.
     while let Err(error) = call(&interpreter, &inputs, &mut expected, threads) {
         let index: usize = error.subject()[1..].parse().unwrap();
-        assert!(error.subject().starts_with('i') && index > 0, "case {seed}: only the interpreter failed: {error}");
+        assert!(
+            error.subject().starts_with('i') && index > 0,
+            "case {seed}: only the interpreter failed: {error}"
+        );
         inputs[index].1 = inputs[index].1.grown(rng, &error).ok_or(error)?;
     }
 

@@ -32,9 +32,18 @@ struct Thread {
 }
 
 pub(crate) fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
-    let title = profile.pipelines.first().map_or("spans".into(), |pipeline| plain_text(&pipeline.name));
-    let title: String = title.chars().take(60).map(|c| if c.is_ascii_alphanumeric() { c.into() } else { format!("&#{};", u32::from(c)) }).collect();
-    let (style, data, script) = (include_str!("page.css"), data(profile)?, [include_str!("page.js"), include_str!("timeline.js")].concat());
+    let title =
+        profile.pipelines.first().map_or("spans".into(), |pipeline| plain_text(&pipeline.name));
+    let title: String = title
+        .chars()
+        .take(60)
+        .map(|c| if c.is_ascii_alphanumeric() { c.into() } else { format!("&#{};", u32::from(c)) })
+        .collect();
+    let (style, data, script) = (
+        include_str!("page.css"),
+        data(profile)?,
+        [include_str!("page.js"), include_str!("timeline.js")].concat(),
+    );
     write!(
         out,
         "<!doctype html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n\
@@ -47,7 +56,11 @@ pub(crate) fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
 
 /// JSON that cannot end the element that it is in.
 pub(crate) fn data(profile: &Profile) -> serde_json::Result<String> {
-    let machines: Vec<_> = profile.machines.iter().map(|machine| format!("{} · {} cores", plain_text(&machine.cpu), machine.threads)).collect();
+    let machines: Vec<_> = profile
+        .machines
+        .iter()
+        .map(|machine| format!("{} · {} cores", plain_text(&machine.cpu), machine.threads))
+        .collect();
     let page = Page {
         machines: machines.join("; "),
         pipelines: profile.pipelines.iter().map(pipeline).collect(),
@@ -70,14 +83,38 @@ fn time_cell(duration: Duration) -> Value {
 fn pipeline(stats: &PipelineStats) -> Value {
     let latency = &stats.latency;
     let first = latency.first().map_or(String::new(), |first| format!("first run {}", time(first)));
-    let failed = if stats.failed_runs > 0 { format!(", {} failed", count(stats.failed_runs)) } else { String::new() };
+    let failed = if stats.failed_runs > 0 {
+        format!(", {} failed", count(stats.failed_runs))
+    } else {
+        String::new()
+    };
     let tiles = [
-        ["median run".into(), time(latency.quantile(0.5)), format!("mean {}", time(stats.per_run(stats.time)))],
-        ["99th percentile".into(), time(latency.quantile(0.99)), format!("max {}", time(latency.quantile(1.0)))],
+        [
+            "median run".into(),
+            time(latency.quantile(0.5)),
+            format!("mean {}", time(stats.per_run(stats.time))),
+        ],
+        [
+            "99th percentile".into(),
+            time(latency.quantile(0.99)),
+            format!("max {}", time(latency.quantile(1.0))),
+        ],
         ["runs".into(), count(stats.runs), format!("{} in all{failed}", time(stats.time))],
-        ["working threads".into(), stats.threads().map_or("unknown".into(), |threads| format!("{threads:.1}")), format!("{} samples", count(stats.samples))],
-        ["peak heap".into(), bytes(stats.memory_peak), format!("{} retained", bytes(stats.memory_retained))],
-        ["compile".into(), if stats.compilations > 0 { time(stats.compile_time) } else { "–".into() }, first],
+        [
+            "working threads".into(),
+            stats.threads().map_or("unknown".into(), |threads| format!("{threads:.1}")),
+            format!("{} samples", count(stats.samples)),
+        ],
+        [
+            "peak heap".into(),
+            bytes(stats.memory_peak),
+            format!("{} retained", bytes(stats.memory_retained)),
+        ],
+        [
+            "compile".into(),
+            if stats.compilations > 0 { time(stats.compile_time) } else { "–".into() },
+            first,
+        ],
     ];
     let advice = stats.advice.iter().map(|advice| {
         let stake = (advice.rule != Rule::FewSamples).then(|| format!("about {} a run", time(stats.per_run(advice.at_stake))));
@@ -98,8 +135,18 @@ fn pipeline(stats: &PipelineStats) -> Value {
 fn func(stats: &PipelineStats, func: &FuncStats) -> Value {
     let (details, share) = (&func.details, stats.share(func.time));
     let inlined: Vec<_> = details.inlined.iter().map(|inlined| plain_text(&inlined.name)).collect();
-    let about = [("type", &details.element_type), ("shape", &details.shape), ("schedule", &details.schedule), ("storage", &details.storage), ("reads", &details.inputs.join(", "))];
-    let about: Vec<_> = about.iter().filter(|(_, text)| !text.is_empty()).map(|(label, text)| format!("{label}: {}", plain_text(text))).collect();
+    let about = [
+        ("type", &details.element_type),
+        ("shape", &details.shape),
+        ("schedule", &details.schedule),
+        ("storage", &details.storage),
+        ("reads", &details.inputs.join(", ")),
+    ];
+    let about: Vec<_> = about
+        .iter()
+        .filter(|(_, text)| !text.is_empty())
+        .map(|(label, text)| format!("{label}: {}", plain_text(text)))
+        .collect();
     let size = |size: u64| cell(Some(size as f64), |size| bytes(size as u64));
     let runs = stats.runs.max(1);
     json!({
@@ -124,8 +171,11 @@ fn func(stats: &PipelineStats, func: &FuncStats) -> Value {
 
 /// Bars of equal width on a logarithmic axis, each with its range and its count.
 fn histogram(stats: &PipelineStats) -> Vec<Value> {
-    let buckets: Vec<(f64, u64)> = stats.latency.buckets().map(|(time, runs)| (time.as_nanos().max(1) as f64, runs)).collect();
-    let (Some(&(low, _)), Some(&(high, _))) = (buckets.first(), buckets.last()) else { return Vec::new() };
+    let buckets: Vec<(f64, u64)> =
+        stats.latency.buckets().map(|(time, runs)| (time.as_nanos().max(1) as f64, runs)).collect();
+    let (Some(&(low, _)), Some(&(high, _))) = (buckets.first(), buckets.last()) else {
+        return Vec::new();
+    };
     // No narrower than a bucket, or some bars would be empty for no reason.
     let step = ((high / low).ln() / HISTOGRAM_BARS as f64).max(0.008);
     let bar_of = |time: f64| (((time / low).ln() / step) as usize).min(HISTOGRAM_BARS - 1);
@@ -137,12 +187,21 @@ fn histogram(stats: &PipelineStats) -> Vec<Value> {
 }
 
 fn slow_run(stats: &PipelineStats, run: &SlowRun) -> Value {
-    let culprit = stats.culprit(run).map(|(func, extra)| format!("{} extra in {}", time(extra), plain_text(&func.name)));
-    json!([time(run.time), format!("at {:.3} s", run.start.as_secs_f64()), plain_text(&run.tag), culprit])
+    let culprit = stats
+        .culprit(run)
+        .map(|(func, extra)| format!("{} extra in {}", time(extra), plain_text(&func.name)));
+    json!([
+        time(run.time),
+        format!("at {:.3} s", run.start.as_secs_f64()),
+        plain_text(&run.tag),
+        culprit
+    ])
 }
 
 fn span(stats: &SpanStats) -> Value {
-    let measured = stats.measurements.iter().map(|of| plain_text(&format!("{}: mean {} {}", of.name, number(of.mean()), of.unit)).into_owned());
+    let measured = stats.measurements.iter().map(|of| {
+        plain_text(&format!("{}: mean {} {}", of.name, number(of.mean()), of.unit)).into_owned()
+    });
     json!({
         "name": plain_text(&stats.name),
         "category": plain_text(&stats.category),
@@ -157,12 +216,20 @@ fn span(stats: &SpanStats) -> Value {
 }
 
 fn threads(spans: &Spans) -> Vec<Thread> {
-    let mut threads: Vec<Thread> = spans.threads.iter().map(|name| Thread { name: plain_text(name).into(), rows: Vec::new() }).collect();
+    let mut threads: Vec<Thread> = spans
+        .threads
+        .iter()
+        .map(|name| Thread { name: plain_text(name).into(), rows: Vec::new() })
+        .collect();
     let origin = spans.timeline.first().map_or(Duration::ZERO, |span| span.start);
     for span in &spans.timeline {
-        let (rows, start) = (&mut threads[span.thread].rows, (span.start - origin).as_nanos() as u64);
+        let (rows, start) =
+            (&mut threads[span.thread].rows, (span.start - origin).as_nanos() as u64);
         // The first row that is free by now. Spans come by start time, so this is their depth.
-        let free = rows.iter().position(|row| row[row.len() - 3].saturating_add(row[row.len() - 2]) <= start).unwrap_or(rows.len());
+        let free = rows
+            .iter()
+            .position(|row| row[row.len() - 3].saturating_add(row[row.len() - 2]) <= start)
+            .unwrap_or(rows.len());
         rows.resize_with(rows.len().max(free + 1), Vec::new);
         rows[free].extend([start, span.time.as_nanos() as u64, span.name as u64]);
     }
