@@ -1,2 +1,80 @@
-//! x
-fn main() {}
+//! Following each piece of advice makes its pipeline faster, and the tuned pipelines get next to none.
+
+use std::cell::RefCell;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use stagelight::Profiler;
+use stagelight::profile::{Advice, Rule};
+use stagelight_benches::lessons::LESSONS;
+use stagelight_benches::scoreboard::{Scoreboard, row, times};
+use stagelight_benches::timing::{Estimate, alternate, show};
+use stagelight_benches::{Ours, Workload};
+use stagelight_jit::{Target, Threads};
+use stagelight_pipelines::APPS;
+
+fn advice_for(mut workload: Workload, threads: &Threads) -> Vec<Advice> {
+    let profiler = Profiler::new();
+    let _current = profiler.make_current();
+    Ours::compile(&workload.definition, Target::Host).time(
+        &mut workload.buffers,
+        threads,
+        Duration::from_secs(1),
+    );
+    stagelight::shutdown();
+    profiler.snapshot().pipelines.remove(0).advice
+}
+
+fn main() -> ExitCode {
+    let (mut board, threads) = (Scoreboard::from_arguments(), Threads::new(2));
+    let whole = |count: f64| count.to_string();
+    row("rule", ["fires", "once mended", "before", "after", "faster by"]);
+    for lesson in LESSONS {
+        let name = format!("{:?}", lesson.rule);
+        if !board.wants(&name) {
+            continue;
+        }
+        let workloads = [false, true].map(lesson.workload);
+        let fires = workloads.clone().map(|workload| {
+            advice_for(workload, &threads).iter().any(|advice| advice.rule == lesson.rule)
+        });
+        let sides = workloads.map(|workload| {
+            (Ours::compile(&workload.definition, Target::Host), RefCell::new(workload.buffers))
+        });
+        let time = |side: usize| {
+            sides[side].0.time(&mut sides[side].1.borrow_mut(), &threads, Duration::from_millis(15))
+        };
+        let samples = alternate(board.rounds(), &mut [&mut || time(0), &mut || time(1)]);
+        let gain = samples[0].over(&samples[1]).median();
+        row(
+            &name,
+            fires
+                .map(|fires| fires.to_string())
+                .into_iter()
+                .chain(samples.iter().map(|sample| show(sample.median().value)))
+                .chain([times(gain.value)]),
+        );
+        board.at_least(&format!("{name}: gain from following it"), gain, 1.1, times);
+        board.at_most(
+            &format!("{name}: wrong verdicts"),
+            Estimate::exact(f64::from(u8::from(!fires[0]) + u8::from(fires[1]))),
+            0.0,
+            whole,
+        );
+    }
+    if board.wants("tuned") {
+        let given = APPS
+            .iter()
+            .flat_map(|app| advice_for(Workload::of(app, app.size), &threads))
+            .filter(|advice| advice.rule != Rule::FewSamples);
+        let given =
+            given.inspect(|advice| println!("tuned, {}: {}", advice.func, advice.evidence)).count();
+        board.at_most(
+            "advice for the ten tuned schedules",
+            Estimate::exact(given as f64),
+            2.0,
+            whole,
+        );
+    }
+    board.finish()
+}

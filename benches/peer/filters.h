@@ -22,11 +22,16 @@ inline Definition unsharp(const Tuning &t) {
     Expr blur_x = gaussian([&](int step) { return blur_y(x + step, y); });
     Func ratio = define({x, y}, (2.0f * gray(x, y) - blur_x) / max(gray(x, y), 1e-4f));
     Func output = define({x, y, c}, ratio(x, y) * input(x, y, c));
-    int lanes = t.lanes<float>();
+    int lanes = t.schedule ? 16 : t.lanes<float>();
     output.split(y, yo, y, 64).reorder(x, c, y, yo).parallel(yo).vectorize(x, lanes);
     gray.store_at(output, yo).compute_at(output, y).vectorize(x, lanes);
     blur_y.store_at(output, yo).compute_at(output, y).vectorize(x, lanes);
-    ratio.store_at(output, yo).compute_at(output, y).vectorize(x, lanes);
+    if (t.schedule) {
+        output.bound(c, 0, 3).reorder(c, x).unroll(c);
+        ratio.compute_at(output, x).vectorize(x);
+    } else {
+        ratio.store_at(output, yo).compute_at(output, y).vectorize(x, lanes);
+    }
     return {{input}, output};
 }
 
@@ -45,12 +50,17 @@ inline Definition harris(const Tuning &t) {
     Expr sxx = window_sum(ix, ix), syy = window_sum(iy, iy), sxy = window_sum(ix, iy);
     Func output = define({x, y}, sxx * syy - sxy * sxy - 0.04f * ((sxx + syy) * (sxx + syy)));
     int lanes = t.lanes<float>();
-    output.split(y, yo, y, 64).parallel(yo).vectorize(x, lanes);
+    if (t.schedule < 2) {
+        output.split(y, yo, y, 64);
+    } else {
+        output.tile(x, y, xo, task, x, y, 512, 128).fuse(xo, task, yo);
+    }
+    output.parallel(yo).vectorize(x, lanes);
     for (Func func : {gray, ix, iy}) {
         func.store_at(output, yo).compute_at(output, y).vectorize(x, lanes);
     }
     ix.compute_with(iy, x);
-    if (t.schedule) {
+    if (t.schedule % 2) {
         for (Func column : columns) {
             column.store_at(output, yo).compute_at(output, y).vectorize(x, lanes);
         }
@@ -76,7 +86,7 @@ inline Definition stencil_chain(const Tuning &t) {
     for (int last = group; last <= 32; last += group) {
         Func out = stages[last].compute_root();
         if (t.schedule) {
-            out.split(y, task, yi, 160).parallel(task).vectorize(x, lanes);
+            out.split(y, task, yi, 160 * t.schedule).parallel(task).vectorize(x, lanes);
         } else {
             out.tile(x, y, xo, yo, xi, yi, 384, 640, TailStrategy::GuardWithIf).fuse(xo, yo, task);
             out.parallel(task).vectorize(xi, lanes);
@@ -131,7 +141,7 @@ inline Func blur_and_transpose(const Tuning &t, Func source, Expr height) {
     scan(x, back, c) = (1 - alpha) * scan(x, back + 1, c) + alpha * scan(x, back, c);
     Func transposed = define({x, y, c}, scan(y, x, c));
 
-    int lanes = t.lanes<float>(), band = t.schedule ? 32 : std::max(16, 2 * lanes);
+    int lanes = t.lanes<float>(), band = t.schedule ? 64 : std::max(16, 2 * lanes);
     transposed.compute_root().tile(x, y, xo, yo, x, y, lanes, band).fuse(yo, c, task).parallel(task).vectorize(x);
     if (t.schedule) {
         // Through registers, as shuffles.

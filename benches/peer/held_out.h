@@ -30,8 +30,12 @@ inline Definition max_filter(const Tuning &t) {
     Func tall = define({x, y}, brightest([&](int step) { return edged(x, y + step); }));
     Func output = define({x, y}, brightest([&](int step) { return tall(x + step, y); }));
     int lanes = std::max(32, t.lanes<uint8_t>());
-    output.parallel(y, 8).vectorize(x, lanes);
+    output.split(y, yo, y, 64).parallel(yo).vectorize(x, lanes);
     tall.compute_at(output, y).vectorize(x, lanes);
+    if (t.schedule) {
+        // The vectors at the edges are gathered, so do that once and not for each tap.
+        edged.store_at(output, yo).compute_at(output, y).vectorize(_0, lanes);
+    }
     return {{input}, output};
 }
 

@@ -4,9 +4,12 @@
 inline Definition bilateral_grid(const Tuning &t) {
     ImageParam input(Float(32), 2);
     RDom r(0, 8, 0, 8);
-    Expr sample = clamp(BoundaryConditions::repeat_edge(input)(x * 8 + r.x - 4, y * 8 + r.y - 4), 0.0f, 1.0f);
+    Expr value = clamp(BoundaryConditions::repeat_edge(input)(x, y), 0.0f, 1.0f);
+    Func binned("binned");
+    binned(x, y) = {value, cast<uint8_t>(value * 10.0f + 0.5f)};
+    FuncRef pixel = binned(x * 8 + r.x - 4, y * 8 + r.y - 4);
     Func grid = define({x, y, z, c}, 0.0f);
-    grid(x, y, cast<int>(sample * 10.0f + 0.5f), c) += mux(c, {sample, 1.0f});
+    grid(x, y, min(cast<int>(pixel[1]), 10), c) += mux(c, {Expr(pixel[0]), 1.0f});
     auto binomial = [](Tap tap) { return tap(-2) + tap(2) + 4.0f * (tap(-1) + tap(1)) + 6.0f * tap(0); };
     Func blur_z = define({x, y, z, c}, binomial([&](int step) { return grid(x, y, z + step, c); }));
     Func blur_x = define({x, y, z, c}, binomial([&](int step) { return blur_z(x + step, y, z, c); }));
@@ -25,10 +28,11 @@ inline Definition bilateral_grid(const Tuning &t) {
     blur_x.compute_root().reorder(x, z, c, y).parallel(y).vectorize(x, lanes);
     blur_z.compute_at(blur_x, y).vectorize(x, lanes);
     grid.compute_at(blur_x, y).vectorize(x, lanes).update().reorder(c, x, r.x, r.y).unroll(c);
-    output.split(y, yo, y, 64).parallel(yo).vectorize(x, t.schedule ? 8 : lanes);
+    output.split(y, yo, y, 64).parallel(yo).vectorize(x, lanes);
     blur_y.compute_at(output, yo).vectorize(x, lanes);
     if (t.schedule) {
         row.compute_at(output, y).vectorize(x, lanes);
+        binned.compute_at(grid, r.y).vectorize(x, 16);
     }
     return {{input}, output};
 }

@@ -1,7 +1,7 @@
 // Halide's side of every benchmark: the same algorithms as ours.
 //
-// Where there are two schedules, 0 is of the kind that Halide's own applications use and 1 is close to
-// ours. The benchmarks time both on each target, and keep the faster.
+// Where there are several schedules, 0 is of the kind that Halide's own applications use and the
+// others are close to ours. The benchmarks time all on each target, and keep the fastest.
 #pragma once
 
 #include <functional>

@@ -78,15 +78,15 @@ fn matmul([width, height]: [usize; 2]) -> Workload {
     let add = p.update(product, (X, Y), product.at((X, Y)) + a.at((r.x(), Y)) * b.at((X, r.x())));
     let output = p.func("matmul", [X, Y], product.at((X, Y)));
     p.schedule(output)
-        .split(X, band, X, 12)
+        .split(X, band, X, 8)
         .reorder([X, Y, band])
-        .vectorize(X, 12)
+        .vectorize(X, 8)
         .unroll(Y, 4)
         .parallel(band);
-    p.schedule(product).compute_at(output, Y).vectorize(X, 12).unroll(Y, 4);
-    p.schedule(add).reorder([X, Y, r.x()]).vectorize(X, 12).unroll(Y, 4);
+    p.schedule(product).compute_at(output, Y).vectorize(X, 8).unroll(Y, 4);
+    p.schedule(add).reorder([X, Y, r.x()]).vectorize(X, 8).unroll(Y, 4);
     let packed = p.wrap(b, &[product]);
-    p.schedule(packed).compute_at(output, band).vectorize(X, 12);
+    p.schedule(packed).compute_at(output, band).vectorize(X, 8);
     let buffers = Buffers {
         inputs: vec![floats([width, height]), floats([width, width])],
         output: floats([width, height]),

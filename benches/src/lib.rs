@@ -2,6 +2,7 @@
 
 pub mod cases;
 pub mod held_out;
+pub mod lessons;
 pub mod memory;
 pub mod peer;
 pub mod scenario;

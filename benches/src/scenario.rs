@@ -143,8 +143,10 @@ impl Scenario {
         let output = match self.nesting {
             Nesting::Root => p.func("output", [X], sum(&spinners)),
             Nesting::InTasks | Nesting::InSerialLoop => {
-                let output = p.func("output", [X], sum(&spinners));
+                // The last func is the one with the loop, and calls the outside function itself.
+                let output = p.func(format!("spin_{}", funcs - 1), [X], sum(&spinners));
                 inside(&mut p, &spinners, output);
+                p.schedule(spinners[spinners.len() - 1]).skip_profiling();
                 output
             }
             Nesting::Phases => {

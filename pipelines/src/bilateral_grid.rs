@@ -35,9 +35,11 @@ fn define(tuning: Tuning) -> Definition {
 
     // Channel 0 sums brightness and channel 1 counts pixels, so that their ratio is a mean.
     let r = p.rdom([(0, CELL), (0, CELL)]);
-    let sample =
-        edged.at((x * CELL + r.x() - CELL / 2, y * CELL + r.y() - CELL / 2)).clamp(0.0, 1.0);
-    let level = (&sample * LEVELS + 0.5).cast::<i32>();
+    let value = edged.at((x, y)).clamp(0.0, 1.0);
+    let binned = p.func("binned", [x, y], (&value, (&value * LEVELS + 0.5).cast::<u8>()));
+    let pixel =
+        |part| binned.part(part, (x * CELL + r.x() - CELL / 2, y * CELL + r.y() - CELL / 2));
+    let (sample, level) = (pixel(0), pixel(1).cast::<i32>().min(LEVELS as i32));
     let grid = p.func("grid", [x, y, z, c], 0.0);
     let splat = p.update(
         grid,
@@ -78,7 +80,9 @@ fn define(tuning: Tuning) -> Definition {
             p.schedule(blur_z).compute_at(blur_x, y).vectorize(x, 8);
             p.schedule(grid).compute_at(blur_x, y).vectorize(x, 8);
             p.schedule(splat).reorder([c, x, r.x(), r.y()]).unroll(c, 2);
-            p.schedule(output).split(y, strip, y, 64).parallel(strip).vectorize(x, 8);
+            // A scatter is scalar, so all that can be done before it is done in vectors.
+            p.schedule(binned).compute_at(splat, r.y()).vectorize(x, 16);
+            p.schedule(output).split(y, strip, y, 64).parallel(strip).vectorize(x, 16);
             p.schedule(blur_y).compute_at(output, strip).vectorize(x, 8);
             p.schedule(row).compute_at(output, y).vectorize(x, 8);
         }

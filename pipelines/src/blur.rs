@@ -51,7 +51,7 @@ fn define(tuning: Tuning) -> Definition {
             p.schedule(blur_x).compute_root();
         }
         Tuning::Tuned => {
-            p.schedule(blur_y).split(y, strip, y, 64).parallel(strip).vectorize(x, 32);
+            p.schedule(blur_y).split(y, strip, y, 128).parallel(strip).vectorize(x, 32);
             p.schedule(blur_x).store_at(blur_y, strip).compute_at(blur_y, y).vectorize(x, 32);
         }
     }

@@ -177,7 +177,7 @@ fn define(tuning: Tuning) -> Definition {
             .compute_at(output, row)
             .reorder([C, X, Y])
             .unroll(C, 3)
-            .vectorize(X, 16);
+            .vectorize(X, 8);
         p.schedule(demosaiced).compute_at(curved, Y).vectorize(X, 16);
         for func in [&windows[..], &[denoised]].concat() {
             p.schedule(func).store_at(output, strip).compute_at(output, row).vectorize(X, 16);

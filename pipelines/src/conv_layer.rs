@@ -38,27 +38,27 @@ fn define(tuning: Tuning) -> Definition {
     let relu = p.func("relu", [c, x, y, n], conv.at((c, x, y, n)).max(0.0));
 
     if tuning == Tuning::Tuned {
-        // 8 channels by 5 pixels is 10 registers of sums, which leaves 6 for operands.
+        // 16 channels by 2 pixels is 8 registers of sums, which leaves enough for the operands.
         let [group, task] = Var::named(["group", "task"]);
         p.schedule(relu)
             .bound(c, 0, CHANNELS as i32)
-            .split(c, group, c, 8)
+            .split(c, group, c, 16)
             .reorder([c, x, y, n, group]);
         p.schedule(relu)
-            .vectorize(c, 8)
-            .unroll(x, 5)
+            .vectorize(c, 16)
+            .unroll(x, 2)
             .fuse(y, n, task)
             .parallel(task)
             .parallel(group);
-        p.schedule(conv).compute_at(relu, x).vectorize(c, 8).unroll(x, 5);
+        p.schedule(conv).compute_at(relu, x).vectorize(c, 16).unroll(x, 2);
         p.schedule(accumulate)
             .reorder([c, x, r.x(), r.y(), r.z()])
-            .vectorize(c, 8)
-            .unroll(x, 5)
+            .vectorize(c, 16)
+            .unroll(x, 2)
             .unroll(r.x(), 2);
         // The weights of a group are copied side by side, where they stay in the nearest cache.
         let packed = p.wrap(weights, &[conv]);
-        p.schedule(packed).compute_at(relu, group).vectorize(x, 8);
+        p.schedule(packed).compute_at(relu, group).vectorize(x, 16);
     }
     Definition { pipeline: p, inputs: vec![input, weights, bias], output: relu }
 }

@@ -60,8 +60,8 @@ fn define(tuning: Tuning) -> Definition {
         Tuning::Tuned => {
             p.schedule(output).split(y, strip, y, 128).parallel(strip).vectorize(x, 8);
             p.schedule(gray).store_at(output, strip).compute_at(output, y).vectorize(x, 16);
-            p.schedule(gradient).store_at(output, strip).compute_at(output, y).vectorize(x, 4);
-            p.schedule(columns).compute_at(output, y).vectorize(x, 4);
+            p.schedule(gradient).store_at(output, strip).compute_at(output, y).vectorize(x, 8);
+            p.schedule(columns).compute_at(output, y).vectorize(x, 8);
         }
     }
     Definition { pipeline: p, inputs: vec![input], output }

@@ -70,7 +70,7 @@ fn define(tuning: Tuning) -> Definition {
             .reorder([c, x, y])
             .unroll(c, 3)
             .parallel(y)
-            .vectorize(x, 8);
+            .vectorize(x, 16);
     }
     Definition { pipeline: p, inputs: vec![input], output }
 }

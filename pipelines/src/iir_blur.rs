@@ -47,10 +47,10 @@ fn blur_and_transpose(
         // A band of columns is scanned while it is in cache, and leaves as a band of rows.
         let [band, task, block] = Var::named(["band", "task", "block"]);
         p.schedule(transposed)
-            .tile([X, Y], [block, band], [X, Y], [16, 32])
+            .tile([X, Y], [block, band], [X, Y], [32, 128])
             .fuse(band, C, task)
             .parallel(task)
-            .vectorize(X, 16);
+            .vectorize(X, 32);
         p.schedule(scan).compute_at(transposed, task).vectorize(X, 16);
         for update in [down, up] {
             p.schedule(update).reorder([X, r.x()]).vectorize(X, 16);

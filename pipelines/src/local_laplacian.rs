@@ -132,7 +132,7 @@ fn define(tuning: Tuning) -> Definition {
     } else {
         p.schedule(gray).parallel(Y).vectorize(X, 8);
         p.schedule(output).reorder([X, c, Y]).parallel(Y).vectorize(X, 16);
-        p.schedule(gain).compute_at(output, Y).vectorize(X, 4);
+        p.schedule(gain).compute_at(output, Y).vectorize(X, 8);
         // Each level has a quarter of the points of the one before: the smallest are not worth more code.
         for level in 1..5 {
             p.schedule(copies[level])
@@ -143,7 +143,7 @@ fn define(tuning: Tuning) -> Definition {
             p.schedule(copy_halves[level - 1]).compute_at(copies[level], K).vectorize(X, 8);
             p.schedule(guides[level]).parallel(Y).vectorize(X, 8);
             p.schedule(guide_halves[level - 1]).compute_at(guides[level], Y).vectorize(X, 8);
-            p.schedule(outputs[level]).parallel(Y).vectorize(X, 4);
+            p.schedule(outputs[level]).parallel(Y).vectorize(X, 8);
         }
         // The table is read once for each point and intensity, rather than for each tap.
         let looked_up = p.wrap(remapped, &[copy_halves[0]]);
@@ -153,7 +153,7 @@ fn define(tuning: Tuning) -> Definition {
             .reorder([K, X, Y])
             .bound(K, 0, INTENSITIES)
             .unroll(K, 8)
-            .vectorize(X, 4);
+            .vectorize(X, 8);
     }
     Definition { pipeline: p, inputs: vec![input], output }
 }

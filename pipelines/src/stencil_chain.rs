@@ -48,12 +48,12 @@ fn define(tuning: Tuning) -> Definition {
             match tuning {
                 Tuning::Naive => p.schedule(stage).compute_root(),
                 Tuning::Tuned => {
-                    p.schedule(stage).store_at(last, strip).compute_at(last, y).vectorize(x, 8)
+                    p.schedule(stage).store_at(last, strip).compute_at(last, y).vectorize(x, 32)
                 }
             };
         }
         if tuning == Tuning::Tuned {
-            p.schedule(last).split(y, strip, y, 160).parallel(strip).vectorize(x, 8);
+            p.schedule(last).split(y, strip, y, 320).parallel(strip).vectorize(x, 32);
         }
     }
     Definition { pipeline: p, inputs: vec![input], output: stages[STAGES] }

@@ -1,7 +1,7 @@
 //! Unsharp masking: push each pixel's brightness away from that of its blurred neighbourhood.
 //!
 //! The work is done on brightness alone and applied to the three colours as a ratio, so hues stay.
-//! In the tuned schedule every stage lives for a row, and only `gray` is kept for longer.
+//! In the tuned schedule the colours are unrolled, so that they share one ratio without storing it.
 
 use stagelight_jit::{Expr, Pipeline, Var};
 
@@ -47,14 +47,10 @@ fn define(tuning: Tuning) -> Definition {
             }
         }
         Tuning::Tuned => {
-            p.schedule(output)
-                .split(y, strip, y, 64)
-                .reorder([x, c, y, strip])
-                .parallel(strip)
-                .vectorize(x, 16);
+            p.schedule(output).bound(c, 0, 3).reorder([c, x, y]).unroll(c, 3).vectorize(x, 16);
+            p.schedule(output).split(y, strip, y, 64).parallel(strip);
             p.schedule(gray).store_at(output, strip).compute_at(output, y).vectorize(x, 16);
             p.schedule(blur_y).compute_at(output, y).vectorize(x, 16);
-            p.schedule(ratio).compute_at(output, y).vectorize(x, 16);
         }
     }
     Definition { pipeline: p, inputs: vec![input], output }

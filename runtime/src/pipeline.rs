@@ -121,6 +121,11 @@ impl Description {
         }
     }
 
+    #[inline]
+    pub(crate) fn stage(&self, func: FuncId) -> Option<usize> {
+        self.row(func).map(|row| self.stage_of_row[row] as usize)
+    }
+
     pub(crate) fn row_name(&self, row: usize) -> &str {
         self.funcs
             .get(row)
@@ -204,7 +209,13 @@ impl Pipeline {
     /// Starts a run under this thread's current profiler. It ends when dropped.
     #[inline]
     pub fn start(&self) -> Run<'_> {
-        Run::start(self)
+        Run::start(self, FuncId::OUTSIDE)
+    }
+
+    /// Starts a run that is at once in the stage of `func`, which saves reading the clock.
+    #[inline]
+    pub fn start_in(&self, func: FuncId) -> Run<'_> {
+        Run::start(self, func)
     }
 
     /// The value that compiled code stores to [`Worker::slot`](crate::Worker::slot) to enter `func`.
@@ -212,11 +223,13 @@ impl Pipeline {
         self.description.token(func)
     }
 
-    /// Tells the current profiler that compiling the pipeline took `time`.
+    /// Tells the current profiler that compiling the pipeline took `time`. It also gets ready for a run
+    /// on this thread, so that the first is not held up.
     pub fn compiled_in(&self, time: Duration) {
         let profiler = Profiler::current();
         if profiler.is_enabled() {
             profiler.state().books().add_compilation(self, time);
+ crate::run::prepare(self, profiler.state());
         }
     }
 

@@ -4,6 +4,7 @@ use std::cell::{Cell, OnceCell, RefCell};
 use std::marker::PhantomData;
 use std::ops::Deref;
 
+use crate::pipeline::Description;
 use crate::records::{Finished, State};
 use crate::slot::{Activity, Slot};
 use crate::span::Span;
@@ -43,7 +44,7 @@ struct Spans {
 
 impl Run<'_> {
     #[inline]
-    pub(crate) fn start(pipeline: &Pipeline) -> Self {
+    pub(crate) fn start(pipeline: &Pipeline, func: FuncId) -> Self {
         let mut run = Self {
             worker: Worker(None),
             epoch: 0,
@@ -57,13 +58,14 @@ impl Run<'_> {
             pipeline: PhantomData,
         };
         if crate::profiler::any_enabled() {
-            run.open(pipeline);
+            run.open(pipeline, func);
         }
         run
     }
 
-    fn open(&mut self, pipeline: &Pipeline) {
+    fn open(&mut self, pipeline: &Pipeline, func: FuncId) {
         let description = &*pipeline.description;
+        let stage = description.stage(func).unwrap_or(description.outside_stage());
         let slot_and_seat = current::with(|profiler| {
             let state = profiler.is_enabled().then(|| profiler.state())?;
             let (seat, slot) = (take_seat(pipeline, state), Slot::take());
@@ -71,8 +73,7 @@ impl Run<'_> {
             slot.signal.open(Activity {
                 run,
                 record: seat.lane.record,
-                stage: description.outside_stage() as u32,
-                token: description.token(FuncId::OUTSIDE),
+                stage: stage as u32, token: description.token(func),
             });
             state.sampler.wake();
             let marker = Marker { slot, run, first_func_id: description.first_func_id(), seat };
@@ -81,11 +82,11 @@ impl Run<'_> {
         let Some((marker, epoch, timeline)) = slot_and_seat else { return };
         if timeline {
             let run = Span::automatic(&description.name, "run", None);
-            self.spans = Some(Box::new(Spans { stage: RefCell::new(None), _run: run }));
+            self.spans.insert(Box::new(Spans { stage: RefCell::new(None), _run: run })).switch_stage(description, stage);
         }
         self.epoch = epoch;
         self.was_panicking = std::thread::panicking();
-        self.stage.set(description.outside_stage());
+        self.stage.set(stage);
         self.start = marker.seat.lane.clock.now();
         self.stage_start.set(self.start);
         self.worker.0 = Some(marker);
@@ -98,15 +99,13 @@ impl Run<'_> {
     pub fn stage(&self, func: FuncId) {
         let Some(marker) = &self.worker.0 else { return };
         let description = &*marker.seat.lane.description;
-        let Some(row) = description.row(func) else { return };
+        let Some(stage) = description.stage(func) else { return };
         self.clock_stage(marker);
-        let stage = description.stage_of_row[row];
-        self.stage.set(stage as usize);
-        marker.slot.signal.stage.store(stage, Relaxed);
+        self.stage.set(stage);
+ marker.slot.signal.stage.store(stage as u32, Relaxed);
         self.enter(func);
         if let Some(spans) = &self.spans {
-            let name = description.row_name(description.row_of_stage[stage as usize]);
-            spans.switch_stage((func != FuncId::OUTSIDE).then_some(name));
+            spans.switch_stage(description, stage);
         }
     }
 
@@ -150,17 +149,29 @@ impl Run<'_> {
             stage_times: &seat.stage_times,
             trips: seat.trips.get().map_or(&[], |trips| trips),
         });
-        let _ =
-            SEATS.try_with(|seats| seats[seat.lane.pipeline as usize % KEPT_SEATS].set(Some(seat)));
+        keep_seat(seat);
     }
 }
 
 impl Spans {
     #[cold]
-    fn switch_stage(&self, name: Option<&str>) {
+    fn switch_stage(&self, description: &Description, stage: usize) {
         self.stage.take();
+        let name = (stage != description.outside_stage()).then(|| description.row_name(description.row_of_stage[stage]));
         self.stage.replace(name.map(|name| Span::automatic(name, "stage", None)));
     }
+}
+
+/// Does what a thread's first run of `pipeline` would have to.
+pub(crate) fn prepare(pipeline: &Pipeline, state: &std::sync::Arc<State>) {
+    keep_seat(take_seat(pipeline, state));
+    Slot::take().give_back();
+    state.sampler.wake();
+}
+
+#[inline]
+fn keep_seat(seat: Box<Seat>) {
+    let _ = SEATS.try_with(|seats| seats[seat.lane.pipeline as usize % KEPT_SEATS].set(Some(seat)));
 }
 
 #[inline]

@@ -26,6 +26,10 @@ impl<T> Lock<T> {
     }
 }
 
+/// For a buffer that one thread fills and another empties now and then. Unlocking is a plain store,
+/// which makes it half the price of a [`Lock`].
+pub(crate) type QuickLock<T> = spin::mutex::SpinMutex<T, spin::relax::Yield>;
+
 /// A number that this process has not given out before; never 0.
 pub(crate) fn unique_id() -> u64 {
     static NEXT: AtomicU64 = AtomicU64::new(1);

@@ -1,14 +1,14 @@
 //! The slot protocol under every interleaving and reordering that the memory model allows.
 
 mod sync {
-    pub(crate) use loom::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering, fence};
+    pub(crate) use loom::sync::atomic::{AtomicU32, AtomicU64, Ordering, fence};
 }
 
 #[path = "../src/slot/protocol.rs"]
 mod protocol;
 
 use loom::sync::Arc;
-use protocol::{Activity, Gate, Signal};
+use protocol::{Activity, Signal};
 
 fn activity(run: u32) -> Activity {
     Activity { run: run.into(), record: (run * 10).into(), stage: run * 100, token: run * 1000 }
@@ -32,18 +32,18 @@ fn a_sample_never_mixes_two_runs() {
 }
 
 #[test]
-fn the_sampler_never_parks_on_a_starting_run() {
+fn a_sample_taken_while_a_task_switches_func_belongs_to_its_run() {
     loom::model(|| {
-        let shared = Arc::new((Signal::default(), Gate::default()));
-        shared.1.open();
-        let run = shared.clone();
+        let signal = Arc::new(Signal::default());
+        let writer = signal.clone();
         let thread = loom::thread::spawn(move || {
-            run.0.open(activity(1));
-            run.1.is_shut()
+            writer.open(activity(1));
+            writer.token.store(1001, sync::Ordering::Relaxed);
+            writer.close();
         });
-        shared.1.shut();
-        let sampler_saw_run = shared.0.read().is_some();
-        let run_wakes_sampler = thread.join().unwrap();
-        assert!(sampler_saw_run || run_wakes_sampler);
+        if let Some(seen) = signal.read() {
+            assert!([activity(1), Activity { token: 1001, ..activity(1) }].contains(&seen));
+        }
+        thread.join().unwrap();
     });
 }

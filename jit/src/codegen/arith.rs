@@ -107,6 +107,23 @@ impl Builder {
         self.bitcast(filled, register)
     }
 
+    /// One lane, when the others will be wanted too. Crossing to the integer registers is the slow
+    /// part, so it is done 64 bits at a time.
+    pub(super) fn extract(&mut self, register: Value, lane: u32) -> Value {
+        let ty = self.type_of(register).lane_type();
+        if ty.is_float() || ty.bits() == 64 {
+            return self.pure().extractlane(register, lane as u8);
+        }
+        let (halves, bit) = (self.bitcast(register, types::I64X2), lane * ty.bits());
+        let half = self.pure().extractlane(halves, (bit / 64) as u8);
+        let shifted = if bit.is_multiple_of(64) {
+            half
+        } else {
+            self.pure().ushr_imm_u(half, i64::from(bit % 64))
+        };
+        self.pure().ireduce(ty, shifted)
+    }
+
     /// For what has no vector instruction.
     pub(super) fn by_lane(
         &mut self,

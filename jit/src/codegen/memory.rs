@@ -189,7 +189,12 @@ impl Emitter<'_> {
         match self.graph.store_access(offset, values.len()) {
             Access::Scalar => self.store_scalar(buffer, offset, values[0]),
             Access::Apart => (0..lanes).for_each(|lane| {
-                let [offset, value] = [offset, values[0]].map(|id| self.graph.lane(id, lane));
+                let value = if self.graph[values[0]].lanes == 0 {
+                    values[0]
+                } else {
+                    self.graph.node(Op::Extract(lane), ty, values)
+                };
+                let offset = self.graph.lane(offset, lane);
                 self.store_scalar(buffer, offset, value);
             }),
             Access::Near { base, offsets } => {

@@ -125,7 +125,7 @@ impl Emitter<'_> {
                 let per_register = REGISTER_BITS / node.ty.bits();
                 let register =
                     self.vector(operands[0], node.ty.bits(), u32::from(lane) / per_register);
-                let value = self.builder.pure().extractlane(register, lane % per_register as u8);
+                let value = self.builder.extract(register, u32::from(lane) % per_register);
                 if node.ty == Type::Bool { self.builder.pure().band_imm_u(value, 1) } else { value }
             }
             op @ (Op::Var(_) | Op::Lane(_) | Op::Read(..) | Op::Reduce { .. }) => {

@@ -58,7 +58,7 @@ pub(super) fn run(
     tag: Option<&str>,
 ) -> Result<(), Failure> {
     let context = Context { shared, variant, words, threads, failure: Mutex::new(None) };
-    let run = variant.rows.as_ref().map(|rows| rows.pipeline.start());
+    let run = variant.rows.as_ref().map(|rows| rows.pipeline.start_in(rows.funcs[rows.first]));
     run.as_ref().zip(tag).inspect(|(run, tag)| run.tag(tag));
     context.enter(scratch, run.as_deref(), run.as_ref(), |frame| {
         // SAFETY: the plan has passed, and the entry reads nothing but its frame.

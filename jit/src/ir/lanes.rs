@@ -1,6 +1,7 @@
 //! What an index is in each lane of a vector.
 
 use super::{Graph, Id, Memo, Op};
+use crate::scalar::Arith;
 
 /// How a load or store reaches its elements.
 #[derive(Clone, Debug, PartialEq)]
@@ -27,8 +28,25 @@ impl Graph {
         self.rewrite(id, &mut Memo::default(), &descend, &mut |graph, id| match graph[id].op {
             _ if graph[id].lanes == 0 => id,
             Op::Lane(_) => graph.int(lane.into()),
-            _ => graph.node(Op::Extract(lane), graph[id].ty, &[id]),
+            _ => graph
+                .reload(id, lane)
+                .unwrap_or_else(|| graph.node(Op::Extract(lane), graph[id].ty, &[id])),
         })
+    }
+
+    /// One lane of a widened load, loaded by itself: cheaper than taking it out of the vector.
+    fn reload(&mut self, id: Id, lane: u8) -> Option<Id> {
+        let (op, ty, &operand) = (self[id].op, self[id].ty, self[id].operands.first()?);
+        match op {
+            Op::Arith(Arith::Cast) if ty.is_int() && self[operand].ty.is_int() => {
+                self.reload(operand, lane).map(|value| self.cast(value, ty))
+            }
+            Op::Load(_) if self.pattern(operand).is_some() => {
+                let offset = self.lane(operand, lane);
+                Some(self.node(op, ty, &[offset]))
+            }
+            _ => None,
+        }
     }
 
     /// The index `id` as a scalar plus a constant for each lane, if it is that.

@@ -17,6 +17,8 @@ pub(crate) struct Rows {
     /// For each buffer, the func that its memory is billed to.
     pub(crate) buffers: Vec<FuncId>,
     pub(crate) tallies: usize,
+ /// The row that a run starts in.
+ pub(crate) first: usize,
 }
 
 /// A stage, by its func and its place in that.

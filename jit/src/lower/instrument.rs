@@ -40,6 +40,8 @@ pub(super) fn run(
     let mut pass =
         Instrumenter { graph, program, buffers, builder, ids, rows, tallies: FxHashMap::default() };
     let mut pending = pass.block(body, None);
+    let is_stage = |stmt: &Stmt| matches!(stmt, Stmt::Stage(_));
+    let Some(Stmt::Stage(first)) = body.iter().position(is_stage).map(|place| body.remove(place)) else { unreachable!("an output is a stage") };
     pass.count_needed(root, &mut pending);
     pass.flush(pending, body);
     let billed = |buffer: &BufferInfo| {
@@ -47,7 +49,7 @@ pub(super) fn run(
     };
     Rows {
         buffers: buffers.iter().map(billed).collect(),
-        tallies: pass.tallies.len(),
+        tallies: pass.tallies.len(), first,
         pipeline: pass.builder.build(),
         funcs: pass.ids,
     }

@@ -237,7 +237,7 @@ pub extern "C" fn stagelight_run_begin(
 ) -> stagelight_status {
     guarded(|| {
         let (pipeline, run) = (&required(pipeline)?.0, required(run)?);
-        run.write(Handle::publish(Part::Run(Run::start(pipeline)), pipeline.clone()));
+        run.write(Handle::publish(Part::Run(Run::start(pipeline, FuncId::OUTSIDE)), pipeline.clone()));
         Ok(())
     })
 }

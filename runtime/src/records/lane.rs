@@ -13,7 +13,7 @@ use crate::clock::Clock;
 use crate::pipeline::Description;
 use crate::profile::{PipelineStats, SLOWEST_RUNS, SlowRun, StageTime};
 use crate::sync::Ordering::Relaxed;
-use crate::sync::{AtomicBool, AtomicU64, Lock};
+use crate::sync::{AtomicBool, AtomicU64, QuickLock};
 use crate::{Counters, Pipeline};
 
 /// Runs after which a lane offers itself to the books.
@@ -70,7 +70,7 @@ pub(crate) struct Lane {
     /// Trips of the current run's tasks.
     task_trips: Box<[AtomicU64]>,
     tasks_counted: AtomicBool,
-    ledger: CachePadded<Lock<Ledger>>,
+    ledger: CachePadded<QuickLock<Ledger>>,
     state: Weak<State>,
 }
 
@@ -86,7 +86,7 @@ impl Lane {
             has_run: record.has_run.clone(),
             task_trips: description.tallies.iter().map(|_| AtomicU64::new(0)).collect(),
             tasks_counted: AtomicBool::new(false),
-            ledger: CachePadded::new(Lock::new(Ledger::new(&description, state.epoch()))),
+            ledger: CachePadded::new(QuickLock::new(Ledger::new(&description, state.epoch()))),
             state: Arc::downgrade(state),
             description,
         }

@@ -12,18 +12,17 @@ struct Gauge {
 
 impl Gauge {
     #[inline]
-    fn raise(&self, bytes: u64) {
-        let held = self.current.fetch_add(bytes, Relaxed).saturating_add(bytes);
+    fn raise(&self, bytes: u64, is_shared: bool) {
+        let held = update(&self.current, is_shared, |held| held.saturating_add(bytes)).saturating_add(bytes);
         if held > self.peak.load(Relaxed) {
-            self.peak.fetch_max(held, Relaxed);
+            update(&self.peak, is_shared, |peak| peak.max(held));
         }
     }
 
     /// Returns how much was really given back, which is never more than was held.
     #[inline]
-    fn lower(&self, bytes: u64) -> u64 {
-        let lower = |held: u64| Some(held.saturating_sub(bytes));
-        self.current.fetch_update(Relaxed, Relaxed, lower).map_or(0, |held| held.min(bytes))
+    fn lower(&self, bytes: u64, is_shared: bool) -> u64 {
+        update(&self.current, is_shared, |held| held.saturating_sub(bytes)).min(bytes)
     }
 
     /// Empties the gauge, and returns its peak.
@@ -34,12 +33,21 @@ impl Gauge {
     }
 }
 
-/// Cheaper than a swap, and enough once the run's tasks have ended.
+/// Changes a counter and returns what it was. Only one that threads share needs a locked instruction.
+#[inline]
+fn update(counter: &AtomicU64, is_shared: bool, change: impl Fn(u64) -> u64) -> u64 {
+    if is_shared {
+        return counter.update(Relaxed, Relaxed, change);
+    }
+    let before = counter.load(Relaxed);
+    counter.store(change(before), Relaxed);
+    before
+}
+
+/// Empties a counter, once the run's tasks have ended.
 #[inline]
 pub(super) fn take(counter: &AtomicU64) -> u64 {
-    let value = counter.load(Relaxed);
-    counter.store(0, Relaxed);
-    value
+    update(counter, false, |_| 0)
 }
 
 #[derive(Debug, Default)]
@@ -61,6 +69,8 @@ pub(super) struct Usage {
 #[derive(Debug)]
 pub(crate) struct Memory {
     touched: AtomicBool,
+ /// Whether the run has had tasks.
+ pub(crate) is_shared: AtomicBool,
     all: Gauge,
     funcs: Box<[FuncMemory]>,
 }
@@ -68,7 +78,7 @@ pub(crate) struct Memory {
 impl Memory {
     pub(super) fn new(funcs: usize) -> Self {
         let funcs = (0..funcs).map(|_| FuncMemory::default()).collect();
-        Self { touched: AtomicBool::new(false), all: Gauge::default(), funcs }
+        Self { touched: false.into(), is_shared: false.into(), all: Gauge::default(), funcs }
     }
 
     pub(crate) fn count_buffer(&self, func: FuncId, bytes: u64) {
@@ -82,15 +92,16 @@ impl Memory {
     pub(crate) fn hold(&self, func: FuncId, bytes: u64) {
         if let Some(func) = self.funcs.get(func.0 as usize) {
             self.touched.store(true, Relaxed);
-            func.held.raise(bytes);
-            self.all.raise(bytes);
+            let is_shared = self.is_shared.load(Relaxed);
+ func.held.raise(bytes, is_shared); self.all.raise(bytes, is_shared);
         }
     }
 
     #[inline]
     pub(crate) fn release(&self, func: FuncId, bytes: u64) {
         if let Some(func) = self.funcs.get(func.0 as usize) {
-            self.all.lower(func.held.lower(bytes));
+            let is_shared = self.is_shared.load(Relaxed);
+ self.all.lower(func.held.lower(bytes, is_shared), is_shared);
         }
     }
 
@@ -102,7 +113,8 @@ impl Memory {
     /// Ends a run: adds its figures to `usage`, which may be empty, and returns its peak.
     #[inline]
     pub(super) fn settle(&self, usage: &mut [Usage]) -> u64 {
-        if !self.touched.load(Relaxed) {
+        self.is_shared.store(false, Relaxed);
+ if !self.touched.load(Relaxed) {
             return 0;
         }
         self.touched.store(false, Relaxed);

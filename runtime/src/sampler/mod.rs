@@ -13,18 +13,21 @@ use tick::Ticker;
 
 use crate::host::{ForkLocal, os};
 use crate::records::Record;
-use crate::slot::{Gate, Slot};
+use crate::slot::Slot;
 use crate::sync::Ordering::Relaxed;
 use crate::sync::{AtomicBool, Lock};
 
 /// How long without a run before the sampler parks.
 const IDLE: Duration = Duration::from_millis(750);
 
+const LAST_LOOK: Duration = Duration::from_millis(1);
+
 static OF_PROCESS: ForkLocal<Arc<Sampler>> = ForkLocal::new();
 
 #[derive(Debug)]
 pub(crate) struct Sampler {
-    gate: Gate,
+    /// While this is set, a starting run need not wake the thread.
+ is_awake: AtomicBool,
     stopping: AtomicBool,
     /// New records go through a channel, so that a first run never waits for a tick.
     introductions: Sender<Weak<Record>>,
@@ -37,7 +40,7 @@ impl Sampler {
     fn new(pace: Pace) -> Arc<Self> {
         let (introductions, new_records) = crossbeam_channel::unbounded();
         Arc::new(Self {
-            gate: Gate::default(),
+            is_awake: AtomicBool::new(false),
             stopping: AtomicBool::new(false),
             introductions,
             ticker: Lock::new(Ticker::new(new_records, pace)),
@@ -54,7 +57,7 @@ impl Sampler {
     #[cfg(feature = "simulation")]
     pub(crate) fn manual(pace: Pace) -> Arc<Self> {
         let sampler = Self::new(pace);
-        sampler.gate.open();
+        sampler.is_awake.store(true, Relaxed);
         sampler
     }
 
@@ -71,7 +74,7 @@ impl Sampler {
     /// Called by each run after it has opened its slot.
     #[inline]
     pub(crate) fn wake(self: &Arc<Self>) {
-        if self.gate.is_shut() {
+        if !self.is_awake.load(Relaxed) {
             self.start();
         }
     }
@@ -79,7 +82,7 @@ impl Sampler {
     #[cold]
     fn start(self: &Arc<Self>) {
         let mut thread = self.thread.lock();
-        self.gate.open();
+        self.is_awake.store(true, Relaxed);
         match &*thread {
             Some(thread) => thread.thread().unpark(),
             None => {
@@ -104,18 +107,21 @@ impl Sampler {
             let _ = thread.join();
             sampler.stopping.store(false, Relaxed);
         }
-        sampler.gate.shut();
+        sampler.is_awake.store(false, Relaxed);
     }
 
     fn serve(&self) {
         os::ask_for_prompt_wakeups();
         let mut ticker = self.ticker.lock();
         while let Some(runs) = self.tick_until_idle(&mut ticker) {
-            self.gate.shut();
+            // A run that starts just now may miss this store, and a look at once might miss the run.
+            // Looking a little later spares every run a fence. At worst one run would go unsampled.
+            self.is_awake.store(false, Relaxed);
+            thread::sleep(LAST_LOOK);
             if Slot::runs_started() == runs && !self.stopping.load(Relaxed) {
                 thread::park();
             }
-            self.gate.open();
+            self.is_awake.store(true, Relaxed);
         }
     }
 

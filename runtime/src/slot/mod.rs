@@ -10,7 +10,7 @@ use std::cell::RefCell;
 
 use crossbeam_utils::CachePadded;
 use once_cell::race::OnceBox;
-pub(crate) use protocol::{Activity, Gate};
+pub(crate) use protocol::Activity;
 
 use crate::sync::Ordering::{Acquire, Relaxed, Release};
 use crate::sync::{AtomicBool, AtomicU64};

@@ -1,7 +1,5 @@
 //! The protocol between running threads and the sampler. `tests/loom.rs` checks this file.
 //!
-//! # The slot
-//!
 //! One thread writes a slot; the sampler reads it. `run` is 0 while the slot is idle, and otherwise
 //! names a run that no other run shares a number with.
 //!
@@ -19,15 +17,9 @@
 //!   sampler drops a sample whose token is outside the record's range or the stage's funcs.
 //! - A worker may close a slot and open it again for the same run between the two loads. Every
 //!   field read then still belongs to that run.
-//!
-//! # The gate
-//!
-//! The sampler parks when nothing runs. A starting run must not be missed: the run opens its slot
-//! and then reads the gate, while the sampler shuts the gate and then reads the slots. With a
-//! sequentially consistent fence between each one's two steps, at least one sees the other.
 
-use crate::sync::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use crate::sync::{AtomicBool, AtomicU32, AtomicU64, fence};
+use crate::sync::Ordering::{Acquire, Relaxed, Release};
+use crate::sync::{AtomicU32, AtomicU64, fence};
 
 /// What a thread is doing.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -70,28 +62,5 @@ impl Signal {
         };
         fence(Acquire);
         (activity.run != 0 && self.run.load(Relaxed) == activity.run).then_some(activity)
-    }
-}
-
-/// Open while the sampler ticks.
-#[derive(Debug, Default)]
-pub(crate) struct Gate(AtomicBool);
-
-impl Gate {
-    /// For a run that has just opened its slot: must it wake the sampler?
-    #[inline]
-    pub(crate) fn is_shut(&self) -> bool {
-        fence(SeqCst);
-        !self.0.load(Relaxed)
-    }
-
-    pub(crate) fn open(&self) {
-        self.0.store(true, Relaxed);
-    }
-
-    /// The sampler must look at the slots once more after this, before it parks.
-    pub(crate) fn shut(&self) {
-        self.0.store(false, Relaxed);
-        fence(SeqCst);
     }
 }

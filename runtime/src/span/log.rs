@@ -4,7 +4,7 @@ use crossbeam_utils::CachePadded;
 
 use super::SpanId;
 use super::book::SpanBook;
-use crate::sync::{Lock, unique_id};
+use crate::sync::{QuickLock, unique_id};
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Ended {
@@ -39,7 +39,7 @@ pub(super) struct Batch {
 pub(crate) struct Log {
     thread: u64,
     thread_name: String,
-    batch: CachePadded<Lock<Batch>>,
+    batch: CachePadded<QuickLock<Batch>>,
 }
 
 impl Log {
@@ -48,7 +48,7 @@ impl Log {
         Self {
             thread: THREAD.with(|&thread| thread),
             thread_name: std::thread::current().name().unwrap_or("thread").to_owned(),
-            batch: CachePadded::new(Lock::new(Batch { epoch, ..Batch::default() })),
+            batch: CachePadded::new(QuickLock::new(Batch { epoch, ..Batch::default() })),
         }
     }
 

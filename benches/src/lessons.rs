@@ -1,0 +1,176 @@
+//! For each rule of advice, a pipeline that earns it, and the same pipeline after following it.
+
+use stagelight::profile::Rule;
+use stagelight_jit::{Buffer, Expr, Func, Pipeline, Var};
+use stagelight_pipelines::{Buffers, Data, Definition};
+
+use crate::Workload;
+
+const X: Var = Var::new("x");
+const Y: Var = Var::new("y");
+const PART: Var = Var::new("part");
+
+/// A mistake and its mend.
+#[derive(Clone, Copy, Debug)]
+pub struct Lesson {
+    /// The rule that should fire.
+    pub rule: Rule,
+    /// The func that it should name.
+    pub func: &'static str,
+    /// The pipeline, mended or not.
+    pub workload: fn(bool) -> Workload,
+}
+
+/// A 3-row stencil of a costly producer.
+fn stencil(size: [usize; 2], schedule: impl FnOnce(&mut Pipeline, Func, Func)) -> Workload {
+    let mut p = Pipeline::new("lesson");
+    let input = p.input::<f32>("input", 2);
+    let edged = p.clamp_edges(input);
+    let producer = p.func("producer", [X, Y], edged.at((X, Y)).exp());
+    let output =
+        p.func("output", [X, Y], (-1..=1).map(|step| producer.at((X, Y + step))).sum::<Expr>());
+    schedule(&mut p, producer, output);
+    let picture = Data::F32(Buffer::new(&size));
+    Workload {
+        name: "lesson",
+        definition: Definition { pipeline: p, inputs: vec![input], output },
+        buffers: Buffers { inputs: vec![picture.clone()], output: picture },
+    }
+}
+
+const SIZE: [usize; 2] = [1024, 512];
+
+/// Both funcs at the root. The output is vectorised and parallel, and `schedule` does the rest.
+fn two_stages(
+    size: [usize; 2],
+    schedule: impl FnOnce(stagelight_jit::Schedule<'_>) -> stagelight_jit::Schedule<'_>,
+) -> Workload {
+    stencil(size, |p, producer, output| {
+        p.schedule(output).parallel(Y).vectorize(X, 8);
+        schedule(p.schedule(producer).compute_root());
+    })
+}
+
+/// Every lesson.
+pub const LESSONS: [Lesson; 10] = [
+    Lesson {
+        rule: Rule::Scalar,
+        func: "producer",
+        workload: |mended| {
+            two_stages(SIZE, |producer| {
+                if mended { producer.parallel(Y).vectorize(X, 8) } else { producer.parallel(Y) }
+            })
+        },
+    },
+    Lesson {
+        rule: Rule::NarrowVectors,
+        func: "producer",
+        workload: |mended| {
+            two_stages(SIZE, |producer| {
+                producer.parallel(Y).vectorize(X, if mended { 8 } else { 2 })
+            })
+        },
+    },
+    Lesson {
+        rule: Rule::Gathers,
+        func: "producer",
+        workload: |mended| {
+            two_stages(SIZE, |producer| {
+                if mended {
+                    producer.parallel(Y).vectorize(X, 8)
+                } else {
+                    producer.parallel(Y).vectorize(Y, 8)
+                }
+            })
+        },
+    },
+    Lesson {
+        rule: Rule::Recompute,
+        func: "producer",
+        workload: |mended| {
+            stencil(SIZE, |p, producer, output| {
+                p.schedule(output).parallel(Y).vectorize(X, 8);
+                let producer = p.schedule(producer).vectorize(X, 8);
+                _ = if mended {
+                    producer.compute_root().parallel(Y)
+                } else {
+                    producer.compute_at(output, Y)
+                };
+            })
+        },
+    },
+    Lesson {
+        rule: Rule::Serial,
+        func: "producer",
+        workload: |mended| {
+            two_stages(SIZE, |producer| {
+                if mended { producer.vectorize(X, 8).parallel(Y) } else { producer.vectorize(X, 8) }
+            })
+        },
+    },
+    Lesson {
+        rule: Rule::FewTasks,
+        func: "producer",
+        workload: |mended| {
+            two_stages(SIZE, |producer| {
+                producer
+                    .split(Y, PART, Y, if mended { 16 } else { 1024 })
+                    .parallel(PART)
+                    .vectorize(X, 8)
+            })
+        },
+    },
+    Lesson {
+        rule: Rule::UnevenTasks,
+        func: "producer",
+        workload: |mended| {
+            two_stages(SIZE, |producer| {
+                producer
+                    .split(Y, PART, Y, if mended { 16 } else { 448 })
+                    .parallel(PART)
+                    .vectorize(X, 8)
+            })
+        },
+    },
+    Lesson {
+        rule: Rule::TooFine,
+        func: "producer",
+        workload: |mended| {
+            two_stages(SIZE, |producer| {
+                producer.vectorize(X, 8).parallel(if mended { Y } else { X })
+            })
+        },
+    },
+    Lesson {
+        rule: Rule::Allocation,
+        func: "copy",
+        workload: |mended| {
+            // More than a pipeline may retain, so each run gets it from the system again.
+            let mut p = Pipeline::new("lesson");
+            let copy = p.func("copy", [X, Y], (X + Y).cast::<f32>());
+            let output = p.func("output", [X, Y], copy.at((X, 16 * Y)));
+            p.schedule(output).parallel(Y).vectorize(X, 8);
+            let copy = p.schedule(copy).vectorize(X, 8);
+            _ = if mended { copy.compute_at(output, Y) } else { copy.compute_root().parallel(Y) };
+            let buffers =
+                Buffers { inputs: Vec::new(), output: Data::F32(Buffer::new(&[8192, 600])) };
+            Workload {
+                name: "lesson",
+                definition: Definition { pipeline: p, inputs: Vec::new(), output },
+                buffers,
+            }
+        },
+    },
+    Lesson {
+        rule: Rule::Inlining,
+        func: "producer",
+        workload: |mended| {
+            stencil(SIZE, |p, producer, output| {
+                p.schedule(output).split(Y, PART, Y, 32).parallel(PART).vectorize(X, 8);
+                if mended {
+                    p.schedule(producer).compute_at(output, PART).vectorize(X, 8);
+                }
+            })
+        },
+    },
+];

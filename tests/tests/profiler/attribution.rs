@@ -1,0 +1,372 @@
+//! Time goes to the func that spent it.
+
+use std::sync::{Arc, Barrier};
+use std::time::Duration;
+
+use rayon::prelude::*;
+use stagelight::report::Options;
+use stagelight::{FuncId, Profiler, Settings, Simulation};
+use stagelight_jit::{Buffer, Pipeline, Threads, Var};
+use stagelight_tests::simulated::*;
+
+fn simulation() -> Arc<Simulation> {
+    Arc::new(Simulation::new(1))
+}
+
+/// Lets `time` pass once every party has arrived.
+fn together(simulation: &Simulation, barrier: &Barrier, time: Duration) {
+    if barrier.wait().is_leader() {
+        simulation.advance(time);
+    }
+    barrier.wait();
+}
+
+#[test]
+fn runs_at_the_same_moment_each_count_whole_and_stay_apart() {
+    let (simulation, barrier) = (simulation(), Barrier::new(3));
+    let (shared, other) = (nested("shared"), nested("other"));
+    std::thread::scope(|scope| {
+        for (pipeline, func) in [(&shared.0, shared.1), (&shared.0, shared.1), (&other.0, other.2)]
+        {
+            let (simulation, barrier) = (&simulation, &barrier);
+            scope.spawn(move || {
+                let _current = simulation.profiler().make_current();
+                let run = pipeline.start();
+                run.stage(func);
+                together(simulation, barrier, ms(100));
+            });
+        }
+    });
+    let profile = simulation.profiler().snapshot();
+    let [shared, other] = ["shared", "other"].map(|name| profile.pipeline(name).unwrap());
+    assert_eq!(
+        (shared.runs, shared.time, shared.per_run(shared.time), shared.threads()),
+        (2, ms(200), ms(100), Some(1.0))
+    );
+    assert_eq!(
+        (shared.func("inner").unwrap().time, other.func("inner").unwrap().time),
+        (ms(0), ms(100))
+    );
+}
+
+#[test]
+fn a_run_inside_an_extern_stage_is_billed_to_both_pipelines() {
+    let simulation = simulation();
+    let _current = simulation.profiler().make_current();
+    let mut inner = Pipeline::new("inner");
+    let inner_output = taking(&mut inner, "work", (), &simulation, ms(60));
+    let inner = inner.compile(&[inner_output]).unwrap();
+
+    let mut p = Pipeline::new("outer");
+    let before = taking(&mut p, "before", (), &simulation, ms(20));
+    let call =
+        doing(&mut p, "call", before.at(X), move || drop(realize(&inner, inner_output, &[1])));
+    let after = taking(&mut p, "after", call.at(X), &simulation, ms(20));
+    realize(&p.compile(&[after]).unwrap(), after, &[1]);
+
+    let outer = costliest(&simulation);
+    assert_eq!(
+        ["before", "call", "after"].map(|name| outer.func(name).unwrap().time),
+        [ms(20), ms(60), ms(20)]
+    );
+    let inner = &simulation.profiler().snapshot().pipelines[1];
+    assert_eq!((inner.runs, inner.time, inner.threads()), (1, ms(60), Some(1.0)));
+}
+
+#[test]
+fn the_outer_func_keeps_its_time_after_a_nested_run() {
+    let (simulation, (outer, _, func), (inner, stage, _)) =
+        (simulation(), nested("outer"), nested("inner"));
+    let _current = simulation.profiler().make_current();
+    let run = outer.start();
+    run.stage(func);
+    inner.start().stage(stage);
+    simulation.advance(ms(100));
+    drop(run);
+    assert_share(&costliest(&simulation), "inner", 1.0);
+}
+
+#[test]
+fn a_producer_for_each_row_gets_its_share_serial_and_parallel() {
+    for threads in [1, 2] {
+        let (simulation, barrier, half) =
+            (simulation(), Arc::new(Barrier::new(threads)), Var::new("half"));
+        let _current = simulation.profiler().make_current();
+        let mut p = Pipeline::new("rows");
+        let spend = |time: Duration| {
+            let (simulation, barrier) = (simulation.clone(), barrier.clone());
+            move || together(&simulation, &barrier, time)
+        };
+        let producer = doing(&mut p, "producer", (), spend(ms(5)));
+        let consumer = doing(&mut p, "consumer", producer.at(X), spend(ms(15)));
+        let output = p.func("output", [X], consumer.at(X));
+        p.schedule(output).split(X, half, X, 400).parallel(half);
+        p.schedule(producer).compute_at(output, X);
+        p.schedule(consumer).compute_at(output, X);
+        p.compile(&[output])
+            .unwrap()
+            .call()
+            .output(output, &mut Buffer::<i32>::new(&[800]))
+            .threads(&Threads::new(threads))
+            .run()
+            .unwrap();
+
+        let stats = costliest(&simulation);
+        assert_share(&stats, "producer", 0.25);
+        assert_share(&stats, "consumer", 0.75);
+        assert_eq!(stats.threads().map(f64::round), Some(threads as f64));
+    }
+}
+
+#[test]
+fn short_and_long_runs_both_show_in_the_percentiles() {
+    let (simulation, (pipeline, stage, _)) = (simulation(), nested("humps"));
+    let _current = simulation.profiler().make_current();
+    for micros in [50, 500].repeat(1000) {
+        let run = pipeline.start();
+        run.stage(stage);
+        simulation.advance(Duration::from_micros(micros));
+    }
+    let stats = costliest(&simulation);
+    assert_eq!((stats.runs, stats.per_run(stats.time)), (2000, Duration::from_micros(275)));
+    assert_eq!(
+        [0.25, 0.75].map(|fraction| (stats.latency.quantile(fraction).as_secs_f64() * 1e5).round()),
+        [5.0, 50.0]
+    );
+    assert_eq!(
+        (stats.latency.first(), stats.latency.quantile(1.0)),
+        (Some(Duration::from_micros(50)), Duration::from_micros(500))
+    );
+}
+
+#[test]
+fn uneven_tasks_give_the_mean_number_of_threads_and_waiting_only_when_nobody_works() {
+    let (simulation, (pipeline, stage, inner)) = (simulation(), nested("uneven"));
+    let _current = simulation.profiler().make_current();
+    let once = |idle: Duration| {
+        let run = pipeline.start();
+        run.stage(stage);
+        run.parallel(|tasks| {
+            let (_long, short) = (tasks.start(stage), tasks.start(inner));
+            simulation.advance(ms(10));
+            drop(short);
+            simulation.advance(ms(90));
+        });
+        run.parallel(|_| simulation.advance(idle));
+    };
+    (0..100).for_each(|_| once(ms(0)));
+    let stats = costliest(&simulation);
+    assert!((stats.threads().unwrap() - 1.1).abs() < 0.02);
+    assert_share(&stats, "inner", 0.05);
+    assert_eq!(stats.func("(waiting)").unwrap().time, ms(0));
+
+    simulation.profiler().reset();
+    (0..100).for_each(|_| once(ms(100)));
+    let stats = costliest(&simulation);
+    assert_share(&stats, "(waiting)", 0.5);
+    assert_eq!(stats.func("(waiting)").unwrap().thread_time, ms(0));
+}
+
+#[test]
+fn a_stalled_sampler_loses_no_time_and_does_not_catch_up() {
+    let (simulation, (pipeline, outer, inner)) = (simulation(), nested("stalled"));
+    let _current = simulation.profiler().make_current();
+    let run = pipeline.start();
+    run.stage(outer);
+    for round in 0..800 {
+        if round == 400 {
+            // Made-up ticks would all land on `inner`.
+            run.within(inner, || {
+                simulation.stall(ms(200));
+                simulation.advance(Duration::from_nanos(1));
+            });
+        }
+        run.within(inner, || simulation.advance(Duration::from_micros(250)));
+        simulation.advance(Duration::from_micros(750));
+    }
+    drop(run);
+    let stats = costliest(&simulation);
+    assert_eq!(stats.time.as_millis(), 1000);
+    assert!((700..900).contains(&stats.samples), "{}", stats.samples);
+    assert!(stats.func("inner").unwrap().time.abs_diff(ms(250)) < ms(45));
+}
+
+#[test]
+fn a_func_that_opts_out_is_billed_to_the_one_around_it() {
+    let simulation = simulation();
+    let _current = simulation.profiler().make_current();
+    let mut p = Pipeline::new("quiet");
+    let hidden = taking(&mut p, "hidden", (), &simulation, ms(10));
+    let output = p.func("output", [X], hidden.at(X));
+    p.schedule(hidden).compute_at(output, X).skip_profiling();
+    realize(&p.compile(&[output]).unwrap(), output, &[10]);
+
+    let stats = costliest(&simulation);
+    let output_row = stats.func("output").unwrap();
+    assert!(stats.func("hidden").is_none());
+    assert_eq!((output_row.time, output_row.num_allocs, output_row.memory_peak), (ms(100), 10, 4));
+    assert!(!p.lowering(&[output]).unwrap().last().unwrap().1.contains("enter func"));
+}
+
+#[test]
+fn freeing_has_a_row_of_its_own() {
+    let (simulation, (pipeline, outer, _)) = (simulation(), nested("frees"));
+    let _current = simulation.profiler().make_current();
+    let run = pipeline.start();
+    run.stage(outer);
+    for _ in 0..5000 {
+        simulation.advance(ms(1));
+        run.within(FuncId::FREEING, || simulation.advance(ms(1)));
+    }
+    drop(run);
+    assert_share(&costliest(&simulation), "(freeing)", 0.5);
+}
+
+#[test]
+fn refused_calls_are_not_runs_and_failed_runs_add_no_time() {
+    let simulation = simulation();
+    let _current = simulation.profiler().make_current();
+    let (mut p, clock) = (Pipeline::new("fallible"), simulation.clone());
+    let output = p.extern_func::<i32>("output", [X], (), move |_, output| {
+        clock.advance(ms(1));
+        if output.shape().dims()[0].extent == 2 { Err("two".into()) } else { Ok(()) }
+    });
+    let compiled = p.compile(&[output]).unwrap();
+    (0..10).for_each(|_| drop(realize(&compiled, output, &[1])));
+    assert!(
+        (0..1000).all(|_| compiled
+            .call()
+            .output(output, &mut Buffer::<u8>::new(&[1]))
+            .run()
+            .is_err())
+    );
+    assert!(compiled.call().output(output, &mut Buffer::<i32>::new(&[2])).run().is_err());
+    let stats = costliest(&simulation);
+    assert_eq!((stats.runs, stats.failed_runs, stats.time), (10, 1, ms(10)));
+}
+
+#[test]
+fn nested_parallel_loops_inside_a_par_iter_neither_hang_nor_mix() {
+    for count in [1, 2, 8] {
+        let mut settings = Settings::default();
+        settings.interval = Some(Duration::from_micros(50));
+        let pool = Arc::new(rayon::ThreadPoolBuilder::new().num_threads(count).build().unwrap());
+        let (profiler, threads) = (Profiler::with(settings), Threads::with_pool(pool.clone()));
+        let pipelines = ["a", "b"].map(|name| {
+            let mut p = Pipeline::new(name);
+            let inner = p.func(format!("{name} inner"), [X, Y], X * Y);
+            let output =
+                p.func(format!("{name} outer"), [X, Y], inner.at((X, Y)) + inner.at((X, Y + 7)));
+            p.schedule(output).parallel(Y);
+            p.schedule(inner).compute_at(output, Y).parallel(Y);
+            (p.compile(&[output]).unwrap(), output)
+        });
+        pool.install(|| {
+            (0..64).into_par_iter().for_each(|call| {
+                let (_current, (compiled, output), mut result) =
+                    (profiler.make_current(), &pipelines[call % 2], Buffer::<i32>::new(&[2000, 8]));
+                compiled.call().output(*output, &mut result).threads(&threads).run().unwrap();
+                assert_eq!(result[[1999, 7]], 1999 * 21);
+            });
+        });
+        for stats in profiler.snapshot().pipelines {
+            assert_eq!(stats.runs, 32);
+            assert!(
+                stats
+                    .funcs
+                    .iter()
+                    .all(|func| func.name.starts_with([stats.name.chars().next().unwrap(), '(']))
+            );
+            assert!(
+                stats.threads().is_none_or(|threads| threads <= count as f64 + 1e-6),
+                "{:?} of {count}",
+                stats.threads()
+            );
+        }
+    }
+}
+
+#[test]
+fn a_stage_without_samples_is_shown_whole_and_marked() {
+    let (simulation, (pipeline, _, inner)) = (simulation(), nested("brief"));
+    let _current = simulation.profiler().make_current();
+    let run = pipeline.start();
+    run.stage(inner);
+    simulation.stall(ms(3));
+    drop(run);
+    let stats = costliest(&simulation);
+    assert_eq!(
+        (stats.funcs[0].time, stats.funcs[0].unsampled, stats.threads()),
+        (ms(3), true, None)
+    );
+    assert!(
+        text(&simulation.profiler().snapshot(), &Options::default())
+            .contains("no sample fell in this stage")
+    );
+}
+
+#[test]
+fn the_rate_follows_need_unless_it_is_fixed() {
+    let ticks_in_seconds = |interval: Option<Duration>, cores: usize| {
+        let mut settings = Settings::default();
+        settings.interval = interval;
+        let (simulation, (pipeline, stage, _)) =
+            (Simulation::with(settings, cores, 1), nested("long"));
+        let _current = simulation.profiler().make_current();
+        let run = pipeline.start();
+        run.stage(stage);
+        let totals = [1, 99, 1].map(|seconds| {
+            simulation.advance(Duration::from_secs(seconds));
+            costliest(&simulation).samples
+        });
+        [totals[0], totals[2] - totals[1]]
+            .map(|ticks| (ticks as f64).log10().mul_add(2.0, 0.5).floor() / 2.0)
+    };
+    // To the nearest half power of ten.
+    assert_eq!(ticks_in_seconds(None, 1), [3.0, 2.0]);
+    assert_eq!(ticks_in_seconds(None, 4), [3.5, 2.0]);
+    assert_eq!(ticks_in_seconds(Some(Duration::from_micros(100)), 1), [4.0, 4.0]);
+}
+
+/// The loop's period is the first interval, and the rate changes as the trial goes on.
+#[test]
+fn intervals_hold_the_truth_in_lockstep_and_while_the_rate_changes() {
+    let holds = |seed: &u64| {
+        let (simulation, (pipeline, outer, inner)) = (Simulation::new(*seed), nested("lockstep"));
+        let (_current, micros) = (simulation.profiler().make_current(), 50 + 3 * seed);
+        let run = pipeline.start();
+        run.stage(outer);
+        for _ in 0..3000 {
+            run.within(inner, || simulation.advance(Duration::from_micros(micros)));
+            simulation.advance(Duration::from_micros(1000 - micros));
+        }
+        drop(run);
+        let func = costliest(&simulation).func("inner").unwrap().clone();
+        func.time.abs_diff(ms(3 * micros)) <= func.time_margin
+    };
+    let held = (0..300).filter(holds).count();
+    assert!((270..=297).contains(&held), "{held} of 300");
+}
+
+#[test]
+fn the_report_says_where_a_late_run_lost_its_time() {
+    let (simulation, mut funcs) = (simulation(), stagelight::Pipeline::builder("frames"));
+    let (_current, stages) =
+        (simulation.profiler().make_current(), [funcs.func("draw"), funcs.func("upload")]);
+    let pipeline = funcs.build();
+    for frame in 0..100 {
+        let run = pipeline.start();
+        run.tag(format_args!("frame {frame}"));
+        for (stage, time) in stages.into_iter().zip([8, if frame == 50 { 12 } else { 2 }]) {
+            run.stage(stage);
+            simulation.advance(ms(time));
+        }
+    }
+    let report = text(&simulation.profiler().snapshot(), &Options::default());
+    assert!(
+        report.contains(
+            "20.0 ms (2.0x the median) at 0.500 s, \"frame 50\": 10.0 ms extra in upload"
+        ),
+        "{report}"
+    );
+}

@@ -1,0 +1,9 @@
+//! The runtime, on a fake clock wherever time matters.
+
+mod advice;
+mod attribution;
+mod counters;
+mod files;
+mod queue;
+mod spans;
+mod windows;

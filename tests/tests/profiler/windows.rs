@@ -1,0 +1,124 @@
+//! Resetting, taking, regions, and switching on and off.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use stagelight::{Profiler, Simulation};
+use stagelight_jit::Pipeline;
+use stagelight_tests::simulated::*;
+
+/// Calls `meddle` in a loop while two threads each make 20,000 runs that allocate.
+fn during_runs(profiler: &Profiler, mut meddle: impl FnMut()) {
+    let ((pipeline, outer, inner), done) =
+        (nested("busy"), [(); 2].map(|()| AtomicBool::new(false)));
+    std::thread::scope(|scope| {
+        for done in &done {
+            scope.spawn(|| {
+                let _current = profiler.make_current();
+                for _ in 0..20_000 {
+                    let run = pipeline.start();
+                    run.stage(outer);
+                    run.allocated(outer, 100);
+                    run.parallel(|tasks| tasks.start(inner).allocated(inner, 28));
+                    run.freed(outer, 100);
+                }
+                done.store(true, Ordering::Release);
+            });
+        }
+        while !done.iter().all(|done| done.load(Ordering::Acquire)) {
+            meddle();
+        }
+    });
+}
+
+fn whole_runs(profile: &stagelight::Profile) -> u64 {
+    let Some(stats) = profile.pipelines.first() else { return 0 };
+    assert_eq!(
+        (stats.num_allocs, stats.memory_total, stats.memory_peak),
+        (2 * stats.runs, 128 * stats.runs, 128 * stats.runs.min(1))
+    );
+    assert!(stats.memory_current <= 2 * 128 && (stats.runs > 0 || stats.time.is_zero()));
+    stats.runs
+}
+
+#[test]
+fn a_run_is_counted_whole_or_not_at_all_across_resets() {
+    let profiler = Profiler::new();
+    during_runs(&profiler, || {
+        profiler.reset();
+        whole_runs(&profiler.snapshot());
+    });
+}
+
+#[test]
+fn taken_windows_add_up_to_exactly_the_runs_made() {
+    let (profiler, mut runs) = (Profiler::new(), 0);
+    during_runs(&profiler, || runs += whole_runs(&profiler.take()));
+    assert_eq!(runs + whole_runs(&profiler.take()), 40_000);
+}
+
+#[test]
+fn what_began_before_a_reset_is_not_counted_after_it() {
+    let (profiler, (pipeline, ..)) = (Profiler::new(), nested("straddles"));
+    let _current = profiler.make_current();
+    let open = (pipeline.start(), stagelight::span!("straddles"));
+    profiler.reset();
+    drop(open);
+    assert_eq!(
+        (whole_runs(&profiler.snapshot()), profiler.snapshot().spans.statistics.len()),
+        (0, 0)
+    );
+}
+
+#[test]
+fn a_region_has_its_own_profile_and_leaves_the_whole_alone() {
+    let (simulation, (pipeline, outer, _)) = (Simulation::new(1), nested("warms up"));
+    let _current = simulation.profiler().make_current();
+    let run = |millis: u64| {
+        let run = pipeline.start();
+        run.stage(outer);
+        simulation.advance(ms(millis));
+    };
+    (0..10).for_each(|_| run(50));
+    let region = simulation.profiler().region();
+    (0..3).for_each(|_| run(2));
+    let inside = region.finish().pipelines.remove(0);
+    run(1);
+    assert_eq!(
+        (inside.runs, inside.time, inside.latency.first(), inside.slowest_runs[0].time),
+        (3, ms(6), None, ms(2))
+    );
+    assert_eq!((costliest(&simulation).runs, costliest(&simulation).time), (14, ms(507)));
+}
+
+#[test]
+fn switching_on_later_compiles_the_instrumented_code_on_first_use_or_on_request() {
+    for ahead in [false, true] {
+        let (profiler, mut p) = (Profiler::new(), Pipeline::new("late"));
+        let (_current, output) = (profiler.make_current(), p.func("output", [X], X));
+        profiler.disable();
+        let compiled = p.compile(&[output]).unwrap();
+        realize(&compiled, output, &[4]);
+        if ahead {
+            compiled.prepare_profiling().unwrap();
+        }
+        assert!(profiler.snapshot().is_empty());
+        profiler.enable();
+        realize(&compiled, output, &[4]);
+        profiler.disable();
+        realize(&compiled, output, &[4]);
+        let stats = &profiler.snapshot().pipelines[0];
+        assert_eq!((stats.runs, stats.compilations), (1, u64::from(!ahead)));
+    }
+}
+
+#[test]
+fn a_panic_fails_the_run() {
+    let (profiler, (pipeline, ..)) = (Profiler::new(), nested("panics"));
+    let _current = profiler.make_current();
+    let unwound = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
+        let _run = pipeline.start();
+        std::panic::resume_unwind(Box::new(()));
+    }));
+    let stats = &profiler.snapshot().pipelines[0];
+    assert_eq!((unwound.is_err(), stats.runs, stats.failed_runs), (true, 0, 1));
+}
