@@ -170,6 +170,7 @@ inline Definition camera_pipe(const Tuning &t) {
     curved.tile(x, y, x, y, xi, yi, 2 * lanes, 2, TailStrategy::RoundUp).vectorize(xi).unroll(c).unroll(yi);
     demosaiced.compute_at(curved, x).reorder(c, x, y).unroll(c).unroll(y).vectorize(x);
     if (t.schedule) {
+        soft_y.compute_at(output, y).vectorize(x, 2 * lanes);
         corrected.compute_at(curved, x).reorder(c, x, y).unroll(c).unroll(y).vectorize(x);
     }
     denoised.store_at(output, yo).compute_at(output, pair).vectorize(x, 2 * lanes, TailStrategy::ShiftInwards);

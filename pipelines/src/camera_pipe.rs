@@ -167,7 +167,7 @@ fn define(tuning: Tuning) -> Definition {
         }
     } else {
         p.schedule(output)
-            .split(Y, strip, Y, 64)
+            .split(Y, strip, Y, 128)
             .split(Y, row, Y, 2)
             .reorder([X, Y, C, row, strip])
             .parallel(strip)
@@ -178,7 +178,8 @@ fn define(tuning: Tuning) -> Definition {
             .reorder([C, X, Y])
             .unroll(C, 3)
             .vectorize(X, 8);
-        p.schedule(demosaiced).compute_at(curved, Y).vectorize(X, 16);
+        p.schedule(soft_y).compute_at(output, Y).vectorize(X, 32);
+ p.schedule(demosaiced).compute_at(curved, Y).vectorize(X, 16);
         for func in [&windows[..], &[denoised]].concat() {
             p.schedule(func).store_at(output, strip).compute_at(output, row).vectorize(X, 16);
         }

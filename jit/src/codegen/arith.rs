@@ -76,7 +76,7 @@ impl Builder {
         }
         let [mask, if_true, if_false] =
             [condition, if_true, if_false].map(|value| self.bitcast(value, types::I8X16));
-        let blended = if self.has_blend {
+        let blended = if self.has_sse41 {
             self.pure().blendv(mask, if_true, if_false)
         } else {
             self.pure().bitselect(mask, if_true, if_false)

@@ -36,7 +36,7 @@ pub(super) struct Builder {
     pub(super) function: Function,
     pub(super) block: Block,
     pub(super) is_x86: bool,
-    pub(super) has_blend: bool,
+    pub(super) has_sse41: bool,
     scopes: Vec<(ScopeKind, usize)>,
     opened: usize,
     homes: SecondaryMap<Value, Home>,
@@ -45,7 +45,7 @@ pub(super) struct Builder {
 }
 
 impl Builder {
-    pub(super) fn new(mut function: Function, is_x86: bool, has_blend: bool) -> Self {
+    pub(super) fn new(mut function: Function, is_x86: bool, has_sse41: bool) -> Self {
         let block = function.dfg.make_block();
         function.layout.append_block(block);
         let (homes, written, masks) = Default::default();
@@ -53,7 +53,7 @@ impl Builder {
             function,
             block,
             is_x86,
-            has_blend,
+            has_sse41,
             scopes: vec![(ScopeKind::Branch, 0)],
             opened: 0,
             homes,

@@ -72,6 +72,9 @@ impl Builder {
             let product = self.scale(a, multiplier(shift) as i64);
             return self.pure().ushr_imm_u(product, i64::from(shift));
         }
+        if let Some(quotient) = self.divide_by_rounding(a, divisor, most) {
+            return quotient;
+        }
         if let Some(shift) = (bits..(2 * bits).min(127))
             .find(is_exact)
             .filter(|&shift| multiplier(shift) >> bits == 0)
@@ -85,6 +88,28 @@ impl Builder {
         let half = self.pure().ushr_imm_u(difference, 1);
         let sum = self.pure().iadd(half, high);
         self.pure().ushr_imm_u(sum, i64::from(log - 1))
+    }
+
+    /// Cranelift has no high product of 16-bit lanes, but x86 has a rounded one of 15 bits. For an odd
+    /// `d`, `t / d` is `(t - d / 2) / d` rounded to nearest. A larger `256 h + l` is first made small, as
+    /// its quotient is `(256 / d) h + ((256 % d) h + l) / d`.
+    fn divide_by_rounding(&mut self, a: Value, divisor: u128, most: u128) -> Option<Value> {
+        let multiplier = ((1 << 15) + divisor / 2) / divisor;
+        let is_exact = |most: u128| most < 1 << 15 && most.max(divisor) * (multiplier * divisor).abs_diff(1 << 15) < 1 << 14;
+        let (whole, rest) = (256 / divisor, 256 % divisor);
+        if !self.has_sse41 || self.type_of(a) != types::I16X8 || divisor.is_multiple_of(2) || !(is_exact(most) || is_exact(255 * (rest + 1))) {
+            return None;
+        }
+        let mut weigh_bytes = |high: u128, low: u128| {
+            let weights = self.word(types::I16X8, (high << 8 | low) as u64);
+            let [weights, bytes] = [weights, a].map(|value| self.bitcast(value, types::I8X16));
+            self.pure().x86_pmaddubsw(weights, bytes)
+        };
+        let (small, known) = if is_exact(most) { (a, None) } else { (weigh_bytes(rest, 1), Some(weigh_bytes(whole, 0))) };
+        let [half, multiplier] = [divisor / 2, multiplier].map(|word| self.word(types::I16X8, word as u64));
+        let centred = self.pure().isub(small, half);
+        let quotient = self.pure().x86_pmulhrsw(centred, multiplier);
+        Some(known.map_or(quotient, |known| self.pure().iadd(quotient, known)))
     }
 
     /// The high half of `a * factor`, shifted right.

@@ -73,11 +73,11 @@ pub(super) fn write_all(
 ) {
     let Lowered { graph, body, buffers, rows, .. } = lowered;
     let (mut tasks, mut index, mut next) = (Tasks::default(), 0, None);
-    let has_blend = target::has_flag(isa, "has_sse41");
+    let has_sse41 = target::has_flag(isa, "has_sse41");
     loop {
         let mut function = Function::new();
         function.signature = signature(isa.default_call_conv(), 4);
-        let mut builder = Builder::new(function, isa.name() == "x64", has_blend);
+        let mut builder = Builder::new(function, isa.name() == "x64", has_sse41);
         let [frame, captured, first, last] =
             [(); 4].map(|()| builder.parameter(builder.block, types::I64));
         let (counters, bases, stack_slots, locals, known, accesses) = Default::default();

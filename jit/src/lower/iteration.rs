@@ -79,7 +79,7 @@ impl<'a> Iteration<'a> {
         self.base + index as u8
     }
 
-    pub(super) fn has_fused_loops(&self) -> bool {
+    fn has_fused_loops(&self) -> bool {
         self.loops.steps.iter().any(|step| matches!(step, Step::Fuse { .. }))
     }
 
@@ -92,7 +92,7 @@ impl<'a> Iteration<'a> {
             if !graph[limit].uses.any(Uses::of_loop(depth)) {
                 continue;
             }
-            if !self.is_linear(graph, limit) {
+            if !is_linear(graph, limit, depth) {
                 guards.extend(
                     (!graph[limit].uses.any(inner)).then(|| graph.at_most_zero(limit, false)),
                 );
@@ -106,14 +106,6 @@ impl<'a> Iteration<'a> {
             max = graph.min(max, last);
         }
         ((self.values[axis] != zero).then_some(Interval { min: zero, max }), graph.all(guards))
-    }
-
-    fn is_linear(&self, graph: &Graph, limit: Id) -> bool {
-        let is_plain = |term: Id| {
-            matches!(graph[term].op, Op::Loop(_))
-                || !graph[term].uses.any(Uses::loops_from(self.base))
-        };
-        graph.linear(limit).terms.iter().all(|&(term, _)| is_plain(term))
     }
 
     /// The coordinates that each var takes inside the first `entered` loops.
@@ -174,19 +166,19 @@ impl<'a> Iteration<'a> {
         let is_short = |index: usize| self.loops.at(index).var.is_none();
         let mut fixed: Vec<usize> = indices.clone().filter(|&index| is_short(index)).collect();
         // A joined vector loop finds its own steady range.
-        let is_plain = |graph: &Graph, limit: Id| {
+        let is_plain = |graph: &Graph, limit: Id, short: usize| {
             let in_joined = |index: usize| {
                 !is_short(index)
                     && matches!(self.loops.at(index).kind, LoopKind::Vector { .. })
                     && involves(graph, limit, index)
             };
-            self.is_linear(graph, limit) && !indices.clone().any(in_joined)
+            is_linear(graph, limit, self.depth(short)) && !indices.clone().any(in_joined)
         };
         fixed.retain(|&index| {
             self.limits
                 .iter()
                 .flatten()
-                .all(|&limit| !involves(graph, limit, index) || is_plain(graph, limit))
+                .all(|&limit| !involves(graph, limit, index) || is_plain(graph, limit, index))
         });
         let (entered, met) = loop {
             let met = |limit: &Id| fixed.iter().any(|&index| involves(graph, *limit, index));
@@ -221,4 +213,11 @@ impl<'a> Iteration<'a> {
             self.limits.iter().map(|limit| limit.filter(|limit| !met.contains(limit))).collect();
         (!met.is_empty()).then(|| (entered, graph.all(conditions), Self { limits, ..self.clone() }))
     }
+}
+
+/// Whether the loops from `depth` inwards enter `limit` only as multiples, not through a fused loop's
+/// quotient or remainder.
+fn is_linear(graph: &Graph, limit: Id, depth: u8) -> bool {
+    let is_plain = |term: Id| matches!(graph[term].op, Op::Loop(_)) || !graph[term].uses.any(Uses::loops_from(depth));
+    graph.linear(limit).terms.iter().all(|&(term, _)| is_plain(term))
 }

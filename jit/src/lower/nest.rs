@@ -173,8 +173,9 @@ impl Builder<'_> {
         {
             return work;
         }
-        let is_serial = site.iteration.loops.at(entered - 1).kind == LoopKind::Serial
-            && !site.iteration.has_fused_loops();
+        // A window relies on the iteration before, so none may be skipped.
+        let (_, guard) = site.iteration.range(graph, entered - 1);
+        let is_serial = site.iteration.loops.at(entered - 1).kind == LoopKind::Serial && graph.as_bool(guard) == Some(true);
         let may_slide = |func: usize| {
             is_serial
                 && program.funcs[func].compute == path

@@ -21,7 +21,6 @@ fn main() -> ExitCode {
     for seed in first..first + count {
         // A fault kills the process, so say where it was.
         eprint!("{seed}\r");
-        let t0 = std::time::Instant::now();
         let outcome = match std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
             check(seed, &threads)
         })) {
@@ -32,9 +31,7 @@ fn main() -> ExitCode {
                 "FAILED".into()
             }
         };
-        if t0.elapsed().as_millis() > 300 {
-            println!("slow {seed} {:?} {outcome}", t0.elapsed());
-        }
+        
         *outcomes.entry(outcome).or_default() += 1;
     }
     println!("{outcomes:#?}");
