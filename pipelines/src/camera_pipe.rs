@@ -179,7 +179,7 @@ fn define(tuning: Tuning) -> Definition {
             .unroll(C, 3)
             .vectorize(X, 8);
         p.schedule(soft_y).compute_at(output, Y).vectorize(X, 32);
- p.schedule(demosaiced).compute_at(curved, Y).vectorize(X, 16);
+        p.schedule(demosaiced).compute_at(curved, Y).vectorize(X, 16);
         for func in [&windows[..], &[denoised]].concat() {
             p.schedule(func).store_at(output, strip).compute_at(output, row).vectorize(X, 16);
         }

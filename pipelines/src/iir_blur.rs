@@ -33,7 +33,7 @@ fn blur_and_transpose(
     tuning: Tuning,
 ) -> Func {
     let scan = p.func(format!("{name}_scan"), [X, Y, C], source.at((X, 0, C)));
- let r = p.rdom([(1, &height - 1)]);
+    let r = p.rdom([(1, &height - 1)]);
     let mix = |new: Expr, before: Expr| (1.0 - alpha) * scan.at((X, before, C)) + alpha * new;
     let down = p.update(scan, (X, r.x(), C), mix(source.at((X, r.x(), C)), r.x() - 1));
     let back = height - 1 - r.x();

@@ -58,4 +58,6 @@ counters! {
     allocations,
     /// Bytes in those buffers.
     bytes_allocated,
+    /// Bytes that came new from the system. Whichever func touches them first pays for page faults.
+    bytes_fresh,
 }

@@ -229,7 +229,7 @@ impl Pipeline {
         let profiler = Profiler::current();
         if profiler.is_enabled() {
             profiler.state().books().add_compilation(self, time);
- crate::run::prepare(self, profiler.state());
+            crate::run::prepare(self, profiler.state());
         }
     }
 

@@ -66,23 +66,28 @@ impl Run<'_> {
     fn open(&mut self, pipeline: &Pipeline, func: FuncId) {
         let description = &*pipeline.description;
         let stage = description.stage(func).unwrap_or(description.outside_stage());
-        let slot_and_seat = current::with(|profiler| {
+        let opened = current::with(|profiler| {
             let state = profiler.is_enabled().then(|| profiler.state())?;
-            let (seat, slot) = (take_seat(pipeline, state), Slot::take());
-            let run = slot.next_run();
-            slot.signal.open(Activity {
-                run,
-                record: seat.lane.record,
-                stage: stage as u32, token: description.token(func),
-            });
-            state.sampler.wake();
-            let marker = Marker { slot, run, first_func_id: description.first_func_id(), seat };
-            Some((marker, state.epoch(), profiler.keeps_timeline()))
+            // Counted first, so that a sampler about to park either sees this run or is woken by it.
+ let slot = Slot::take();
+ slot.count_run();
+ state.sampler.wake();
+ Some((slot, take_seat(pipeline, state), state.epoch(), profiler.keeps_timeline()))
         });
-        let Some((marker, epoch, timeline)) = slot_and_seat else { return };
+        let Some((slot, seat, epoch, timeline)) = opened else { return };
+ let run = slot.last_run();
+        slot.signal.open(Activity {
+            run,
+            record: seat.lane.record,
+            stage: stage as u32,
+            token: description.token(func),
+        });
+        let marker = Marker { slot, run, first_func_id: description.first_func_id(), seat };
         if timeline {
             let run = Span::automatic(&description.name, "run", None);
-            self.spans.insert(Box::new(Spans { stage: RefCell::new(None), _run: run })).switch_stage(description, stage);
+            self.spans
+                .insert(Box::new(Spans { stage: RefCell::new(None), _run: run }))
+                .switch_stage(description, stage);
         }
         self.epoch = epoch;
         self.was_panicking = std::thread::panicking();
@@ -102,7 +107,7 @@ impl Run<'_> {
         let Some(stage) = description.stage(func) else { return };
         self.clock_stage(marker);
         self.stage.set(stage);
- marker.slot.signal.stage.store(stage as u32, Relaxed);
+        marker.slot.signal.stage.store(stage as u32, Relaxed);
         self.enter(func);
         if let Some(spans) = &self.spans {
             spans.switch_stage(description, stage);
@@ -132,7 +137,8 @@ impl Run<'_> {
         now
     }
 
-    fn commit(&mut self, marker: Marker) {
+    fn commit(&mut self) {
+        let Some(marker) = self.worker.0.take() else { return };
         let time = self.clock_stage(&marker) - self.start;
         let Marker { slot, seat, .. } = marker;
         slot.give_back();
@@ -157,7 +163,8 @@ impl Spans {
     #[cold]
     fn switch_stage(&self, description: &Description, stage: usize) {
         self.stage.take();
-        let name = (stage != description.outside_stage()).then(|| description.row_name(description.row_of_stage[stage]));
+        let name = (stage != description.outside_stage())
+            .then(|| description.row_name(description.row_of_stage[stage]));
         self.stage.replace(name.map(|name| Span::automatic(name, "stage", None)));
     }
 }
@@ -197,8 +204,8 @@ impl Deref for Run<'_> {
 impl Drop for Run<'_> {
     #[inline]
     fn drop(&mut self) {
-        if let Some(marker) = self.worker.0.take() {
-            self.commit(marker);
+        if self.worker.is_profiled() {
+            self.commit();
         }
     }
 }

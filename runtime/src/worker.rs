@@ -83,7 +83,7 @@ impl Worker {
 
     pub(crate) fn tasks(&self) -> Tasks {
         self.0.iter().for_each(|marker| marker.seat.lane.memory.is_shared.store(true, Relaxed));
- let origin = self.0.as_ref().map(|marker| Origin {
+        let origin = self.0.as_ref().map(|marker| Origin {
             lane: marker.seat.lane.clone(),
             run: marker.run,
             stage: marker.slot.signal.stage.load(Relaxed),

@@ -95,9 +95,15 @@ impl Builder {
     /// its quotient is `(256 / d) h + ((256 % d) h + l) / d`.
     fn divide_by_rounding(&mut self, a: Value, divisor: u128, most: u128) -> Option<Value> {
         let multiplier = ((1 << 15) + divisor / 2) / divisor;
-        let is_exact = |most: u128| most < 1 << 15 && most.max(divisor) * (multiplier * divisor).abs_diff(1 << 15) < 1 << 14;
+        let is_exact = |most: u128| {
+            most < 1 << 15 && most.max(divisor) * (multiplier * divisor).abs_diff(1 << 15) < 1 << 14
+        };
         let (whole, rest) = (256 / divisor, 256 % divisor);
-        if !self.has_sse41 || self.type_of(a) != types::I16X8 || divisor.is_multiple_of(2) || !(is_exact(most) || is_exact(255 * (rest + 1))) {
+        if !self.has_sse41
+            || self.type_of(a) != types::I16X8
+            || divisor.is_multiple_of(2)
+            || !(is_exact(most) || is_exact(255 * (rest + 1)))
+        {
             return None;
         }
         let mut weigh_bytes = |high: u128, low: u128| {
@@ -105,8 +111,13 @@ impl Builder {
             let [weights, bytes] = [weights, a].map(|value| self.bitcast(value, types::I8X16));
             self.pure().x86_pmaddubsw(weights, bytes)
         };
-        let (small, known) = if is_exact(most) { (a, None) } else { (weigh_bytes(rest, 1), Some(weigh_bytes(whole, 0))) };
-        let [half, multiplier] = [divisor / 2, multiplier].map(|word| self.word(types::I16X8, word as u64));
+        let (small, known) = if is_exact(most) {
+            (a, None)
+        } else {
+            (weigh_bytes(rest, 1), Some(weigh_bytes(whole, 0)))
+        };
+        let [half, multiplier] =
+            [divisor / 2, multiplier].map(|word| self.word(types::I16X8, word as u64));
         let centred = self.pure().isub(small, half);
         let quotient = self.pure().x86_pmulhrsw(centred, multiplier);
         Some(known.map_or(quotient, |known| self.pure().iadd(quotient, known)))

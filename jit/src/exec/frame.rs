@@ -58,19 +58,24 @@ pub(super) fn run(
     tag: Option<&str>,
 ) -> Result<(), Failure> {
     let context = Context { shared, variant, words, threads, failure: Mutex::new(None) };
-    let run = variant.rows.as_ref().map(|rows| rows.pipeline.start_in(rows.funcs[rows.first]));
-    run.as_ref().zip(tag).inspect(|(run, tag)| run.tag(tag));
-    context.enter(scratch, run.as_deref(), run.as_ref(), |frame| {
-        // SAFETY: the plan has passed, and the entry reads nothing but its frame.
-        unsafe { variant.code.functions[0](frame, std::ptr::null(), 0, 0) };
-    });
-    match context.failure.into_inner().unwrap_or_else(PoisonError::into_inner) {
-        None => Ok(()),
-        Some(failure) => {
-            run.into_iter().for_each(Run::fail);
-            Err(failure)
+    let mut execute = |run: Option<&Run<'_>>| {
+        let mut has_failed = false;
+        context.enter(scratch, run.map(|run| &**run), run, |frame| {
+            // SAFETY: the plan has passed, and the entry reads nothing but its frame.
+            has_failed = unsafe { variant.code.functions[0](frame, std::ptr::null(), 0, 0) } != 0;
+        });
+        has_failed
+    };
+    if let Some(rows) = &variant.rows {
+        let run = rows.pipeline.start_in(rows.funcs[rows.first]);
+        tag.inspect(|tag| run.tag(tag));
+        if execute(Some(&run)) {
+            run.fail();
         }
+    } else {
+        execute(None);
     }
+    context.failure.into_inner().unwrap_or_else(PoisonError::into_inner).map_or(Ok(()), Err)
 }
 
 impl Context<'_> {

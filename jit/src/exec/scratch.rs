@@ -6,7 +6,7 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use stagelight::{FuncId, Worker};
+use stagelight::{FuncId, TallyId, Worker};
 
 use crate::codegen::Site;
 
@@ -60,8 +60,16 @@ impl Drop for Block {
     }
 }
 
-/// The profiler's view of a thread's memory: who accounts it, and each buffer's func.
-pub(super) type Billing<'a> = Option<(&'a Worker, &'a [FuncId])>;
+/// The profiler's view of a thread's memory: who accounts it, and what each buffer is billed to.
+pub(super) type Billing<'a> = Option<(&'a Worker, &'a [Option<(FuncId, TallyId)>])>;
+
+fn account(billing: Billing<'_>, buffer: usize, enter: impl FnOnce(&Worker, FuncId, TallyId)) {
+    if let Some((worker, buffers)) = billing
+        && let Some((func, fresh)) = buffers[buffer]
+    {
+        enter(worker, func, fresh);
+    }
+}
 
 #[derive(Debug)]
 pub(super) struct Scratch {
@@ -115,8 +123,9 @@ impl Scratch {
         let fits =
             self.spare.iter().enumerate().filter(|(_, block)| block.capacity() as u64 >= bytes);
         let best = fits.min_by_key(|(_, block)| block.capacity()).map(|(place, _)| place);
-        let Some(block) =
-            best.map(|place| self.spare.swap_remove(place)).or_else(|| self.grow(bytes, billing))
+        let Some(block) = best
+            .map(|place| self.spare.swap_remove(place))
+            .or_else(|| self.grow(buffer, bytes, billing))
         else {
             return false;
         };
@@ -125,13 +134,13 @@ impl Scratch {
             bytes,
         };
         self.held.push((buffer, block));
-        billing.inspect(|(worker, funcs)| worker.reserved(funcs[buffer], bytes));
+        account(billing, buffer, |worker, func, _| worker.reserved(func, bytes));
         true
     }
 
     /// A new block replaces the largest spare one, so there are never more than were held at once.
     #[cold]
-    fn grow(&mut self, bytes: u64, billing: Billing<'_>) -> Option<Block> {
+    fn grow(&mut self, buffer: usize, bytes: u64, billing: Billing<'_>) -> Option<Block> {
         if let Some(largest) =
             (0..self.spare.len()).max_by_key(|&place| self.spare[place].capacity())
         {
@@ -139,6 +148,7 @@ impl Scratch {
             self.discard(block, billing);
         }
         let block = billed(billing, FuncId::ALLOCATING, || Block::new(bytes.try_into().ok()?))?;
+        account(billing, buffer, |worker, _, fresh| worker.count(fresh, bytes));
         self.bytes += block.capacity();
         self.all_bytes.fetch_add(block.capacity(), Relaxed);
         Some(block)
@@ -160,7 +170,7 @@ impl Scratch {
             return;
         };
         let (_, block) = self.held.remove(place);
-        billing.inspect(|(worker, funcs)| worker.freed(funcs[buffer], bytes));
+        account(billing, buffer, |worker, func, _| worker.freed(func, bytes));
         if self.all_bytes.load(Relaxed) > MAX_RETAINED {
             self.discard(block, billing)
         } else {

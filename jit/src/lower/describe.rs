@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 use stagelight::profile::FuncDetails;
-use stagelight::{FuncId, FuncSpec, PipelineBuilder};
+use stagelight::{FuncId, FuncSpec, PipelineBuilder, TallyId};
 
 use super::inline::operations;
 use super::program::{LoopRef, Program};
@@ -14,11 +14,11 @@ pub(crate) struct Rows {
     pub(crate) pipeline: stagelight::Pipeline,
     /// What [`Stmt::Enter`](crate::ir::Stmt::Enter) and `Stage` refer to.
     pub(crate) funcs: Vec<FuncId>,
-    /// For each buffer, the func that its memory is billed to.
-    pub(crate) buffers: Vec<FuncId>,
+    /// For each heap buffer, the func that it is billed to, and the tally of its fresh bytes.
+    pub(crate) buffers: Vec<Option<(FuncId, TallyId)>>,
     pub(crate) tallies: usize,
- /// The row that a run starts in.
- pub(crate) first: usize,
+    /// The row that a run starts in.
+    pub(crate) first: usize,
 }
 
 /// A stage, by its func and its place in that.
@@ -132,9 +132,9 @@ fn details(
             )
         }
     };
-    let values = graph.reachable(stage.values.iter().copied(), |node| {
-        !node.is_index() && node.uses.any(Uses::VARS)
-    });
+    let mut values =
+        graph.reachable(stage.values.iter().copied(), |node| node.uses.any(Uses::VARS));
+    values.retain(|&id| !graph[id].is_index());
     let widest = values
         .iter()
         .map(|&id| graph[id].ty)

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
-use stagelight::{Counters, FuncId, PipelineBuilder};
+use stagelight::{Counters, FuncId, PipelineBuilder, TallyId};
 
 use super::describe::{self, Rows, StageRef};
 use super::plan::RootRegions;
@@ -23,7 +23,7 @@ struct Instrumenter<'a> {
     builder: PipelineBuilder,
     ids: Vec<FuncId>,
     rows: FxHashMap<StageRef, usize>,
-    tallies: FxHashMap<Vec<(FuncId, Counters)>, usize>,
+    tallies: FxHashMap<Vec<(FuncId, Counters)>, TallyId>,
 }
 
 pub(super) fn run(
@@ -41,15 +41,21 @@ pub(super) fn run(
         Instrumenter { graph, program, buffers, builder, ids, rows, tallies: FxHashMap::default() };
     let mut pending = pass.block(body, None);
     let is_stage = |stmt: &Stmt| matches!(stmt, Stmt::Stage(_));
-    let Some(Stmt::Stage(first)) = body.iter().position(is_stage).map(|place| body.remove(place)) else { unreachable!("an output is a stage") };
+    let Some(Stmt::Stage(first)) = body.iter().position(is_stage).map(|place| body.remove(place))
+    else {
+        unreachable!("an output is a stage")
+    };
     pass.count_needed(root, &mut pending);
     pass.flush(pending, body);
     let billed = |buffer: &BufferInfo| {
-        buffer.func.map_or(FuncId::OUTSIDE, |func| pass.ids[pass.rows[&(func, 0)]])
+        let func =
+            pass.ids[pass.rows[&(buffer.func.filter(|_| buffer.storage == Storage::Heap)?, 0)]];
+        Some((func, pass.tally(vec![(func, Counters { bytes_fresh: 1, ..Counters::default() })])))
     };
     Rows {
         buffers: buffers.iter().map(billed).collect(),
-        tallies: pass.tallies.len(), first,
+        tallies: pass.tallies.len(),
+        first,
         pipeline: pass.builder.build(),
         funcs: pass.ids,
     }
@@ -85,12 +91,15 @@ impl Instrumenter<'_> {
     fn flush(&mut self, pending: Pending, body: &mut Vec<Stmt>) {
         for (trips, rows) in pending {
             let each: Vec<_> = rows.into_iter().map(|(row, each)| (self.ids[row], each)).collect();
-            let tally = *self
-                .tallies
-                .entry(each)
-                .or_insert_with_key(|each| self.builder.tally(each.iter().copied()).index());
-            body.push(Stmt::Count { tally, trips });
+            body.push(Stmt::Count { tally: self.tally(each).index(), trips });
         }
+    }
+
+    fn tally(&mut self, each: Vec<(FuncId, Counters)>) -> TallyId {
+        *self
+            .tallies
+            .entry(each)
+            .or_insert_with_key(|each| self.builder.tally(each.iter().copied()))
     }
 
     /// Instruments `body`, which is part of `stage`, and returns the counts for one run of it.

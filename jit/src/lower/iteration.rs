@@ -218,6 +218,8 @@ impl<'a> Iteration<'a> {
 /// Whether the loops from `depth` inwards enter `limit` only as multiples, not through a fused loop's
 /// quotient or remainder.
 fn is_linear(graph: &Graph, limit: Id, depth: u8) -> bool {
-    let is_plain = |term: Id| matches!(graph[term].op, Op::Loop(_)) || !graph[term].uses.any(Uses::loops_from(depth));
+    let is_plain = |term: Id| {
+        matches!(graph[term].op, Op::Loop(_)) || !graph[term].uses.any(Uses::loops_from(depth))
+    };
     graph.linear(limit).terms.iter().all(|&(term, _)| is_plain(term))
 }

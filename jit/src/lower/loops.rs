@@ -295,7 +295,12 @@ impl Loops {
         let Some(&lane) = self.order.get(self.lanes_at()) else { return };
         let made_lanes = |step: &Step| matches!(*step, Step::Split { inner, .. } if inner == lane);
         let Some(place) = self.steps.iter().position(made_lanes) else { return };
-        let Step::Split { whole, outer, .. } = self.steps[place] else { return };
+        let Step::Split { whole, outer, factor: lanes, .. } = self.steps[place] else { return };
+        // A tile one vector wide is better left as it is, so that its producers see a constant size.
+        let is_one_vector = |step: &Step| matches!(*step, Step::Split { inner, factor, .. } if inner == whole && factor == lanes);
+        if used > 0 && self.steps.iter().any(is_one_vector) {
+            return;
+        }
         let Some(index) = self.order[..self.lanes_at()].iter().position(|&axis| axis == outer)
         else {
             return;

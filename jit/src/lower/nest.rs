@@ -175,7 +175,8 @@ impl Builder<'_> {
         }
         // A window relies on the iteration before, so none may be skipped.
         let (_, guard) = site.iteration.range(graph, entered - 1);
-        let is_serial = site.iteration.loops.at(entered - 1).kind == LoopKind::Serial && graph.as_bool(guard) == Some(true);
+        let is_serial = site.iteration.loops.at(entered - 1).kind == LoopKind::Serial
+            && graph.as_bool(guard) == Some(true);
         let may_slide = |func: usize| {
             is_serial
                 && program.funcs[func].compute == path

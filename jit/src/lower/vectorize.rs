@@ -202,6 +202,10 @@ impl Steady {
                     self.simplify(graph, then)?;
                     self.simplify(graph, otherwise)?;
                 }
+                // A window of one point folds every lane onto the same element.
+                Stmt::Store(writes) if matches!(writes[0].place, Place::Memory { offset, .. } if graph[offset].lanes == 0) => {
+                    return None;
+                }
                 _ => stmt.exprs_mut(&mut |id| {
                     *id = graph.rewrite(*id, memo, &|node| node.lanes > 0, &mut |graph, id| {
                         self.usual_way(graph, id).unwrap_or(id)

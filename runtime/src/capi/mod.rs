@@ -79,13 +79,11 @@ impl stagelight_text {
 ///
 /// `first` must be null or point to `len` elements.
 unsafe fn array<'a, T>(first: *const T, len: usize) -> Outcome<&'a [T]> {
-    match len {
-        0 => Ok(&[]),
-        // SAFETY: the caller vouches for the elements.
-        _ => {
-            required((!first.is_null()).then(|| unsafe { std::slice::from_raw_parts(first, len) }))
-        }
+    if first.is_null() {
+        return required((len == 0).then_some(&[]));
     }
+    // SAFETY: the caller vouches for the elements.
+    Ok(unsafe { std::slice::from_raw_parts(first, len) })
 }
 
 /// Where a function puts its result.

@@ -237,7 +237,10 @@ pub extern "C" fn stagelight_run_begin(
 ) -> stagelight_status {
     guarded(|| {
         let (pipeline, run) = (&required(pipeline)?.0, required(run)?);
-        run.write(Handle::publish(Part::Run(Run::start(pipeline, FuncId::OUTSIDE)), pipeline.clone()));
+        run.write(Handle::publish(
+            Part::Run(Run::start(pipeline, FuncId::OUTSIDE)),
+            pipeline.clone(),
+        ));
         Ok(())
     })
 }
@@ -248,11 +251,11 @@ pub unsafe extern "C" fn stagelight_run_stage(
     run: *mut stagelight_worker,
     func: i32,
 ) -> stagelight_status {
-    // SAFETY: the caller passes a live worker.
     guarded(|| {
-        unsafe { Handle::of(run) }.and_then(|handle| {
-            handle.run().and_then(|run| func_id(&handle.pipeline, func).map(|func| run.stage(func)))
-        })
+        // SAFETY: the caller passes a live worker.
+        let handle = unsafe { Handle::of(run) }?;
+        handle.run()?.stage(func_id(&handle.pipeline, func)?);
+        Ok(())
     })
 }
 
@@ -262,9 +265,10 @@ pub unsafe extern "C" fn stagelight_run_tag(
     run: *mut stagelight_worker,
     tag: stagelight_text,
 ) -> stagelight_status {
-    // SAFETY: the caller passes a live worker.
     guarded(|| {
-        unsafe { Handle::of(run) }?.run().and_then(|run| tag.required().map(|tag| run.tag(tag)))
+        // SAFETY: the caller passes a live worker.
+        unsafe { Handle::of(run) }?.run()?.tag(tag.required()?);
+        Ok(())
     })
 }
 

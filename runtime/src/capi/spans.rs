@@ -88,10 +88,11 @@ pub unsafe extern "C" fn stagelight_span_open(
 pub unsafe extern "C" fn stagelight_span_close(
     span: Option<&mut stagelight_span>,
 ) -> stagelight_status {
-    // SAFETY: the parts came from `into_raw` on this thread, and are cleared so that they are used once.
     guarded(|| {
-        required(span)
-            .map(|span| drop(unsafe { from_raw(std::mem::take(&mut span.recorder), span.id) }))
+        let span = required(span)?;
+        // SAFETY: the parts came from `into_raw` on this thread, and are cleared so that they are used once.
+        drop(unsafe { from_raw(std::mem::take(&mut span.recorder), span.id) });
+        Ok(())
     })
 }
 

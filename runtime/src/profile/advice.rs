@@ -17,6 +17,8 @@ const REGISTER_BYTES: f64 = 16.0;
 /// A parallel loop shorter than this cannot repay waking another thread.
 const SHORTEST_LOOP: Duration = Duration::from_micros(10);
 const SHORTEST_TASK: Duration = Duration::from_nanos(25);
+/// About the fastest that a system hands out zeroed pages.
+const FRESH_BYTES_PER_NANOSECOND: u64 = 50;
 /// Operations that cost about as much as storing a value and loading it again.
 const STORE_AND_LOAD: u64 = 8;
 
@@ -280,21 +282,39 @@ impl Adviser<'_> {
     }
 
     fn allocation(&mut self) {
-        let funcs = || self.pipeline.funcs.iter();
+        let (pipeline, funcs) = (self.pipeline, || self.pipeline.funcs.iter());
+        let Some(func) = funcs()
+            .filter(|func| func.num_allocs > 0)
+            .max_by_key(|func| (func.counters.bytes_fresh, func.memory_total))
+        else {
+            return;
+        };
         let rows =
             funcs().filter(|row| matches!(row.kind, FuncKind::Allocating | FuncKind::Freeing));
-        let surely_spent = rows.map(|row| row.time.saturating_sub(row.time_margin)).sum();
-        if let Some(func) =
-            funcs().filter(|func| func.num_allocs > 0).max_by_key(|func| func.memory_total)
-        {
-            let evidence = format!(
+        let in_allocator: Duration = rows.map(|row| row.time.saturating_sub(row.time_margin)).sum();
+        // Every process must get its memory once, and may grow into it.
+        let once = func.memory_peak.saturating_mul(2 * pipeline.each_recording().len() as u64);
+        let again = func.counters.bytes_fresh.saturating_sub(once);
+        let in_faults = Duration::from_nanos(again / FRESH_BYTES_PER_NANOSECOND).min(func.time);
+        let evidence = match in_faults > in_allocator {
+            true => format!(
+                "{} a run come new from the system, and are faulted in again",
+                bytes(func.counters.bytes_fresh / pipeline.runs.max(1))
+            ),
+            false => format!(
                 "allocating and freeing take at least {} of the time, and it has the most bytes: {} in {} buffers",
-                percent(self.pipeline.share(surely_spent)),
+                percent(pipeline.share(in_allocator)),
                 bytes(func.memory_total),
-                count(func.num_allocs),
-            );
-            let suggestion = "`compute_at` a loop of its consumer if the buffers are large, or `store_at` an outer loop if they are many";
-            self.give(Rule::Allocation, &func.name, (surely_spent, 1.0), evidence, suggestion);
-        }
+                count(func.num_allocs)
+            ),
+        };
+        let suggestion = "`compute_at` a loop of its consumer if the buffers are large, or `store_at` an outer loop if they are many";
+        self.give(
+            Rule::Allocation,
+            &func.name,
+            (in_allocator + in_faults, 1.0),
+            evidence,
+            suggestion,
+        );
     }
 }

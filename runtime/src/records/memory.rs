@@ -13,7 +13,8 @@ struct Gauge {
 impl Gauge {
     #[inline]
     fn raise(&self, bytes: u64, is_shared: bool) {
-        let held = update(&self.current, is_shared, |held| held.saturating_add(bytes)).saturating_add(bytes);
+        let held = update(&self.current, is_shared, |held| held.saturating_add(bytes))
+            .saturating_add(bytes);
         if held > self.peak.load(Relaxed) {
             update(&self.peak, is_shared, |peak| peak.max(held));
         }
@@ -69,8 +70,8 @@ pub(super) struct Usage {
 #[derive(Debug)]
 pub(crate) struct Memory {
     touched: AtomicBool,
- /// Whether the run has had tasks.
- pub(crate) is_shared: AtomicBool,
+    /// Whether the run has had tasks.
+    pub(crate) is_shared: AtomicBool,
     all: Gauge,
     funcs: Box<[FuncMemory]>,
 }
@@ -93,7 +94,8 @@ impl Memory {
         if let Some(func) = self.funcs.get(func.0 as usize) {
             self.touched.store(true, Relaxed);
             let is_shared = self.is_shared.load(Relaxed);
- func.held.raise(bytes, is_shared); self.all.raise(bytes, is_shared);
+            func.held.raise(bytes, is_shared);
+            self.all.raise(bytes, is_shared);
         }
     }
 
@@ -101,7 +103,7 @@ impl Memory {
     pub(crate) fn release(&self, func: FuncId, bytes: u64) {
         if let Some(func) = self.funcs.get(func.0 as usize) {
             let is_shared = self.is_shared.load(Relaxed);
- self.all.lower(func.held.lower(bytes, is_shared), is_shared);
+            self.all.lower(func.held.lower(bytes, is_shared), is_shared);
         }
     }
 
@@ -114,7 +116,7 @@ impl Memory {
     #[inline]
     pub(super) fn settle(&self, usage: &mut [Usage]) -> u64 {
         self.is_shared.store(false, Relaxed);
- if !self.touched.load(Relaxed) {
+        if !self.touched.load(Relaxed) {
             return 0;
         }
         self.touched.store(false, Relaxed);

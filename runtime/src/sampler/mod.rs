@@ -27,7 +27,7 @@ static OF_PROCESS: ForkLocal<Arc<Sampler>> = ForkLocal::new();
 #[derive(Debug)]
 pub(crate) struct Sampler {
     /// While this is set, a starting run need not wake the thread.
- is_awake: AtomicBool,
+    is_awake: AtomicBool,
     stopping: AtomicBool,
     /// New records go through a channel, so that a first run never waits for a tick.
     introductions: Sender<Weak<Record>>,
@@ -71,7 +71,7 @@ impl Sampler {
         }
     }
 
-    /// Called by each run after it has opened its slot.
+    /// Called as each run starts.
     #[inline]
     pub(crate) fn wake(self: &Arc<Self>) {
         if !self.is_awake.load(Relaxed) {

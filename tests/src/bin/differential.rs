@@ -31,7 +31,7 @@ fn main() -> ExitCode {
                 "FAILED".into()
             }
         };
-        
+
         *outcomes.entry(outcome).or_default() += 1;
     }
     println!("{outcomes:#?}");

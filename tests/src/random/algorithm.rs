@@ -89,6 +89,24 @@ pub fn operations(ty: Type) -> Vec<Operation> {
     groups.into_iter().filter(|group| group.0).flat_map(|group| group.1).copied().collect()
 }
 
+/// Declares an input of a type chosen at run time.
+pub fn declare(p: &mut Pipeline, name: &str, ty: Type, dimensions: usize) -> Input {
+    let declare = [
+        Pipeline::input::<bool>,
+        Pipeline::input::<u8>,
+        Pipeline::input::<u16>,
+        Pipeline::input::<u32>,
+        Pipeline::input::<u64>,
+        Pipeline::input::<i8>,
+        Pipeline::input::<i16>,
+        Pipeline::input::<i32>,
+        Pipeline::input::<i64>,
+        Pipeline::input::<f32>,
+        Pipeline::input::<f64>,
+    ];
+    declare[TYPES.iter().position(|&other| other == ty).unwrap()](p, name, dimensions)
+}
+
 pub(super) struct Algorithm {
     pub(super) pipeline: Pipeline,
     /// Input `n` is called `i{n}`, and func `n` is `f{n}`. Only input 0 has its edges or size used.
@@ -161,22 +179,8 @@ impl Generator<'_> {
 
     fn input(&mut self) {
         let (ty, dimensions) = (self.pick(&TYPES), self.rng.usize(1..4));
-        let (p, name) = (&mut self.algorithm.pipeline, format!("i{}", self.algorithm.inputs.len()));
-        let declare = [
-            Pipeline::input::<bool>,
-            Pipeline::input::<u8>,
-            Pipeline::input::<u16>,
-            Pipeline::input::<u32>,
-            Pipeline::input::<u64>,
-            Pipeline::input::<i8>,
-            Pipeline::input::<i16>,
-            Pipeline::input::<i32>,
-            Pipeline::input::<i64>,
-            Pipeline::input::<f32>,
-            Pipeline::input::<f64>,
-        ];
-        let input =
-            declare[TYPES.iter().position(|&other| other == ty).unwrap()](p, name, dimensions);
+        let name = format!("i{}", self.algorithm.inputs.len());
+        let input = declare(&mut self.algorithm.pipeline, &name, ty, dimensions);
         self.algorithm.inputs.push((input, ty, dimensions));
     }
 

@@ -212,7 +212,8 @@ array! {
     F64 f64 random_float;
 }
 
-pub(super) fn constant(rng: &mut Rng, ty: Type) -> stagelight_jit::Expr {
+/// A random constant.
+pub fn constant(rng: &mut Rng, ty: Type) -> stagelight_jit::Expr {
     let value = if ty.is_float() {
         stagelight_jit::Expr::constant(random_float(rng))
     } else {

@@ -4,8 +4,8 @@ mod algorithm;
 mod buffers;
 mod schedule;
 
-pub use algorithm::{Operation, TYPES, operations};
-pub use buffers::Array;
+pub use algorithm::{Operation, TYPES, declare, operations};
+pub use buffers::{Array, constant};
 use fastrand::Rng;
 use stagelight::Profiler;
 use stagelight_jit::{Compiled, Error, ErrorKind, Func, Input, Target, Threads};
@@ -61,6 +61,9 @@ fn try_check(seed: u64, threads: &Threads) -> Result<(), Error> {
         &[Target::Host]
     };
     let (pipeline, outputs) = (&algorithm.pipeline, &algorithm.outputs);
+    // Odd cases are profiled.
+    let (profiler, is_profiled) = (Profiler::new(), seed % 2 == 1);
+    let _current = is_profiled.then(|| profiler.make_current());
     let compiled = pipeline.compile_for(outputs, targets[rng.usize(..targets.len())])?;
 
     let mut inputs: Vec<_> = algorithm
@@ -91,13 +94,6 @@ fn try_check(seed: u64, threads: &Threads) -> Result<(), Error> {
             actual = expected.clone();
         }
     }
-    let mut profiled = expected.clone();
-
-    let profiler = Profiler::new();
-    let current = profiler.make_current();
-    call(&compiled, &inputs, &mut profiled, threads)
-        .unwrap_or_else(|error| panic!("case {seed}: only the profiled call failed: {error}"));
-    drop(current);
 
     // The interpreter also makes reads that cannot matter, which the compiler drops. It gets random
     // values for those: if they did matter, the results will differ.
@@ -110,16 +106,10 @@ fn try_check(seed: u64, threads: &Threads) -> Result<(), Error> {
         inputs[index].1 = inputs[index].1.grown(rng, &error).ok_or(error)?;
     }
 
-    for (how, results) in [("plain", &actual), ("profiled", &profiled)] {
-        if let Some(difference) = results
-            .iter()
-            .zip(&expected)
-            .find_map(|((_, actual), (_, expected))| actual.difference(expected))
-        {
-            panic!("case {seed}, {how}: {difference}\n{}", show(seed)?);
-        }
+    if let Some(difference) = actual.iter().zip(&expected).find_map(|((_, actual), (_, expected))| actual.difference(expected)) {
+        panic!("case {seed}: {difference}\n{}", show(seed)?);
     }
-    let stats = &profiler.snapshot().pipelines[0];
-    assert_eq!((stats.runs, stats.memory_current), (1, 0), "case {seed}");
+    let figures = profiler.snapshot().pipelines.first().map(|stats| (stats.runs, stats.memory_current));
+    assert_eq!(figures, is_profiled.then_some((1, 0)), "case {seed}");
     Ok(())
 }

@@ -80,7 +80,7 @@ fn merging_adds_everything_up_and_keeps_each_recording() {
         (merged.pipelines.len(), stats.runs, stats.time, stats.memory_peak, stats.memory_total),
         (1, 24, ms(1280), 25_000, 320_000)
     );
-    assert_eq!(stats.samples, parts.iter().map(|part| part.pipelines[0].samples).sum());
+    assert_eq!(stats.samples, parts.iter().map(|part| part.pipelines[0].samples).sum::<u64>());
     assert_eq!(stats.latency.buckets().map(|(_, runs)| runs).collect::<Vec<_>>(), [7, 7, 7]);
     assert_eq!(
         stats

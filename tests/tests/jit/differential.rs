@@ -1,0 +1,118 @@
+//! Compiled code equals the interpreter, bit for bit.
+
+use fastrand::Rng;
+use stagelight_jit::{Expr, Func, Input, Pipeline, Shape, Target, Threads, Type};
+use stagelight_tests::random::{Array, Outcome, TYPES, call, check, constant, declare, operations};
+use stagelight_tests::simulated::{X, Y, realize};
+
+#[test]
+fn random_algorithms_under_random_schedules() {
+    let threads = Threads::new(2);
+    let refused =
+        (0..500).filter(|&seed| matches!(check(seed, &threads), Outcome::Refused(_))).count();
+    assert!(refused < 100, "{refused} of 500 were refused");
+}
+
+/// Compares funcs of `input.at((x, 0..3))`, vectorised by `lanes`, over an odd size.
+fn compare(p: &mut Pipeline, input: (Input, Type), values: Vec<Expr>, lanes: u32, rng: &mut Rng) {
+    let funcs: Vec<Func> = values.iter().map(|value| p.func("f", [X], value)).collect();
+    funcs.iter().for_each(|&func| _ = p.schedule(func).vectorize(X, lanes));
+    let (width, threads) = (2 * lanes as usize + 3, Threads::new(1));
+    let inputs =
+        [(input.0, Array::with_shape(rng, input.1, Shape::planar(&[width, 3]), 3 * width))];
+    let mut expected: Vec<_> = funcs
+        .iter()
+        .zip(&values)
+        .map(|(&func, value)| {
+            (func, Array::with_shape(rng, value.ty(), Shape::planar(&[width]), width))
+        })
+        .collect();
+    let mut actual = expected.clone();
+    let target = if cfg!(target_arch = "x86_64") {
+        [Target::Host, Target::X86Sse41, Target::X86Baseline][lanes as usize % 3]
+    } else {
+        Target::Host
+    };
+    call(&p.compile_for(&funcs, target).unwrap(), &inputs, &mut actual, &threads).unwrap();
+    call(&p.interpreter(&funcs).unwrap(), &inputs, &mut expected, &threads).unwrap();
+    for (index, ((_, actual), (_, expected))) in actual.iter().zip(&expected).enumerate() {
+        assert_eq!(
+            actual.difference(expected),
+            None,
+            "value {index} of {} in {lanes} lanes on {target:?}",
+            input.1
+        );
+    }
+    if lanes <= 4 {
+        p.machine_code(&funcs, Target::Aarch64).unwrap();
+    }
+}
+
+/// Wider vectors each take a seventh of the operations, in turn.
+#[test]
+fn every_operation_type_and_width_with_constant_and_variable_operands() {
+    let rng = &mut Rng::with_seed(1);
+    for (ty, lanes) in TYPES.into_iter().flat_map(|ty| (2..=64).map(move |lanes| (ty, lanes))) {
+        let mut p = Pipeline::new("operations");
+        let input = declare(&mut p, "input", ty, 2);
+        let [a, b, c] = [0, 1, 2].map(|row| input.at((X, row)));
+        let mut values: Vec<Expr> = TYPES.iter().map(|&to| a.cast_to(to)).collect();
+        for operation in operations(ty) {
+            values.extend([
+                operation(&a, &b, &c),
+                operation(&a, &constant(rng, ty), &c),
+                operation(&constant(rng, ty), &b, &constant(rng, ty)),
+            ]);
+        }
+        let share = if lanes <= 4 { 1 } else { 7 };
+        compare(
+            &mut p,
+            (input, ty),
+            values.into_iter().skip(lanes as usize % share).step_by(share).collect(),
+            lanes,
+            rng,
+        );
+    }
+}
+
+#[test]
+fn every_16_bit_value_divides_exactly_by_constants() {
+    let divisors = [3, 5, 7, 9, 10, 25, 49, 127, 255, 641, 32_767];
+    for (ty, most) in [(Type::U16, 65_535), (Type::I16, 65_535), (Type::U16, 2295)] {
+        let (mut p, mut result) = (
+            Pipeline::new("division"),
+            stagelight_jit::Buffer::<i32>::new(&[65_536, divisors.len()]),
+        );
+        let value = X.expr().min(most).max(0).cast_to(ty);
+        let quotients = divisors.iter().zip(0..).map(|(&divisor, row)| {
+            stagelight_jit::select(Y.expr().eq(row), (&value / divisor).cast::<i32>(), 0)
+        });
+        let output = p.func("quotients", [X, Y], quotients.sum::<Expr>());
+        p.schedule(output).vectorize(X, 8);
+        p.compile(&[output]).unwrap().call().output(output, &mut result).run().unwrap();
+        let expected = |x: i32, divisor: i32| {
+            if ty == Type::I16 { i32::from(x as i16) } else { x.min(most) }.div_euclid(divisor)
+        };
+        assert!(
+            result
+                .shape()
+                .points()
+                .all(|at| result[[at[0], at[1]]] == expected(at[0], divisors[at[1] as usize])),
+            "{ty} up to {most}"
+        );
+    }
+}
+
+/// Found by the random test: every lane of the store went to one element.
+#[test]
+fn a_vectorised_window_that_folds_to_one_point() {
+    let mut p = Pipeline::new("folded");
+    let window = p.func("window", [X, Y], X + 10 * Y);
+    let output = p.func("output", [X, Y], window.at((X, Y / 2)));
+    p.schedule(window).store_at(output, X).compute_at(output, Y).vectorize(Y, 16);
+    p.schedule(output).reorder([Y, X]);
+    assert_eq!(
+        realize(&p.compile(&[output]).unwrap(), output, &[2, 3]).as_slice(),
+        [0, 1, 0, 1, 10, 11]
+    );
+}

@@ -1,0 +1,10 @@
+//! The compiler: right results, clear errors, and the machine code that it promises.
+
+mod buffers;
+mod differential;
+mod errors;
+mod limits;
+mod machine_code;
+mod pipelines;
+mod references;
+mod semantics;

@@ -1,0 +1,225 @@
+//! The language means what it says. Expected values here come from Rust, not from the interpreter.
+
+use stagelight_jit::{
+    Buffer, Edges, Element, Expr, Func, Pipeline, Shape, maximum, minimum, select, sum,
+};
+use stagelight_tests::simulated::{X, Y, realize};
+
+/// `build` of each pair of `values`, vectorised.
+fn on_pairs<T: Element, U: Element>(
+    values: &[T],
+    build: impl Fn(&Expr, &Expr) -> Expr,
+    expected: impl Fn(T, T) -> U,
+) {
+    let (mut p, mut result) = (Pipeline::new("pairs"), Buffer::<U>::new(&[values.len(); 2]));
+    let input = p.input::<T>("values", 1);
+    let output = p.func("output", [X, Y], build(&input.at(X), &input.at(Y)));
+    p.schedule(output).vectorize(X, 4);
+    p.compile(&[output])
+        .unwrap()
+        .call()
+        .input(input, values)
+        .output(output, &mut result)
+        .run()
+        .unwrap();
+    let expected = Buffer::from_fn(&[values.len(); 2], |at| {
+        expected(values[at[0] as usize], values[at[1] as usize])
+    });
+    assert_eq!(format!("{result:?}"), format!("{expected:?}"));
+}
+
+macro_rules! integers {
+    ($($name:ident $ty:ident $unsigned:ident),*) => {$(
+        #[test]
+        fn $name() {
+            let values = [$ty::MIN, $ty::MIN + 1, (0 as $ty).wrapping_sub(7), (0 as $ty).wrapping_sub(1), 0, 1, 2, 9, $ty::MAX - 1, $ty::MAX];
+            on_pairs(&values, |a, b| a * b - a, |a, b| a.wrapping_mul(b).wrapping_sub(a));
+            on_pairs(&values, |a, b| a / b, |a, b| if b == 0 { 0 } else { a.wrapping_div_euclid(b) });
+            on_pairs(&values, |a, b| a % b, |a, b| if b == 0 { 0 } else { a.wrapping_rem_euclid(b) });
+            on_pairs(&values, |a, b| (a << b) ^ (a >> b), |a, b| a.wrapping_shl(b as u32) ^ a.wrapping_shr(b as u32));
+            on_pairs(&values, |a, b| a.saturating_add(b), $ty::saturating_add);
+            on_pairs(&values, |a, b| a.saturating_sub(b), $ty::saturating_sub);
+            on_pairs(&values, |a, b| a.absd(b), |a, b| -> $unsigned { a.abs_diff(b) });
+            on_pairs(&values, |a, b| a.average(b), |a, b| ((a as i128 + b as i128 + 1) >> 1) as $ty);
+            on_pairs(&values, |a, _| a.saturating_cast::<i8>(), |a, _| (a as i128).clamp(-128, 127) as i8);
+            on_pairs(&values, |a, _| a.cast::<f32>(), |a, _| a as f32);
+            on_pairs(&[f32::NAN, -1e30, -300.7, -0.9, 2.9, 300.7, 4e9, 1e30], |a, _| a.cast::<$ty>(), |a, _| a as $ty);
+        }
+    )*};
+}
+
+integers!(u8_is_as_in_rust u8 u8, i8_is_as_in_rust i8 u8, i16_is_as_in_rust i16 u16, u32_is_as_in_rust u32 u32, i32_is_as_in_rust i32 u32, u64_is_as_in_rust u64 u64, i64_is_as_in_rust i64 u64);
+
+#[test]
+fn widening_and_float_forms_are_as_documented() {
+    let bytes = [0_u8, 1, 100, 254, 255];
+    on_pairs(&bytes, |a, b| a.widening_mul(b), |a, b| u16::from(a) * u16::from(b));
+    on_pairs(&bytes, |a, b| a.widening_sub(b), |a, b| i16::from(a) - i16::from(b));
+    on_pairs(
+        &bytes,
+        |a, b| a.lerp(b, 0.25),
+        |a, b| (0.75 * f32::from(a) + 0.25 * f32::from(b)).round_ties_even() as u8,
+    );
+    let floats = [f32::NAN, -2.5, -0.0, 0.0, 0.1, 3.5];
+    on_pairs(&floats, |a, b| a.min(b), |a, b| if a < b { a } else { b });
+    on_pairs(&floats, |a, b| a.max(b), |a, b| if a > b { a } else { b });
+    on_pairs(&floats, |a, b| a.mul_add(b, -0.01), |a, b| a.mul_add(b, -0.01));
+    on_pairs(&floats, |a, b| a * b + -0.01, |a, b| a * b + -0.01);
+    on_pairs(&floats, |a, _| a.round(), |a, _| a.round_ties_even());
+}
+
+macro_rules! accuracy {
+    ($($name:ident $ty:ident $slack:literal),*) => {$(
+        #[test]
+        fn $name() {
+            let mut rng = fastrand::Rng::with_seed(1);
+            let special = [0.0, -0.0, 1.0, -1.0, $ty::INFINITY, $ty::NEG_INFINITY, $ty::NAN, $ty::MIN_POSITIVE / 8.0];
+            let reach = f64::from($ty::MAX).ln() * 1.2;
+            let mut check = |name: &str, build: fn(&Expr) -> Expr, exact: fn(f64) -> f64, draw: &dyn Fn(f64) -> f64, ulps: &dyn Fn(f64) -> f64| {
+                let arguments: Vec<$ty> = (0..200_000).map(|_| draw(2.0 * rng.f64() - 1.0) as $ty).chain(special).collect();
+                let (mut p, mut results) = (Pipeline::new(name), vec![0.0; arguments.len()]);
+                let input = p.input::<$ty>("arguments", 1);
+                let output = p.func("output", [X], build(&input.at(X)));
+                p.schedule(output).vectorize(X, 4);
+                p.compile(&[output]).unwrap().call().input(input, &arguments[..]).output::<$ty>(output, &mut results[..]).run().unwrap();
+                for (argument, result) in arguments.into_iter().zip(results) {
+                    let exact = exact(argument.into());
+                    let ulp = f64::from((exact as $ty).abs().next_up() - (exact as $ty).abs());
+                    let is_near = (f64::from(result) - exact).abs() <= (ulps(argument.into()) + $slack) * ulp;
+                    assert!(is_near || result == exact as $ty || (result.is_nan() && exact.is_nan()), "{name}({argument:e}) is {result:e}, not {exact:e}");
+                }
+            };
+            check("exp", Expr::exp, f64::exp, &|t| reach * t.powi(3), &|_| 2.0);
+            check("log", Expr::log, f64::ln, &|t| (reach * t.powi(5)).exp(), &|_| 2.0);
+            check("sin", Expr::sin, f64::sin, &|t| 8000.0 * t.powi(3), &|_| 3.0);
+            check("cos", Expr::cos, f64::cos, &|t| 8000.0 * t.powi(3), &|_| 3.0);
+            check("tanh", Expr::tanh, f64::tanh, &|t| 30.0 * t.powi(5), &|_| 4.0);
+            check("pow", |x| x.pow(2.25), |x| if x == f64::NEG_INFINITY { f64::NAN } else { x.powf(2.25) }, &|t| (20.0 * t).exp(), &|x| 2.0 + 3.0 * (2.25 * x.abs().ln()).abs());
+            check("cube", |x| x.pow(3.0), |x| x.powi(3), &|t| 9.0 * t, &|x| 2.0 + 3.0 * (3.0 * x.abs().ln()).abs());
+        }
+    )*};
+}
+
+// For f64 the reference is itself rounded.
+accuracy!(f32_functions_are_within_their_stated_error f32 0.0, f64_functions_are_within_their_stated_error f64 0.5);
+
+const DATA: [i32; 8] = [3, 1, 4, 1, 5, 0, 2, 6];
+
+fn of_data(
+    len: usize,
+    define: impl FnOnce(&mut Pipeline, stagelight_jit::Input) -> Func,
+) -> Vec<i32> {
+    let (mut p, mut result) = (Pipeline::new("of data"), vec![0; len]);
+    let data = p.input::<i32>("data", 1);
+    let output = define(&mut p, data);
+    p.compile(&[output])
+        .unwrap()
+        .call()
+        .input(data, &DATA[..])
+        .output(output, &mut result[..])
+        .run()
+        .unwrap();
+    result
+}
+
+#[test]
+fn updates_make_histograms_scans_and_argmins() {
+    let histogram = of_data(4, |p, data| {
+        let (r, counts) = (p.rdom([(0, data.extent(0))]), p.func("counts", [X], 0));
+        p.restrict(r, data.at(r.x()).ne(6));
+        let bin = data.at(r.x()).clamp(0, 3);
+        p.update(counts, &bin, counts.at(&bin) + 1);
+        counts
+    });
+    assert_eq!(histogram, [1, 2, 1, 3]);
+    let scan = of_data(8, |p, data| {
+        let (r, total) = (p.rdom([(1, 7)]), p.func("total", [X], data.at(X)));
+        p.update(total, r.x(), total.at(r.x() - 1) + total.at(r.x()));
+        total
+    });
+    assert_eq!(scan, [3, 4, 8, 9, 14, 14, 16, 22]);
+    let argmin = of_data(2, |p, data| {
+        let (r, best) = (p.rdom([(0, 8)]), p.func("best", [], (i32::MAX, -1)));
+        let is_better = data.at(r.x()).lt(best.part(0, ()));
+        p.update(
+            best,
+            (),
+            (
+                select(&is_better, data.at(r.x()), best.part(0, ())),
+                select(is_better, r.x(), best.part(1, ())),
+            ),
+        );
+        p.func("both", [X], select(X.expr().eq(0), best.part(0, ()), best.part(1, ())))
+    });
+    assert_eq!(argmin, [0, 5]);
+}
+
+#[test]
+fn inline_reductions_fold_over_their_domain() {
+    let windows = [sum, minimum, maximum].map(|reduce| {
+        of_data(3, |p, data| {
+            let r = p.rdom([(0, data.extent(0) - 5)]);
+            p.func("window", [X], reduce(r, data.at(2 * X + r.x())))
+        })
+    });
+    assert_eq!(windows, [[8, 10, 7], [1, 1, 0], [4, 5, 5]]);
+}
+
+#[test]
+fn edges_extend_as_documented() {
+    let extended =
+        [Edges::Clamp, Edges::Constant(9.into()), Edges::Mirror, Edges::Wrap].map(|edges| {
+            of_data(9, |p, data| {
+                let edged = p.extend_within(data, [(0, 3)], edges);
+                p.func("shifted", [X], edged.at(X - 3))
+            })
+        });
+    assert_eq!(
+        extended,
+        [
+            [3, 3, 3, 3, 1, 4, 4, 4, 4],
+            [9, 9, 9, 3, 1, 4, 9, 9, 9],
+            [4, 1, 3, 3, 1, 4, 4, 1, 3],
+            [3, 1, 4, 3, 1, 4, 3, 1, 4]
+        ]
+    );
+}
+
+#[test]
+fn one_compilation_serves_several_outputs_any_size_and_parameter_from_many_threads() {
+    let mut p = Pipeline::new("shared");
+    let step = p.param("step", 1_i32);
+    let pair = p.func("pair", [X], (X * step, X.expr().cast::<f32>() / 2));
+    let next = p.func("next", [X], X + step);
+    p.schedule(pair).vectorize(X, 4).parallel(X);
+    let compiled = p.compile(&[pair, next]).unwrap();
+    std::thread::scope(|scope| {
+        for size in 1..20 {
+            let compiled = &compiled;
+            scope.spawn(move || {
+                let (mut products, mut halves) =
+                    (Buffer::<i32>::new(&[size]), Buffer::<f32>::new(&[size]));
+                let mut shifted =
+                    Buffer::<i32>::with_shape(Shape::planar(&[1]).at_origin(&[-5])).unwrap();
+                compiled
+                    .call()
+                    .param(step, size as i32)
+                    .output(pair, &mut products)
+                    .output(pair, &mut halves)
+                    .output(next, &mut shifted)
+                    .run()
+                    .unwrap();
+                let last = size as i32 - 1;
+                assert_eq!(
+                    (products[[last]], halves[[last]], shifted[[-5]]),
+                    (last * (last + 1), last as f32 / 2.0, last - 4)
+                );
+            });
+        }
+    });
+    let only = p.compile(&[next]).unwrap();
+    assert_eq!(
+        (realize(&only, next, &[2]).as_slice(), realize(&only, next, &[0]).as_slice()),
+        (&[1, 2][..], &[][..])
+    );
+}

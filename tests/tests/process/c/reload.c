@@ -1,0 +1,46 @@
+// Loads the library, runs, shuts down and unloads it, a hundred times.
+#include <assert.h>
+#include <dirent.h>
+#include <dlfcn.h>
+#include <time.h>
+
+#include "stagelight.h"
+
+#define CALL(function) (__extension__(__typeof__(&function)) dlsym(library, #function))
+
+static int threads(void) {
+  DIR *tasks = opendir("/proc/self/task");
+  int count = -2;
+  while (readdir(tasks)) count++;
+  closedir(tasks);
+  return count;
+}
+
+// A thread that has been joined may stay listed for a moment.
+static bool is_alone(void) {
+  for (int tries = 0; tries < 10000 && threads() > 1; tries++) nanosleep(&(struct timespec){0, 1000000}, NULL);
+  return threads() == 1;
+}
+
+int main(int argc, char **argv) {
+  assert(argc == 2);
+  for (int round = 0; round < 100; round++) {
+    void *library = dlopen(argv[1], RTLD_NOW);
+    assert(library);
+    stagelight_func func = {.name = "func", .parent = STAGELIGHT_ROOT};
+    stagelight_pipeline *pipeline;
+    assert(CALL(stagelight_pipeline_create)("reloaded", 0, &func, 1, NULL, 0, &pipeline) == STAGELIGHT_OK);
+    for (int session = 0; session < 2; session++) {
+      stagelight_worker *run;
+      CALL(stagelight_run_begin)(pipeline, &run);
+      assert(threads() == 2);
+      CALL(stagelight_end)(run, false);
+      CALL(stagelight_shutdown)();
+      CALL(stagelight_shutdown)();
+      assert(is_alone());
+    }
+    CALL(stagelight_pipeline_destroy)(pipeline);
+    assert(dlclose(library) == 0);
+  }
+  return 0;
+}
