@@ -69,13 +69,13 @@ impl Run<'_> {
         let opened = current::with(|profiler| {
             let state = profiler.is_enabled().then(|| profiler.state())?;
             // Counted first, so that a sampler about to park either sees this run or is woken by it.
- let slot = Slot::take();
- slot.count_run();
- state.sampler.wake();
- Some((slot, take_seat(pipeline, state), state.epoch(), profiler.keeps_timeline()))
+            let slot = Slot::take();
+            slot.count_run();
+            state.sampler.wake();
+            Some((slot, take_seat(pipeline, state), state.epoch(), profiler.keeps_timeline()))
         });
         let Some((slot, seat, epoch, timeline)) = opened else { return };
- let run = slot.last_run();
+        let run = slot.last_run();
         slot.signal.open(Activity {
             run,
             record: seat.lane.record,

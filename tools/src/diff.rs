@@ -28,7 +28,7 @@ pub(crate) fn diff(arguments: &Diff) -> Result<ExitCode> {
 }
 
 /// The text, and whether the gate fails.
-pub(crate) fn render(old: &Profile, new: &Profile, limit: Option<f64>) -> Result<(String, bool)> {
+fn render(old: &Profile, new: &Profile, limit: Option<f64>) -> Result<(String, bool)> {
     let (mut out, mut failures) = (String::new(), Vec::new());
     if old.machines.iter().any(|machine| !new.machines.contains(machine))
         || old.machines.len() != new.machines.len()

@@ -76,7 +76,7 @@ impl Builder {
         }
         let [mask, if_true, if_false] =
             [condition, if_true, if_false].map(|value| self.bitcast(value, types::I8X16));
-        let blended = if self.has_sse41 {
+        let blended = if self.features.has_sse41 {
             self.pure().blendv(mask, if_true, if_false)
         } else {
             self.pure().bitselect(mask, if_true, if_false)
@@ -271,7 +271,7 @@ impl Builder {
     pub(super) fn multiply(&mut self, a: Value, b: Value) -> Value {
         match self.type_of(a) {
             // There is no such instruction for bytes on x86: do the even ones, then the odd ones.
-            types::I8X16 if self.is_x86 => {
+            types::I8X16 if self.features.is_x86 => {
                 let [a, b] = [a, b].map(|value| self.bitcast(value, types::I16X8));
                 let [low_bytes, high_bytes] =
                     [0x00ff, 0xff00].map(|mask| self.word(types::I16X8, mask));

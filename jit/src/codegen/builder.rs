@@ -7,6 +7,8 @@ use cranelift_codegen::ir::{
 };
 use rustc_hash::FxHashMap;
 
+use super::target::Features;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum ScopeKind {
     Branch,
@@ -35,8 +37,7 @@ pub(super) struct Freshness {
 pub(super) struct Builder {
     pub(super) function: Function,
     pub(super) block: Block,
-    pub(super) is_x86: bool,
-    pub(super) has_sse41: bool,
+    pub(super) features: Features,
     scopes: Vec<(ScopeKind, usize)>,
     opened: usize,
     homes: SecondaryMap<Value, Home>,
@@ -45,15 +46,14 @@ pub(super) struct Builder {
 }
 
 impl Builder {
-    pub(super) fn new(mut function: Function, is_x86: bool, has_sse41: bool) -> Self {
+    pub(super) fn new(mut function: Function, features: Features) -> Self {
         let block = function.dfg.make_block();
         function.layout.append_block(block);
         let (homes, written, masks) = Default::default();
         Self {
             function,
             block,
-            is_x86,
-            has_sse41,
+            features,
             scopes: vec![(ScopeKind::Branch, 0)],
             opened: 0,
             homes,

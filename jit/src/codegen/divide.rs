@@ -99,7 +99,7 @@ impl Builder {
             most < 1 << 15 && most.max(divisor) * (multiplier * divisor).abs_diff(1 << 15) < 1 << 14
         };
         let (whole, rest) = (256 / divisor, 256 % divisor);
-        if !self.has_sse41
+        if !self.features.has_sse41
             || self.type_of(a) != types::I16X8
             || divisor.is_multiple_of(2)
             || !(is_exact(most) || is_exact(255 * (rest + 1)))

@@ -13,7 +13,8 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::builder::{Builder, ScopeKind};
-use super::{FrameHeader, Site, emit_token_store, target};
+use super::target::Features;
+use super::{FrameHeader, Site, emit_token_store};
 use crate::ir::{
     Access, BufferId, BufferInfo, Graph, Id, Loop, LoopKind, Op, Place, Stmt, Storage, Window,
     Write,
@@ -73,11 +74,11 @@ pub(super) fn write_all(
 ) {
     let Lowered { graph, body, buffers, rows, .. } = lowered;
     let (mut tasks, mut index, mut next) = (Tasks::default(), 0, None);
-    let has_sse41 = target::has_flag(isa, "has_sse41");
+    let features = Features::of(isa);
     loop {
         let mut function = Function::new();
         function.signature = signature(isa.default_call_conv(), 4);
-        let mut builder = Builder::new(function, isa.name() == "x64", has_sse41);
+        let mut builder = Builder::new(function, features);
         let [frame, captured, first, last] =
             [(); 4].map(|()| builder.parameter(builder.block, types::I64));
         let (counters, bases, stack_slots, locals, known, accesses) = Default::default();

@@ -1,6 +1,6 @@
 //! Loads and stores. None touches a byte before a vector's first element or after its last.
 
-use cranelift_codegen::ir::{self, InstBuilder, MemFlagsData, Value};
+use cranelift_codegen::ir::{self, InstBuilder, MemFlagsData, Value, types};
 use smallvec::SmallVec;
 
 use super::arith::{int_type, scalar_type, vector_type};
@@ -121,7 +121,11 @@ impl Emitter<'_> {
             (self.element_type(buffer), self.address(buffer, base, start));
         let register = vector_type(scalar_type(ty));
         if count * ty.bytes() == 16 {
-            return self.load(buffer, register, (address, displacement));
+            // Cranelift folds a load into `cmpps`, which without AVX faults unless it is aligned. It
+            // does not look through a change of type, and without AVX no load could be folded anyway.
+            let other = if register == types::I64X2 { types::I32X4 } else { types::I64X2 };
+            let loaded = self.load(buffer, if self.builder.features.needs_alignment { other } else { register }, (address, displacement));
+            return self.builder.bitcast(loaded, register);
         }
         let filled = pieces(count * ty.bytes()).fold(None, |filled, (at, size)| {
             let (piece, lanes) = (

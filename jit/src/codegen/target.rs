@@ -61,7 +61,7 @@ impl Target {
     pub(super) fn runnable_isa(self, subject: &str) -> Result<OwnedTargetIsa> {
         let (isa, host) = (self.isa(subject)?, Self::Host.isa(subject)?);
         if isa.name() != host.name()
-            || (has_flag(&*isa, "has_sse41") && !has_flag(&*host, "has_sse41"))
+            || (Features::of(&*isa).has_sse41 && !Features::of(&*host).has_sse41)
         {
             return Err(ErrorKind::Argument.of(
                 subject,
@@ -73,6 +73,19 @@ impl Target {
     }
 }
 
-pub(super) fn has_flag(isa: &dyn isa::TargetIsa, name: &str) -> bool {
-    isa.isa_flags().iter().any(|flag| flag.name == name && flag.as_bool() == Some(true))
+/// What the choice of instructions depends on.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Features {
+    pub(super) is_x86: bool,
+    pub(super) has_sse41: bool,
+    /// Vector operands in memory must be aligned.
+    pub(super) needs_alignment: bool,
+}
+
+impl Features {
+    pub(super) fn of(isa: &dyn isa::TargetIsa) -> Self {
+        let has = |name: &str| isa.isa_flags().iter().any(|flag| flag.name == name && flag.as_bool() == Some(true));
+        let is_x86 = isa.name() == "x64";
+        Self { is_x86, has_sse41: has("has_sse41"), needs_alignment: is_x86 && !has("has_avx") }
+    }
 }

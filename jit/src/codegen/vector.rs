@@ -187,7 +187,7 @@ impl Emitter<'_> {
             (Type::F32, Type::I32 | Type::U32) => {
                 let floats = self.vector(value, 32, part);
                 match to {
-                    _ if self.builder.is_x86
+                    _ if self.builder.features.is_x86
                         && from.range.fits(Type::I32)
                         && from.range.fits(to) =>
                     {

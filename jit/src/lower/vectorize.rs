@@ -203,7 +203,8 @@ impl Steady {
                     self.simplify(graph, otherwise)?;
                 }
                 // A window of one point folds every lane onto the same element.
-                Stmt::Store(writes) if matches!(writes[0].place, Place::Memory { offset, .. } if graph[offset].lanes == 0) => {
+                Stmt::Store(writes) if matches!(writes[0].place, Place::Memory { offset, .. } if graph[offset].lanes == 0) =>
+                {
                     return None;
                 }
                 _ => stmt.exprs_mut(&mut |id| {

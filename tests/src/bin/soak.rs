@@ -28,7 +28,7 @@ fn compile(offset: i32) -> (Compiled, Func) {
 fn run((compiled, output): &(Compiled, Func), offset: i32) -> u64 {
     let _span = stagelight::span!("soak");
     assert_eq!(realize(compiled, *output, &[2048, ROWS])[[9, 9]], 2 * (18 + offset) + 1);
- 1
+    1
 }
 
 /// Runs and spans, once every run is seen to be whole.
@@ -72,7 +72,11 @@ fn main() {
             count(queue.enqueue("job", move || Ok(run(&shared, 0))).into_result().unwrap());
             queue.reset();
         }),
-        (&exact, &|_| { pause(); take(); exact.report(std::io::sink()).unwrap(); }),
+        (&exact, &|_| {
+            pause();
+            take();
+            exact.report(std::io::sink()).unwrap();
+        }),
         (&toggled, &|_| {
             std::thread::scope(|scope| {
                 _ = scope.spawn(|| (toggled.make_current(), run(&shared, 0)).1)
@@ -93,7 +97,8 @@ fn main() {
         for (profiler, activity) in activities {
             let done = &done;
             scope.spawn(move || {
-                let _current = profiler.make_current(); (0..).take_while(|_| !done.load(Relaxed)).for_each(activity);
+                let _current = profiler.make_current();
+                (0..).take_while(|_| !done.load(Relaxed)).for_each(activity);
             });
         }
         let resident = (0..10)

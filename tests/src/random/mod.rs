@@ -106,10 +106,15 @@ fn try_check(seed: u64, threads: &Threads) -> Result<(), Error> {
         inputs[index].1 = inputs[index].1.grown(rng, &error).ok_or(error)?;
     }
 
-    if let Some(difference) = actual.iter().zip(&expected).find_map(|((_, actual), (_, expected))| actual.difference(expected)) {
+    if let Some(difference) = actual
+        .iter()
+        .zip(&expected)
+        .find_map(|((_, actual), (_, expected))| actual.difference(expected))
+    {
         panic!("case {seed}: {difference}\n{}", show(seed)?);
     }
-    let figures = profiler.snapshot().pipelines.first().map(|stats| (stats.runs, stats.memory_current));
+    let figures =
+        profiler.snapshot().pipelines.first().map(|stats| (stats.runs, stats.memory_current));
     assert_eq!(figures, is_profiled.then_some((1, 0)), "case {seed}");
     Ok(())
 }

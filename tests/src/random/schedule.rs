@@ -22,6 +22,8 @@ pub(super) fn generate(rng: &mut Rng, algorithm: &mut Algorithm) {
     // For each func, the loops around each of its uses, outermost first.
     let mut uses: Vec<Vec<Vec<Loop>>> = vec![Vec::new(); funcs.len()];
     let mut read_by_extern = BTreeSet::new();
+    let last = outputs[0];
+    let is_small = |stage: Stage| [last.into(), last.update(0), last.update(1)].contains(&stage);
     for (index, func) in funcs.iter().enumerate().rev() {
         let is_output = outputs.contains(&func.func);
         let own = std::mem::take(&mut uses[index]);
@@ -43,11 +45,8 @@ pub(super) fn generate(rng: &mut Rng, algorithm: &mut Algorithm) {
         let mut around = shared.filter(|_| !is_output).unwrap_or_default();
         around.truncate(rng.usize(..=around.len()).max(rng.usize(..=around.len())));
         // Each loop that a func is in multiplies the work that is redone, the more so the further it reads.
-        around.truncate(if *is_local {
-            8 - func.vars.len() - func.stages.len()
-        } else {
-            4 - func.stages.len()
-        });
+        let in_outermost = around.iter().take_while(|each| each.stage == around[0].stage && is_small(each.stage)).count();
+        around.truncate(if *is_local { 8 - func.vars.len() - func.stages.len() } else { in_outermost.min(4 - func.stages.len()) });
         place(rng, p, func.func.into(), &around);
         if !is_output && rng.u8(..6) == 0 {
             p.schedule(func.func)

@@ -116,3 +116,16 @@ fn a_vectorised_window_that_folds_to_one_point() {
         [0, 1, 0, 1, 10, 11]
     );
 }
+
+/// Without AVX, a comparison of floats once took an unaligned operand straight from memory.
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn comparing_unaligned_floats_without_avx() {
+    let (mut p, mut rises) = (Pipeline::new("unaligned"), [false; 4]);
+    let input = p.input::<f32>("input", 1);
+    let output = p.func("rises", [X], input.at(X).lt(input.at(X + 1)));
+    p.schedule(output).vectorize(X, 4);
+    let compiled = p.compile_for(&[output], Target::X86Sse41).unwrap();
+    compiled.call().input(input, &[1.0_f32, 2.0, 2.0, 3.0, 0.0][..]).output(output, &mut rises[..]).run().unwrap();
+    assert_eq!(rises, [true, false, true, false]);
+}

@@ -93,7 +93,10 @@ fn mistakes_in_a_pipeline() {
         scheduled!(|p, f, g| p.schedule(f).compute_at(g, Z)),
         scheduled!(|p, f, g| p.schedule(f).compute_at(g, Y).store_at(g, X)),
         scheduled!(|p, f, g| p.schedule(g).compute_at(f, X)),
-        scheduled!(|p, f, g| { p.schedule(g).parallel(Y); p.schedule(f).store_root().compute_at(g, X) }),
+        scheduled!(|p, f, g| {
+            p.schedule(g).parallel(Y);
+            p.schedule(f).store_root().compute_at(g, X)
+        }),
         |p, _| {
             let (f, r) = scan(p);
             p.schedule(f.update(0)).parallel(r.y());

@@ -123,20 +123,21 @@ pub(crate) fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
 }
 
 #[cfg(test)]
-pub(crate) fn describe(gzipped: &[u8]) -> String {
-    let mut bytes = Vec::new();
-    io::Read::read_to_end(&mut flate2::read::GzDecoder::new(gzipped), &mut bytes).unwrap();
+#[test]
+fn a_saved_profile_decodes_to_its_stacks() {
+    let profile =
+        Profile::from_json(include_bytes!("../../tests/fixtures/version-1.json")).unwrap();
+    let (mut gzipped, mut bytes) = (Vec::new(), Vec::new());
+    write(&profile, &mut gzipped).unwrap();
+    io::copy(&mut flate2::read::GzDecoder::new(&gzipped[..]), &mut bytes).unwrap();
     let pprof = Pprof::decode(&bytes[..]).unwrap();
     let name = |id: &u64| &*pprof.string_table[pprof.function[*id as usize - 1].name as usize];
-    pprof
-        .sample
-        .iter()
-        .map(|sample| {
-            format!(
-                "{:?} {:?}\n",
-                sample.location_id.iter().map(name).collect::<Vec<_>>(),
-                sample.value
-            )
-        })
-        .collect()
+    let line = |sample: &Sample| {
+        format!(
+            "{:?} {:?}\n",
+            sample.location_id.iter().map(name).collect::<Vec<_>>(),
+            sample.value
+        )
+    };
+    insta::assert_snapshot!(pprof.sample.iter().map(line).collect::<String>());
 }

@@ -55,7 +55,7 @@ pub(crate) fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
 }
 
 /// JSON that cannot end the element that it is in.
-pub(crate) fn data(profile: &Profile) -> serde_json::Result<String> {
+fn data(profile: &Profile) -> serde_json::Result<String> {
     let machines: Vec<_> = profile
         .machines
         .iter()

@@ -1,0 +1,55 @@
+//! The steps of `docs/tutorial.md`: `cargo run --release --example tutorial`.
+//!
+//! One algorithm under five schedules. Each is run under a profiler of its own, whose report says
+//! what to try next.
+
+use std::error::Error;
+
+use stagelight::Profiler;
+use stagelight_jit::{Buffer, Func, Pipeline, Var};
+
+const X: Var = Var::new("x");
+const Y: Var = Var::new("y");
+const STRIP: Var = Var::new("strip");
+
+/// Blurs a picture down its columns, in linear light.
+fn step(name: &str, schedule: fn(&mut Pipeline, Func, Func)) -> Result<(), Box<dyn Error>> {
+    let mut p = Pipeline::new(name);
+    let input = p.input::<f32>("input", 2);
+    let edged = p.clamp_edges(input);
+    let linear = p.func("linear", [X, Y], edged.at((X, Y)).pow(2.2));
+    let column = linear.at((X, Y - 1)) + linear.at((X, Y)) + linear.at((X, Y + 1));
+    let blurred = p.func("blurred", [X, Y], (column / 3.0).sqrt());
+    schedule(&mut p, linear, blurred);
+
+    let profiler = Profiler::new();
+    let _current = profiler.make_current();
+    let compiled = p.compile(&[blurred])?;
+    let picture = Buffer::from_fn(&[1024, 768], |at| (at[0] ^ at[1]) as f32 / 1024.0);
+    let mut result = Buffer::<f32>::new(&[1024, 768]);
+    for _ in 0..30 {
+        compiled.call().input(input, &picture).output(blurred, &mut result).run()?;
+    }
+    profiler.report(std::io::stdout())?;
+    println!("\n{}", p.loop_nest(&[blurred])?);
+    Ok(())
+}
+
+fn main() -> Result<(), Box<dyn Error>> {
+    step("1: no schedule", |_, _, _| ())?;
+    step("2: vectors", |p, _, blurred| {
+        p.schedule(blurred).vectorize(X, 8);
+    })?;
+    step("3: a producer for each row", |p, linear, blurred| {
+        p.schedule(blurred).vectorize(X, 8);
+        p.schedule(linear).compute_at(blurred, Y).vectorize(X, 8);
+    })?;
+    step("4: a sliding window", |p, linear, blurred| {
+        p.schedule(blurred).vectorize(X, 8);
+        p.schedule(linear).store_root().compute_at(blurred, Y).vectorize(X, 8);
+    })?;
+    step("5: strips in parallel", |p, linear, blurred| {
+        p.schedule(blurred).split(Y, STRIP, Y, 64).parallel(STRIP).vectorize(X, 8);
+        p.schedule(linear).store_at(blurred, STRIP).compute_at(blurred, Y).vectorize(X, 8);
+    })
+}

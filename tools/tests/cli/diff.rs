@@ -1,0 +1,68 @@
+//! `diff`, and its gate.
+
+use stagelight::Profile;
+
+use crate::made_up::made_up;
+use crate::{Folder, VERSION_1};
+
+/// A folder with `old.json` and `new.json`, each merged from recordings whose inner func takes the given times.
+fn recordings(old: &[u64], new: &[u64]) -> Folder {
+    let folder = Folder::new();
+    for (name, times) in [("old.json", old), ("new.json", new)] {
+        Profile::merge(times.iter().map(|&micros| made_up(["compose", "sharpen"], micros, 1000)))
+            .save(folder.path(name))
+            .unwrap();
+    }
+    folder
+}
+
+const GATE: [&str; 5] = ["diff", "old.json", "new.json", "--fail-above", "5%"];
+
+#[test]
+fn added_and_removed_funcs_memory_and_another_machine_all_show() {
+    let (folder, mut new) = (
+        Folder::new(),
+        Profile::merge([
+            made_up(["compose", "soften"], 6000, 4 << 20),
+            made_up(["extra", "more"], 1, 1),
+        ]),
+    );
+    new.machines[0].threads = 8;
+    new.save(folder.path("new.json")).unwrap();
+    insta::assert_snapshot!(
+        folder.expect(1, &["diff", VERSION_1, "new.json", "--fail-above", "5"]).0
+    );
+    folder.print(&["diff", VERSION_1, "new.json"]);
+}
+
+#[test]
+fn the_gate_fails_on_a_real_slowdown_and_names_the_func() {
+    let (text, _) = recordings(
+        &[11_000, 11_100, 10_900, 11_050, 30_000],
+        &[12_600, 12_700, 12_500, 12_650, 12_550],
+    )
+    .expect(1, &GATE);
+    assert!(
+        text.contains("FAIL  compose: the median run went from 20.")
+            && text.contains("most of all in sharpen"),
+        "{text}"
+    );
+}
+
+#[test]
+fn the_gate_passes_changes_within_the_spread_or_the_limit() {
+    recordings(&[8000, 11_000, 14_000, 9500, 12_500], &[9600, 12_600, 15_600, 11_100, 14_100])
+        .print(&GATE);
+    recordings(&[11_000; 5], &[11_600; 5]).print(&GATE);
+    // One recording shows no spread, so 10% counts as noise.
+    recordings(&[11_000], &[12_600]).print(&GATE);
+    recordings(&[11_000], &[14_000]).expect(1, &GATE);
+}
+
+#[test]
+fn nothing_to_compare_is_an_error() {
+    let folder = Folder::new();
+    made_up(["other", "func"], 1, 1).save(folder.path("other.json")).unwrap();
+    folder.refuses(&["diff", VERSION_1, "other.json", "--fail-above", "5"], "nothing to compare");
+    folder.refuses(&["diff", VERSION_1, VERSION_1, "--fail-above", "NaN"], "give a percentage");
+}

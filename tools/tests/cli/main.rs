@@ -1,0 +1,58 @@
+//! The command, as users call it.
+
+mod diff;
+mod made_up;
+mod record;
+mod report;
+mod run;
+
+use std::path::PathBuf;
+use std::process::Command;
+
+const BINARY: &str = env!("CARGO_BIN_EXE_stagelight");
+/// Saved by the first release. It must never change.
+const VERSION_1: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/version-1.json");
+
+/// A folder to run commands in.
+struct Folder(tempfile::TempDir);
+
+impl Folder {
+    fn new() -> Self {
+        Self(tempfile::tempdir().unwrap())
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    fn command(&self, arguments: &[&str]) -> Command {
+        let mut command = Command::new(BINARY);
+        command
+            .args(arguments)
+            .current_dir(&self.0)
+            .env_clear()
+            .envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
+        command
+    }
+
+    /// Runs a command that must end with `status`, and returns its standard output and error.
+    #[track_caller]
+    fn expect(&self, status: i32, arguments: &[&str]) -> (String, String) {
+        let output = self.command(arguments).output().unwrap();
+        let [stdout, stderr] =
+            [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        assert_eq!(output.status.code(), Some(status), "{arguments:?}\n{stdout}{stderr}");
+        (stdout, stderr)
+    }
+
+    #[track_caller]
+    fn print(&self, arguments: &[&str]) -> String {
+        self.expect(0, arguments).0
+    }
+
+    #[track_caller]
+    fn refuses(&self, arguments: &[&str], cause: &str) {
+        let (_, message) = self.expect(2, arguments);
+        assert!(message.contains(cause), "{message}");
+    }
+}

@@ -1,0 +1,120 @@
+//! `list` and `run`.
+
+use image::codecs::jpeg::JpegEncoder;
+use image::{ColorType, DynamicImage, GenericImageView, ImageEncoder};
+use serde_json::Value;
+use stagelight_pipelines::{APPS, test_card};
+
+use crate::Folder;
+
+#[test]
+fn every_pipeline_reports_and_gives_one_checksum_under_both_schedules() {
+    let folder = Folder::new();
+    assert!(
+        folder.print(&["list"]).lines().zip(APPS).all(|(line, app)| line.starts_with(app.name))
+    );
+    for app in APPS {
+        let checksums = [["naive", "1"], ["Tuned", "3"]].map(|[schedule, threads]| {
+            let (json, report) = folder.expect(
+                0,
+                &[
+                    "run",
+                    app.name,
+                    "--size",
+                    "7 X 5",
+                    "--runs",
+                    "2",
+                    "--schedule",
+                    schedule,
+                    "--threads",
+                    threads,
+                    "--json",
+                ],
+            );
+            assert!(
+                report.contains("in 2 runs")
+                    && report.lines().all(|line| line.chars().count() <= 100),
+                "{report}"
+            );
+            let json: Value = serde_json::from_str(&json).unwrap();
+            assert!(
+                ["compile_ns", "median_ns", "total_ns"]
+                    .iter()
+                    .all(|key| json[key].as_u64() > Some(0))
+            );
+            json["checksum"].as_str().unwrap().to_owned()
+        });
+        assert_eq!(checksums[0], checksums[1], "{}", app.name);
+    }
+    let quiet = folder
+        .command(&["run", "BLUR", "--size", "1x1", "--runs", "1"])
+        .env("STAGELIGHT", "Off")
+        .output()
+        .unwrap();
+    assert!(quiet.status.success() && quiet.stderr.is_empty() && quiet.stdout.is_empty());
+}
+
+fn sharpen(folder: &Folder, input: &str, output: &str) -> DynamicImage {
+    folder.print(&["run", "unsharp", "--input", input, "--output", output, "--runs", "1"]);
+    image::open(folder.path(output)).unwrap()
+}
+
+#[test]
+fn ordinary_pictures_keep_their_size_depth_and_transparency() {
+    let (folder, card) = (Folder::new(), test_card(40, 30));
+    let mut see_through = card.to_rgba8();
+    see_through.get_pixel_mut(3, 4)[3] = 77;
+    let pictures: [(DynamicImage, &str, ColorType); 6] = [
+        (card.to_luma8().into(), "grey.PNG", ColorType::Rgb8),
+        (card.clone(), "deep.png", ColorType::Rgb16),
+        (card.to_rgb8().into(), "photo.JPG", ColorType::Rgb8),
+        (card.to_luma_alpha16().into(), "grey and alpha.png", ColorType::Rgba16),
+        (test_card(1, 1), "dot.png", ColorType::Rgb16),
+        (see_through.into(), "alpha.png", ColorType::Rgba8),
+    ];
+    for (picture, name, color) in pictures {
+        picture.save(folder.path(name)).unwrap();
+        assert_eq!(sharpen(&folder, name, "out.JPEG").dimensions(), picture.dimensions());
+        assert_eq!(sharpen(&folder, name, "out.png").color(), color, "{name}");
+    }
+    assert_eq!(sharpen(&folder, "alpha.png", "out.png").get_pixel(3, 4)[3], 77);
+
+    let contrast = |picture: &DynamicImage| {
+        picture.to_luma8().windows(2).map(|pair| u32::from(pair[0].abs_diff(pair[1]))).sum::<u32>()
+    };
+    std::fs::rename(folder.path("deep.png"), folder.path("misnamed.jpg")).unwrap();
+    assert!(contrast(&sharpen(&folder, "misnamed.jpg", "out.png")) > contrast(&card) * 3 / 2);
+}
+
+#[test]
+fn a_photo_is_turned_as_its_exif_data_says() {
+    let (folder, mut jpeg) = (Folder::new(), Vec::new());
+    let mut encoder = JpegEncoder::new(&mut jpeg);
+    // One entry: orientation 6, a quarter turn.
+    encoder
+        .set_exif_metadata(
+            b"II*\0\x08\0\0\0\x01\0\x12\x01\x03\0\x01\0\0\0\x06\0\0\0\0\0\0\0".to_vec(),
+        )
+        .unwrap();
+    test_card(40, 30).to_rgb8().write_with_encoder(encoder).unwrap();
+    std::fs::write(folder.path("turned.jpg"), jpeg).unwrap();
+    assert_eq!(sharpen(&folder, "turned.jpg", "out.png").dimensions(), (30, 40));
+}
+
+#[test]
+fn bad_arguments_are_refused_before_any_work() {
+    let folder = Folder::new();
+    std::fs::write(folder.path("out.png"), "kept").unwrap();
+    folder.refuses(&["run", "unshrap"], "similar value exists: 'unsharp'");
+    folder.refuses(&["run", "blur", "--size", "0x5"], "at least 1");
+    folder.refuses(
+        &["run", "blur", "--size", "4000000000x4000000000", "--output", "out.png"],
+        "too large: blur takes at most 134,217,728 pixels",
+    );
+    folder.refuses(&["run", "blur", "--output", "out.tiff"], "must end in .png, .jpg or .jpeg");
+    folder.refuses(
+        &["run", "blur", "--input", "out.png", "--output", "out.png"],
+        "cannot use out.png",
+    );
+    assert_eq!(std::fs::read_to_string(folder.path("out.png")).unwrap(), "kept");
+}
