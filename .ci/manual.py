@@ -46,7 +46,9 @@ def check_links(page: Path) -> None:
 
 
 def run_commands(page: Path) -> int:
-    blocks = re.findall(r"^```sh( slow)?\n(.*?)^```", page.read_text(), re.M | re.S)
+    blocks = re.findall(
+        r"^```sh( slow)?\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL
+    )
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "runtime").symlink_to(ROOT / "runtime")
         for slow, commands in blocks:

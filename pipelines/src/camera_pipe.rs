@@ -12,6 +12,8 @@ use crate::{App, Buffers, Data, Definition, Tuning};
 
 const BLACK: f32 = 25.0;
 const WHITE: f32 = 1023.0;
+/// A real sensor overshoots its white a little.
+const RAW_LIMIT: u16 = 4096;
 /// Sensors have a margin of pixels around the picture.
 const MARGIN: i32 = 8;
 /// From sensor to display colours in warm light, times 256. The last column is an offset.
@@ -120,8 +122,7 @@ fn define(tuning: Tuning) -> Definition {
     let (sites, greens) = demosaic(&mut p, planes);
 
     // A gamma, and then an S-curve for contrast.
-    let linear =
-        ((X.expr().cast::<f32>() - BLACK) / (WHITE - BLACK)).clamp(0.0, 1.0).pow(1.0 / gamma);
+    let linear = ((X.cast::<f32>() - BLACK) / (WHITE - BLACK)).clamp(0.0, 1.0).pow(1.0 / gamma);
     let curve = p.func(
         "curve",
         [X],
@@ -187,11 +188,11 @@ fn define(tuning: Tuning) -> Definition {
     Definition { pipeline: p, inputs: vec![raw], output }
 }
 
-/// A 16-bit grey picture with 10-bit values is taken as a mosaic. Any other is photographed first.
+/// A 16-bit grey picture with only small values is taken as a mosaic. Any other is photographed first.
 fn buffers(picture: &DynamicImage) -> Buffers {
     let samples = gray(picture, |value| (value * 65535.0).round() as u16);
     let is_mosaic = picture.color() == ColorType::L16
-        && samples.as_slice().iter().all(|&sample| f32::from(sample) <= WHITE);
+        && samples.as_slice().iter().all(|&sample| sample < RAW_LIMIT);
     let (colors, inverse) =
         (color(picture, |value| BLACK + (WHITE - BLACK) * value * value), inverse_matrix());
     let size = [picture.width() as usize, picture.height() as usize];

@@ -35,7 +35,9 @@ fn blur_and_transpose(
     let scan = p.func(format!("{name}_scan"), [X, Y, C], source.at((X, 0, C)));
     let r = p.rdom([(1, &height - 1)]);
     let mix = |new: Expr, before: Expr| (1.0 - alpha) * scan.at((X, before, C)) + alpha * new;
-    let down = p.update(scan, (X, r.x(), C), mix(source.at((X, r.x(), C)), r.x() - 1));
+    // Even an empty domain counts as reading at its first point, which a picture of one row lacks.
+    let row = r.x().min(&height - 1);
+    let down = p.update(scan, (X, r.x(), C), mix(source.at((X, row, C)), r.x() - 1));
     let back = height - 1 - r.x();
     let up = p.update(scan, (X, &back, C), mix(scan.at((X, &back, C)), &back + 1));
     let transposed = p.func(name, [X, Y, C], scan.at((Y, X, C)));

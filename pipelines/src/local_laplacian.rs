@@ -75,7 +75,7 @@ fn define(tuning: Tuning) -> Definition {
     let gray = p.func("gray", [X, Y], luma(floating, X, Y));
 
     // Values near intensity k are pushed away from it; values far from it are left alone.
-    let distance = X.expr().cast::<f32>() / STEPS;
+    let distance = X.cast::<f32>() / STEPS;
     let remap =
         p.func("remap", [X], strength / last * &distance * (&distance * &distance * -0.5).exp());
     let step = (gray.at((X, Y)) * (last * STEPS)).clamp(0.0, last * STEPS).cast::<i32>();

@@ -107,8 +107,13 @@ fn median(mut values: Vec<f64>) -> f64 {
 }
 
 /// Medians and their deviations, so that one disturbed recording changes nothing.
-fn over_recordings(sides: [&PipelineStats; 2], figure: fn(&Recording) -> f64) -> Change {
-    let sides = sides.map(|side| side.each_recording().iter().map(figure).collect::<Vec<_>>());
+fn over_recordings(
+    recordings: &[Vec<Recording>; 2],
+    figure: impl Fn(usize, &Recording) -> f64,
+) -> Change {
+    let sides = [0, 1].map(|side| {
+        recordings[side].iter().map(|recording| figure(side, recording)).collect::<Vec<_>>()
+    });
     let [old, new] = sides.clone().map(median);
     let deviations = sides
         .iter()
@@ -119,29 +124,32 @@ fn over_recordings(sides: [&PipelineStats; 2], figure: fn(&Recording) -> f64) ->
 }
 
 pub(crate) fn compare<'a>(old: &'a PipelineStats, new: &'a PipelineStats) -> Comparison<'a> {
-    let mut time = over_recordings([old, new], |recording| recording.median.as_nanos() as f64);
-    let has_few = [old, new].iter().any(|side| side.each_recording().len() < ENOUGH_RECORDINGS);
+    let recordings = [old, new].map(PipelineStats::each_recording);
+    let mut time = over_recordings(&recordings, |_, recording| recording.median.as_nanos() as f64);
+    let has_few = recordings.iter().any(|side| side.len() < ENOUGH_RECORDINGS);
     time.noise = time.noise.max(time.old * if has_few { FLOOR_FOR_FEW } else { FLOOR });
-    let memory = over_recordings([old, new], |recording| recording.memory_peak as f64);
+    let memory = over_recordings(&recordings, |_, recording| recording.memory_peak as f64);
 
-    let rows = |side: &'a PipelineStats| side.funcs.iter();
-    let changes = pair_by(rows(old), rows(new), |func| &func.name).into_iter().filter_map(
-        |(before, after)| {
-            let in_median_run = |func: Option<&FuncStats>, side: &PipelineStats, median: f64| {
-                func.map_or([0.0; 3], |func| {
-                    [
-                        side.share(func.time) * median,
-                        side.share(func.time_margin) * median,
-                        func.memory_peak as f64,
-                    ]
-                })
+    let rows = |side: &'a PipelineStats| side.funcs.iter().enumerate().collect::<Vec<_>>();
+    let (old_rows, new_rows) = (rows(old), rows(new));
+    let changes = pair_by(old_rows.iter(), new_rows.iter(), |(_, func)| &func.name)
+        .into_iter()
+        .filter_map(|(before, after)| {
+            let mut func_time = over_recordings(&recordings, |side, recording| {
+                let part = [before, after][side].and_then(|&(row, _)| recording.func_ns.get(row));
+                part.map_or(0.0, |&nanos| nanos as f64)
+            });
+            let (before, after) = (before.map(|row| row.1), after.map(|row| row.1));
+            let margin = |func: Option<&FuncStats>, side: &PipelineStats, median: f64| {
+                func.map_or(0.0, |func| side.share(func.time_margin) * median)
             };
-            let ([old_time, old_margin, old_bytes], [new_time, new_margin, new_bytes]) =
-                (in_median_run(before, old, time.old), in_median_run(after, new, time.new));
-            let noise =
-                old_margin.hypot(new_margin).hypot(time.noise * old_time / time.old.max(1.0));
+            let sampling = margin(before, old, time.old).hypot(margin(after, new, time.new));
+            let its_part_of_the_noise = time.noise * func_time.old / time.old.max(1.0);
+            func_time.noise = func_time.noise.max(sampling.hypot(its_part_of_the_noise));
+            let [old_bytes, new_bytes] =
+                [before, after].map(|func| func.map_or(0.0, |func| func.memory_peak as f64));
             let func = after.or(before).filter(|func| {
-                func.kind == FuncKind::Func || old_time.max(new_time) > FLOOR * time.old
+                func.kind == FuncKind::Func || func_time.old.max(func_time.new) > FLOOR * time.old
             })?;
             Some(FuncChange {
                 name: &func.name,
@@ -149,11 +157,10 @@ pub(crate) fn compare<'a>(old: &'a PipelineStats, new: &'a PipelineStats) -> Com
                     .is_none()
                     .then_some("added")
                     .or(after.is_none().then_some("removed")),
-                time: Change { old: old_time, new: new_time, noise },
+                time: func_time,
                 memory: Change { old: old_bytes, new: new_bytes, noise: memory.noise },
             })
-        },
-    );
+        });
     let mut funcs: Vec<_> = changes.collect();
     funcs.sort_by(|a, b| b.time.difference().abs().total_cmp(&a.time.difference().abs()));
     Comparison { time, memory, funcs }

@@ -124,7 +124,11 @@ impl Emitter<'_> {
             // Cranelift folds a load into `cmpps`, which without AVX faults unless it is aligned. It
             // does not look through a change of type, and without AVX no load could be folded anyway.
             let other = if register == types::I64X2 { types::I32X4 } else { types::I64X2 };
-            let loaded = self.load(buffer, if self.builder.features.needs_alignment { other } else { register }, (address, displacement));
+            let loaded = self.load(
+                buffer,
+                if self.builder.features.needs_alignment { other } else { register },
+                (address, displacement),
+            );
             return self.builder.bitcast(loaded, register);
         }
         let filled = pieces(count * ty.bytes()).fold(None, |filled, (at, size)| {

@@ -84,7 +84,9 @@ pub(super) struct Features {
 
 impl Features {
     pub(super) fn of(isa: &dyn isa::TargetIsa) -> Self {
-        let has = |name: &str| isa.isa_flags().iter().any(|flag| flag.name == name && flag.as_bool() == Some(true));
+        let has = |name: &str| {
+            isa.isa_flags().iter().any(|flag| flag.name == name && flag.as_bool() == Some(true))
+        };
         let is_x86 = isa.name() == "x64";
         Self { is_x86, has_sse41: has("has_sse41"), needs_alignment: is_x86 && !has("has_avx") }
     }

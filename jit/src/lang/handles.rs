@@ -3,7 +3,7 @@
 use std::hash::{Hash, Hasher};
 
 use super::{Expr, Exprs, Kind};
-use crate::{ErrorKind, Type, limits};
+use crate::{Element, ErrorKind, Type, limits};
 
 /// A place in one of a pipeline's lists.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,6 +42,26 @@ impl Var {
     /// The var as an `i32` expression, for calling [`Expr`]'s methods.
     pub fn expr(self) -> Expr {
         self.into()
+    }
+
+    /// As [`Expr::min`].
+    pub fn min(self, other: impl Into<Expr>) -> Expr {
+        self.expr().min(other)
+    }
+
+    /// As [`Expr::max`].
+    pub fn max(self, other: impl Into<Expr>) -> Expr {
+        self.expr().max(other)
+    }
+
+    /// As [`Expr::clamp`].
+    pub fn clamp(self, low: impl Into<Expr>, high: impl Into<Expr>) -> Expr {
+        self.expr().clamp(low, high)
+    }
+
+    /// As [`Expr::cast`].
+    pub fn cast<T: Element>(self) -> Expr {
+        self.expr().cast::<T>()
     }
 }
 

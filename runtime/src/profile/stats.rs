@@ -173,7 +173,7 @@ pub struct StageTime {
 
 /// What one process measured of a pipeline. Processes differ more than runs within one do, so
 /// comparisons need their spread.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Recording {
     /// Its runs.
@@ -183,6 +183,8 @@ pub struct Recording {
     pub median: Duration,
     /// Its peak heap bytes.
     pub memory_peak: u64,
+    /// Each func's part of that median run, in nanoseconds.
+    pub func_ns: Vec<u64>,
 }
 
 impl PipelineStats {
@@ -292,10 +294,14 @@ impl PipelineStats {
         if !self.recordings.is_empty() || self.runs == 0 {
             return self.recordings.clone();
         }
+        let median = self.latency.quantile(0.5);
+        let parts =
+            self.funcs.iter().map(|func| (self.share(func.time) * median.as_nanos() as f64) as u64);
         vec![Recording {
             runs: self.runs,
-            median: self.latency.quantile(0.5),
+            median,
             memory_peak: self.memory_peak,
+            func_ns: parts.collect(),
         }]
     }
 }

@@ -12,6 +12,8 @@ use super::{Options, Sort, depth_first};
 use crate::profile::{FuncKind, FuncStats, PipelineStats};
 
 const BAR_COLUMNS: f64 = 8.0;
+/// Room for the names of inlined funcs under a row.
+const INLINED_COLUMNS: usize = 56;
 /// Deeper funcs are drawn at this depth.
 const MAX_INDENT: usize = 12;
 
@@ -35,7 +37,9 @@ pub(super) fn render(out: &mut String, stats: &PipelineStats, options: &Options)
         let inlined: Vec<_> =
             func.details.inlined.iter().map(|inlined| name(&inlined.name)).collect();
         if !inlined.is_empty() {
-            let (named, rest) = inlined.split_at(inlined.len().min(6));
+            let fitting = (2..=inlined.len().min(6))
+                .rfind(|&count| inlined[..count].concat().len() <= INLINED_COLUMNS);
+            let (named, rest) = inlined.split_at(fitting.unwrap_or(1));
             let rest =
                 if rest.is_empty() { String::new() } else { format!(" and {} more", rest.len()) };
             table.note(format!("{below}inlined: {}{rest}", named.join(", ")));

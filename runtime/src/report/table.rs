@@ -5,7 +5,7 @@ use std::fmt::{self, Write};
 use anstyle::Style;
 use unicode_width::UnicodeWidthStr;
 
-use super::text::{DIM, PLAIN};
+use super::text::{DIM, PAGE_COLUMNS, PLAIN};
 
 pub(super) enum Align {
     Left,
@@ -27,7 +27,8 @@ enum Line {
     Note(String),
 }
 
-/// A table that leaves out the columns in which no row has anything.
+/// A table that leaves out the columns in which no row has anything. A column without a title is an
+/// ornament, and goes too if the page is too narrow.
 pub(super) struct Table {
     columns: Vec<(&'static str, Align)>,
     widths: Vec<usize>,
@@ -58,6 +59,12 @@ impl Table {
             self.widths.iter_mut().zip(&self.columns).filter(|(width, _)| **width > 0)
         {
             *width = title.width().max(*width);
+        }
+        if self.widths.iter().filter(|&&width| width > 0).map(|width| width + 2).sum::<usize>()
+            > PAGE_COLUMNS
+        {
+            let columns = self.widths.iter_mut().zip(&self.columns);
+            columns.filter(|(_, (title, _))| title.is_empty()).for_each(|(width, _)| *width = 0);
         }
         let titles = self.columns.iter().map(|(title, _)| Cell(DIM, title.to_string())).collect();
         for line in std::iter::once(&Line::Cells(titles)).chain(&self.lines) {

@@ -12,7 +12,7 @@ pub(super) const DIM: Style = Style::new().dimmed();
 pub(super) const ACCENT: Style = AnsiColor::Cyan.on_default();
 pub(super) const NOTICE: Style = AnsiColor::Yellow.on_default();
 
-const PAGE_COLUMNS: usize = 100;
+pub(super) const PAGE_COLUMNS: usize = 100;
 const NAME_COLUMNS: usize = 48;
 
 /// `text` with its control characters spelled out, so that it stays text on one line of a terminal.

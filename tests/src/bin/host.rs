@@ -134,7 +134,7 @@ fn far_apart() {
         run_checked(&parallel_pipeline(offset), offset);
         // Without SSE4.1, `floor` is a call back into this program.
         let mut p = Pipeline::new("calls back");
-        let output = p.func("output", [X], (X.expr().cast::<f32>() / 2).floor().cast::<i32>());
+        let output = p.func("output", [X], (X.cast::<f32>() / 2).floor().cast::<i32>());
         let compiled = p
             .compile_for(&[output], stagelight_jit::Target::X86Baseline)
             .or_else(|_| p.compile(&[output]))

@@ -45,8 +45,15 @@ pub(super) fn generate(rng: &mut Rng, algorithm: &mut Algorithm) {
         let mut around = shared.filter(|_| !is_output).unwrap_or_default();
         around.truncate(rng.usize(..=around.len()).max(rng.usize(..=around.len())));
         // Each loop that a func is in multiplies the work that is redone, the more so the further it reads.
-        let in_outermost = around.iter().take_while(|each| each.stage == around[0].stage && is_small(each.stage)).count();
-        around.truncate(if *is_local { 8 - func.vars.len() - func.stages.len() } else { in_outermost.min(4 - func.stages.len()) });
+        let in_outermost = around
+            .iter()
+            .take_while(|each| each.stage == around[0].stage && is_small(each.stage))
+            .count();
+        around.truncate(if *is_local {
+            8 - func.vars.len() - func.stages.len()
+        } else {
+            in_outermost.min(4 - func.stages.len())
+        });
         place(rng, p, func.func.into(), &around);
         if !is_output && rng.u8(..6) == 0 {
             p.schedule(func.func)

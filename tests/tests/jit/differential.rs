@@ -83,7 +83,7 @@ fn every_16_bit_value_divides_exactly_by_constants() {
             Pipeline::new("division"),
             stagelight_jit::Buffer::<i32>::new(&[65_536, divisors.len()]),
         );
-        let value = X.expr().min(most).max(0).cast_to(ty);
+        let value = X.min(most).max(0).cast_to(ty);
         let quotients = divisors.iter().zip(0..).map(|(&divisor, row)| {
             stagelight_jit::select(Y.expr().eq(row), (&value / divisor).cast::<i32>(), 0)
         });
@@ -126,6 +126,11 @@ fn comparing_unaligned_floats_without_avx() {
     let output = p.func("rises", [X], input.at(X).lt(input.at(X + 1)));
     p.schedule(output).vectorize(X, 4);
     let compiled = p.compile_for(&[output], Target::X86Sse41).unwrap();
-    compiled.call().input(input, &[1.0_f32, 2.0, 2.0, 3.0, 0.0][..]).output(output, &mut rises[..]).run().unwrap();
+    compiled
+        .call()
+        .input(input, &[1.0_f32, 2.0, 2.0, 3.0, 0.0][..])
+        .output(output, &mut rises[..])
+        .run()
+        .unwrap();
     assert_eq!(rises, [true, false, true, false]);
 }

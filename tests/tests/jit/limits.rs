@@ -51,6 +51,7 @@ fn deep_expressions_work_up_to_the_limit_and_are_refused_past_it() {
             "`past`: an expression is nested more than 2048 deep; use a reduction, or split it into funcs"
         );
 
+        p.schedule(within).compute_root();
         let chain = (0..4000).fold(within, |last, link| {
             p.func(format!("link {link}"), [X], (last.at(X) ^ link) * 3)
         });
@@ -66,9 +67,7 @@ fn heavy_sharing_takes_no_exponential_time() {
     let doubled = p.func(
         "doubled",
         [X],
-        (0..500).fold(X.expr().cast::<u8>().cast::<i32>(), |value, _| {
-            (&value + &value) ^ (&value >> 1)
-        }),
+        (0..500).fold(X.cast::<u8>().cast::<i32>(), |value, _| (&value + &value) ^ (&value >> 1)),
     );
     let stencils = (0..100).fold(doubled, |last, _| {
         let next = p.func("stencil", [X], last.at(X - 1) + last.at(X + 1));

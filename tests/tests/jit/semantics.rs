@@ -189,7 +189,7 @@ fn edges_extend_as_documented() {
 fn one_compilation_serves_several_outputs_any_size_and_parameter_from_many_threads() {
     let mut p = Pipeline::new("shared");
     let step = p.param("step", 1_i32);
-    let pair = p.func("pair", [X], (X * step, X.expr().cast::<f32>() / 2));
+    let pair = p.func("pair", [X], (X * step, X.cast::<f32>() / 2));
     let next = p.func("next", [X], X + step);
     p.schedule(pair).vectorize(X, 4).parallel(X);
     let compiled = p.compile(&[pair, next]).unwrap();

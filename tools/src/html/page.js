@@ -136,13 +136,13 @@ function latencySection(/** @type {{histogram: Row[], slowest: string[][]}} */ {
 function memorySection(/** @type {Row[]} */ funcs) {
   const users = funcs.filter((func) => func.heap[0] || func.stack[0]).map((func) => ({ ...func, parent: null }));
   const largest = users.reduce((most, func) => Math.max(most, func.heap[0]), 1);
-  return section("Memory", users.length ? "" : "no func has storage of its own", users.length > 0 && h("div.cool", {}, table([
+  return section("Memory", users.length ? "buffers and bytes are per run" : "no func has storage of its own", users.length > 0 && h("div.cool", {}, table([
     { title: "func", key: "name", cell: nameCell(() => "") },
     { title: "peak heap", key: "heap" },
     { title: "", cell: (func) => meter(func.heap[0] / largest) },
     { title: "stack", key: "stack" },
-    { title: "buffers / run", key: "buffers" },
-    { title: "bytes / run", key: "allocated" },
+    { title: "buffers", key: "buffers", hint: "Buffers allocated in a run" },
+    { title: "bytes", key: "allocated", hint: "Bytes allocated in a run" },
   ], users, "heap")));
 }
 

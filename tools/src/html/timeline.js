@@ -59,7 +59,8 @@ function timelineSection({ threads, spans, dropped }) {
         pen.fillStyle = `oklch(0.8 0.11 ${75 + 137.5 * lane[at + 2]})`;
         pen.fillRect(left, top, right - left - (right - left > 3), ROW_HEIGHT - 2);
         pen.fillStyle = "#1d1e22";
-        pen.fillText(spans[lane[at + 2]].name.slice(0, Math.max(0, (right - left - 8) / 7)), left + 4, top + ROW_HEIGHT / 2);
+        const { name, category } = spans[lane[at + 2]];
+        pen.fillText((category ? `${name} · ${category}` : name).slice(0, Math.max(0, (right - left - 8) / 7)), left + 4, top + ROW_HEIGHT / 2);
         at = Math.max(at + 3, firstAfter(lane, from + right * pixel));
       }
     });

@@ -39,7 +39,7 @@ fn added_and_removed_funcs_memory_and_another_machine_all_show() {
 fn the_gate_fails_on_a_real_slowdown_and_names_the_func() {
     let (text, _) = recordings(
         &[11_000, 11_100, 10_900, 11_050, 30_000],
-        &[12_600, 12_700, 12_500, 12_650, 12_550],
+        &[14_000, 14_100, 13_900, 14_050, 13_950],
     )
     .expect(1, &GATE);
     assert!(

@@ -64,8 +64,3 @@ pub(crate) fn made_up([name, inner]: [&str; 2], inner_micros: u64, bytes: u64) -
     profile.machines = vec![Machine { cpu: "Made-up CPU".into(), threads: 2 }];
     profile
 }
-
-#[test]
-fn zz_write_fixture() {
-    made_up(["compose", "sharpen"], 11_000, 3 << 20).save(crate::VERSION_1).unwrap();
-}
