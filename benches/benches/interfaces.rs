@@ -131,8 +131,7 @@ fn main() -> ExitCode {
             .unwrap();
         String::from_utf8(output.stdout).unwrap().trim().parse().unwrap()
     };
-    let (sides, rounds): ([&dyn Fn(&str, usize) -> f64; 2], _) =
-        ([&from_rust, &from_c], board.rounds());
+    let (sides, rounds) = ([&from_rust as &dyn Fn(&str, usize) -> f64, &from_c], board.rounds());
     let median =
         |measure: &dyn Fn() -> f64| (0..rounds).map(|_| measure()).collect::<Sample>().median();
 

@@ -18,7 +18,9 @@ pub const LOOP_DEPTH: usize = 48;
 pub const LANES: u32 = 64;
 /// Copies made by the unrolled loops around any statement, together.
 pub const UNROLLED: u32 = 256;
-/// The magnitude of a coordinate.
+/// Bytes of stack for the serial part of a pipeline, and for the body of each parallel loop.
+pub const STACK_FRAME: u32 = 256 << 10;
+/// The magnitude of a coordinate. More is an [`Overflow`](crate::ErrorKind::Overflow).
 pub const COORDINATE: i64 = (1 << 30) - 1;
-/// Points in the region of one func that a call needs.
+/// Points in the region of one func that a call needs. More is an overflow too.
 pub const POINTS: i64 = 1 << 42;

@@ -19,7 +19,7 @@ impl Clock {
             let source = quanta::Clock::new();
             Clock::new(source, SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default())
         });
-        &SYSTEM
+        crate::host::without_forks(|| &*SYSTEM)
     }
 
     pub(crate) fn new(source: quanta::Clock, started: Duration) -> Self {

@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use crossbeam_channel::{RecvTimeoutError, Sender};
 
-use crate::host::{os, write_atomically};
+use crate::host::{is_stream, os, write_atomically};
 use crate::records::{MAIN_WINDOW, State};
 use crate::report::Options;
 use crate::sync::Lock;
@@ -112,7 +112,7 @@ impl Saver {
         let (Some(pattern), None) = (&saving.path, &saving.thread) else { return };
         let (path, state) = (path_of_process(pattern, state), Arc::downgrade(state));
         // A pipe or a device cannot be replaced, so it gets the final profile alone.
-        if path.metadata().is_ok_and(|existing| !existing.is_file()) {
+        if is_stream(&path) {
             return;
         }
         let (sender, stopped) = crossbeam_channel::bounded(0);

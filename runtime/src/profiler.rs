@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::clock::Clock;
 use crate::current::{self, Current};
-use crate::host::ForkLocal;
+use crate::host::{ForkLocal, without_forks};
 use crate::records::{MAIN_WINDOW, State};
 use crate::report::Options;
 use crate::sampler::Sampler;
@@ -109,7 +109,7 @@ impl Profiler {
 
     /// A copy of the settings.
     pub fn settings(&self) -> Settings {
-        self.0.settings.lock().clone()
+        self.0.with_settings(|settings| settings.clone())
     }
 
     /// Changes the settings, at any time. Relative paths are taken from the current folder now.
@@ -121,13 +121,14 @@ impl Profiler {
         for path in new.output.iter_mut().chain(report) {
             *path = std::path::absolute(&path).unwrap_or_else(|_| path.clone());
         }
-        let mut settings = self.0.settings.lock();
-        self.0.timeline.store(new.timeline, Relaxed);
-        self.0.set_enabled(new.enabled);
-        if let Some(state) = self.0.state.get() {
-            state.apply(&new);
-        }
-        *settings = new;
+        self.0.with_settings(|settings| {
+            self.0.timeline.store(new.timeline, Relaxed);
+            self.0.set_enabled(new.enabled);
+            if let Some(state) = self.0.state.get() {
+                state.apply(&new);
+            }
+            *settings = new;
+        });
     }
 
     /// The figures so far. Runs still going are left out, but for the memory that they hold.
@@ -187,8 +188,12 @@ impl Shared {
         let real = || (Clock::system().clone(), Sampler::of_process());
         let (clock, sampler) = self.simulated.clone().unwrap_or_else(real);
         let state = State::new(clock, sampler, self.process != std::process::id());
-        state.apply(&self.settings.lock());
+        self.with_settings(|settings| state.apply(settings));
         state
+    }
+
+    fn with_settings<R>(&self, work: impl FnOnce(&mut Settings) -> R) -> R {
+        without_forks(|| work(&mut self.settings.lock()))
     }
 
     fn set_enabled(&self, enabled: bool) {
@@ -203,7 +208,7 @@ impl Shared {
         if let Some(state) = self.state.get()
             && state.end_session()
         {
-            let settings = self.settings.lock().clone();
+            let settings = self.with_settings(|settings| settings.clone());
             output::write_final(state, &settings);
         }
     }

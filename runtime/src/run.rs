@@ -141,8 +141,11 @@ impl Run<'_> {
         let Some(marker) = self.worker.0.take() else { return };
         let time = self.clock_stage(&marker) - self.start;
         let Marker { slot, seat, .. } = marker;
-        slot.give_back();
         let failed = self.failed || (std::thread::panicking() && !self.was_panicking);
+        if failed && let Some(activity) = slot.signal.read() {
+            seat.lane.forget_samples(activity.run);
+        }
+        slot.give_back();
         if !failed {
             queue::note_stages(&seat.lane.description, &seat.stage_times);
         }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use stagelight::Profile;
-use stagelight::profile::Machine;
+use stagelight::profile::{Machine, PipelineStats};
 use stagelight::report::plain_text;
 use stagelight::report::units::{bytes, count, time};
 use tabwriter::TabWriter;
@@ -59,6 +59,14 @@ fn render(old: &Profile, new: &Profile, limit: Option<f64>) -> Result<(String, b
                     describe(old.runs, old.each_recording().len()),
                     describe(new.runs, new.each_recording().len())
                 )?;
+                if let [Some(before), Some(after)] = [old, new].map(PipelineStats::most_threads)
+                    && before != after
+                {
+                    writeln!(
+                        out,
+                        "  warning: the threads working at once went from {before} to {after}"
+                    )?;
+                }
                 writeln!(out, "{}", table(&comparison)?)?;
                 failures.extend(
                     limit

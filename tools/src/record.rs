@@ -1,15 +1,31 @@
 //! `record`: profiling another program.
 
 use std::os::unix::process::ExitStatusExt;
-use std::process::{Command, ExitCode};
-use std::sync::Arc;
+use std::process::{Child, Command, ExitCode, ExitStatus};
 
 use anyhow::{Context, Result};
-use signal_hook::consts::{SIGINT, SIGQUIT};
+use rustix::process::{Pid, Signal, kill_process};
+use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+use signal_hook::iterator::Signals;
 use stagelight::Profile;
 
 use crate::arguments::Record;
 use crate::{files, say};
+
+/// Waits for `child` through any signal that asks to stop, to keep what it has saved.
+fn outlive(mut child: Child) -> Result<ExitStatus> {
+    let mut signals = Signals::new([SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM])?;
+    loop {
+        if let Some(status) = child.try_wait()? {
+            return Ok(status);
+        }
+        // The terminal sends its own keys to the child too.
+        let passed_on = signals.wait().filter(|signal| [SIGHUP, SIGTERM].contains(signal));
+        for signal in passed_on.filter_map(Signal::from_named_raw) {
+            let _ = kill_process(Pid::from_child(&child), signal);
+        }
+    }
+}
 
 pub(crate) fn record(arguments: &Record) -> Result<ExitCode> {
     // Beside the output, so that a folder that cannot be written is noticed before the program runs.
@@ -27,10 +43,6 @@ pub(crate) fn record(arguments: &Record) -> Result<ExitCode> {
         .map_err(std::io::Error::from)
         .with_context(|| format!("cannot write {}", arguments.output.display()))?;
 
-    // Ctrl-C reaches the program too. Outlive it, to keep what it has saved.
-    for signal in [SIGINT, SIGQUIT] {
-        signal_hook::flag::register(signal, Arc::default())?;
-    }
     let program = &arguments.command[0];
     let mut command = Command::new(program);
     command
@@ -38,7 +50,8 @@ pub(crate) fn record(arguments: &Record) -> Result<ExitCode> {
         .env("STAGELIGHT", "1")
         .env("STAGELIGHT_OUT", folder.path().join("%p.json"));
     command.env("STAGELIGHT_REPORT", std::env::var_os("STAGELIGHT_REPORT").unwrap_or("off".into()));
-    let status = command.status().with_context(|| format!("cannot run {}", program.display()))?;
+    let status =
+        outlive(command.spawn().with_context(|| format!("cannot run {}", program.display()))?)?;
 
     let mut paths = Vec::from_iter(folder.path().read_dir()?.flatten().map(|entry| entry.path()));
     paths.retain(|path| path.extension().is_some_and(|extension| extension == "json"));

@@ -23,9 +23,9 @@ use cranelift_codegen::isa::TargetIsa;
 pub(crate) use link::Code;
 pub use target::Target;
 
-use crate::Error;
 use crate::error::Result;
 use crate::lower::Lowered;
+use crate::{Error, ErrorKind, limits};
 
 /// One function of a pipeline, as the processor sees it.
 #[derive(Clone, Debug)]
@@ -70,13 +70,23 @@ fn compile(
         let compile = |(index, name, function): (usize, String, Function)| {
             let mut context = Context::for_function(function);
             context.set_disasm(with_assembly);
-            let failure = context
+            let code = context
                 .compile(isa, &mut Default::default())
-                .err()
-                .map(|error| format!("{:?}", error.inner));
-            failure
-                .map_or(Ok(()), |cause| Err(Error::internal(&name, cause)))
-                .map(|()| (index, Compiled { name, context }))
+                .map_err(|error| Error::internal(&name, format!("{:?}", error.inner)))?;
+            if code
+                .buffer
+                .frame_layout()
+                .is_some_and(|frame| frame.frame_to_fp_offset > limits::STACK_FRAME)
+            {
+                let cause =
+                    format!("it needs more than {} KiB of stack", limits::STACK_FRAME >> 10);
+                return Err(ErrorKind::Limit.of(
+                    &name,
+                    cause,
+                    "use fewer lanes, or split it into funcs that are not inlined",
+                ));
+            }
+            Ok((index, Compiled { name, context }))
         };
         functions.iter().map(compile).collect::<Result<Vec<_>>>()
     };
@@ -107,7 +117,7 @@ pub(crate) fn generate(lowered: &mut Lowered, name: &str, target: Target) -> Res
     let isa = target.runnable_isa(name)?;
     let functions = compile(lowered, name, &*isa, false)?;
     Code::link(isa, &functions).map_err(|cause| {
-        crate::ErrorKind::Allocation.of(
+        ErrorKind::Allocation.of(
             name,
             format!("its code cannot be mapped ({cause})"),
             "free some memory",

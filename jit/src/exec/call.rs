@@ -152,7 +152,8 @@ impl<'a> Call<'a> {
         self
     }
 
-    /// Computes the outputs. If a call is refused, nothing has been written.
+    /// Computes the outputs. Compiled code needs a buffer for every input of the pipeline, and if it
+    /// refuses a call, nothing has been written.
     pub fn run(&mut self) -> Result<(), Error> {
         if let Some(error) = &self.error {
             return Err(error.clone());

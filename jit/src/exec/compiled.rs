@@ -73,6 +73,7 @@ impl Pipeline {
 
     /// Something to call that interprets the algorithm instead, ignoring the schedule. It is very
     /// slow, and is what compiled code must equal bit for bit, but for the sign and payload of NaNs.
+    /// It finds a missing or small input only on reading it, when some points may have been written.
     pub fn interpreter(&self, outputs: &[Func]) -> Result<Compiled, Error> {
         self.check(outputs)?;
         Ok(Compiled::new(self, outputs, None))

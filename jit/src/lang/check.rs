@@ -3,7 +3,7 @@
 use super::pipeline::foreign;
 use super::{Callee, Definition, Expr, Func, FuncDef, Handle, Kind, Pipeline, Var};
 use crate::error::Result;
-use crate::{ErrorKind, Type};
+use crate::{ErrorKind, Type, limits};
 
 impl Pipeline {
     /// The funcs that `outputs` need, each after those that it reads.
@@ -65,7 +65,7 @@ impl Pipeline {
         for (stage, definition) in def.definitions.iter().enumerate() {
             let name = def.stage_name(stage);
             let mut checked = Ok(());
-            self.visit_definition(definition, &mut |expr, domains| {
+            let is_whole = self.visit_definition(definition, &mut |expr, domains| {
                 if checked.is_ok() {
                     checked = self
                         .check_node(&name, expr)
@@ -79,6 +79,14 @@ impl Pipeline {
                 }
             });
             checked?;
+            if !is_whole {
+                let cause = format!("it has more than {} operations", limits::OPERATIONS);
+                return Err(ErrorKind::Limit.of(
+                    &name,
+                    cause,
+                    "make funcs of the reductions that it repeats",
+                ));
+            }
             if stage > 0 {
                 check_update(&name, def, definition)?;
             }
@@ -89,11 +97,12 @@ impl Pipeline {
     }
 
     /// Visits a definition's nodes and those of its domains' predicates, with the domains in scope.
+    /// Returns false if there were too many.
     pub(crate) fn visit_definition(
         &self,
         definition: &Definition,
         visit: &mut dyn FnMut(&Expr, &[Handle]),
-    ) {
+    ) -> bool {
         let predicate = |domain: Handle| self.own_domain(domain).map(|domain| &domain.predicate);
         let roots = definition
             .coordinates
@@ -103,7 +112,7 @@ impl Pipeline {
         let mut pending =
             vec![(roots.collect::<Vec<_>>(), Vec::from_iter(definition.domain), false)];
         while let Some((roots, outer, is_predicate)) = pending.pop() {
-            Expr::visit(roots, |expr, inner| {
+            let is_whole = Expr::visit(roots, |expr, inner| {
                 let mut domains = [&outer, inner].concat();
                 visit(expr, &domains);
                 if let Kind::Reduce(_, domain) = expr.kind()
@@ -113,7 +122,11 @@ impl Pipeline {
                     pending.push((Vec::from_iter(predicate(domain)), domains, true));
                 }
             });
+            if !is_whole {
+                return false;
+            }
         }
+        true
     }
 
     /// Checks that a node is valid, and that what it refers to is ours.

@@ -214,16 +214,21 @@ impl Expr {
     }
 
     /// Visits each distinct node under `roots` once for each set of inline reductions around it.
+    /// Those sets can be exponentially many, so it gives up at some point, and then returns false.
     pub(crate) fn visit<'a>(
         roots: impl IntoIterator<Item = &'a Self>,
         mut visit: impl FnMut(&'a Self, &[Handle]),
-    ) {
+    ) -> bool {
         let mut pending: Vec<(&Self, Vec<Handle>)> =
             roots.into_iter().map(|root| (root, Vec::new())).collect();
         pending.reverse();
-        let mut seen = FxHashSet::default();
+        let (mut seen, mut work) = (FxHashSet::default(), 0);
         while let Some((expr, mut around)) = pending.pop() {
+            if work > 4 * limits::OPERATIONS {
+                return false;
+            }
             if seen.insert((expr.address(), around.clone())) {
+                work += 1 + around.len();
                 visit(expr, &around);
                 if let Kind::Reduce(_, domain) = expr.kind()
                     && !around.contains(&domain)
@@ -234,6 +239,7 @@ impl Expr {
                     .extend(expr.operands().iter().rev().map(|operand| (operand, around.clone())));
             }
         }
+        true
     }
 }
 

@@ -59,6 +59,8 @@ impl Pipeline {
     /// is `()`. The closure may be called on several threads at once. If it returns an error the
     /// call fails with it, and if it panics the panic resumes in the caller.
     ///
+    /// It must write every point of its output, which holds stale values until then.
+    ///
     /// The func is computed at the root unless placed with
     /// [`compute_at`](super::Schedule::compute_at); it has no loops of its own to schedule.
     pub fn extern_func<T: Element>(

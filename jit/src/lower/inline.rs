@@ -88,11 +88,11 @@ impl<'a> Inliner<'a> {
         }
         let coordinates = self.coordinates(&definition.coordinates, &mut scope)?;
         let mut values = Vec::new();
-        for (part, value) in (0..).zip(&definition.values) {
+        for (part, value) in definition.values.iter().enumerate() {
             let new = self.expr(value, &mut scope)?;
             // A point that the predicate skips keeps its value.
             let old = self.graph.node(
-                Op::Read(Callee::Func(def.func.handle), part),
+                Op::Read(Callee::Func(def.func.handle), part as u8),
                 value.ty(),
                 &coordinates,
             );

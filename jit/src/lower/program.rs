@@ -163,7 +163,10 @@ impl<'a> Program<'a> {
 }
 
 fn check_inline(def: &FuncDef) -> Result<()> {
-    if def.definitions[0].directives.is_empty() && def.schedule.store.is_none() {
+    let has_storage = def.schedule.store.is_some()
+        || def.schedule.bounds.iter().any(Option::is_some)
+        || !def.schedule.storage_order.is_sorted();
+    if def.definitions[0].directives.is_empty() && !has_storage {
         return Ok(());
     }
     let mend = "add `compute_root` or `compute_at`";

@@ -33,7 +33,9 @@ impl Layout {
         fold: Option<Fold>,
     ) -> (Self, Id) {
         let mut elements = graph.int(1);
-        let (mut strides, mut padded) = (vec![elements; region.len()], 1);
+        // All padding is capped together, so that no size within `limits::POINTS` can wrap.
+        let (mut strides, mut padded) =
+            (vec![elements; region.len()], fold.map_or(1, |fold| fold.size));
         for &dimension in order {
             let range = region[dimension];
             let bound = match fold.filter(|fold| fold.dimension == dimension) {
@@ -41,9 +43,9 @@ impl Layout {
                 None => graph
                     .max_difference(range.max, range.min)
                     .map(|most| most.max(0) + 1)
-                    .filter(|&bound| bound <= MAX_PADDED_POINTS / padded),
+                    .filter(|&bound| bound <= MAX_PADDED_POINTS / padded)
+                    .inspect(|bound| padded *= bound),
             };
-            padded = padded.saturating_mul(bound.unwrap_or(1));
             let extent = bound.map(|bound| graph.int(bound)).unwrap_or_else(|| range.extent(graph));
             strides[dimension] = elements;
             elements = graph.mul(elements, extent);

@@ -3,22 +3,54 @@
 
 use std::marker::PhantomData;
 use std::ptr;
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
 
 /// How many forks lie between the first process and this one.
 static FORKS: AtomicU32 = AtomicU32::new(0);
 
-extern "C" fn count_fork() {
+/// Forks under way, and calls of [`without_forks`] under way. Each waits for the other to be 0.
+static FORKING: AtomicU32 = AtomicU32::new(0);
+static BUSY: AtomicU32 = AtomicU32::new(0);
+
+extern "C" fn before_fork() {
+    FORKING.fetch_add(1, SeqCst);
+    while BUSY.load(SeqCst) > 0 {
+        std::thread::yield_now();
+    }
+}
+
+extern "C" fn in_parent() {
+    FORKING.fetch_sub(1, SeqCst);
+}
+
+extern "C" fn in_child() {
     FORKS.fetch_add(1, Relaxed);
+    FORKING.store(0, Relaxed);
+    BUSY.store(0, Relaxed);
+}
+
+/// Keeps forks waiting during `work`, which takes a lock that a child will need. It must neither
+/// panic nor call this again.
+pub(crate) fn without_forks<R>(work: impl FnOnce() -> R) -> R {
+    watch_forks();
+    BUSY.fetch_add(1, SeqCst);
+    while FORKING.load(SeqCst) > 0 {
+        BUSY.fetch_sub(1, SeqCst);
+        std::thread::yield_now();
+        BUSY.fetch_add(1, SeqCst);
+    }
+    let result = work();
+    BUSY.fetch_sub(1, SeqCst);
+    result
 }
 
 fn watch_forks() {
     // Not a `Once`: a fork could leave that locked. Registering twice is harmless.
     static WATCHING: AtomicBool = AtomicBool::new(false);
     if !WATCHING.load(Acquire) {
-        // SAFETY: the handler only touches an atomic, which is safe right after a fork.
-        unsafe { libc::pthread_atfork(None, None, Some(count_fork)) };
+        // SAFETY: the handlers only touch atomics and yield, which is safe around a fork.
+        unsafe { libc::pthread_atfork(Some(before_fork), Some(in_parent), Some(in_child)) };
         WATCHING.store(true, Release);
     }
 }

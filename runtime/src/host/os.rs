@@ -29,6 +29,25 @@ impl Blocked {
             Self(before)
         }
     }
+
+    fn only(signals: &[libc::c_int]) -> Self {
+        // SAFETY: both sets are plain data, and valid for the call.
+        unsafe {
+            let mut before = zeroed();
+            libc::pthread_sigmask(libc::SIG_BLOCK, &set_of(signals), &mut before);
+            Self(before)
+        }
+    }
+}
+
+fn set_of(signals: &[libc::c_int]) -> libc::sigset_t {
+    // SAFETY: the set is plain data, and valid for the calls.
+    unsafe {
+        let mut set = zeroed();
+        libc::sigemptyset(&mut set);
+        signals.iter().for_each(|&signal| _ = libc::sigaddset(&mut set, signal));
+        set
+    }
 }
 
 impl Drop for Blocked {
@@ -63,17 +82,13 @@ fn is_pending(signal: libc::c_int) -> bool {
 
 /// Runs `write` so that a broken pipe or a file size limit is an error, not a fatal signal.
 pub(crate) fn writing<R>(write: impl FnOnce() -> R) -> R {
-    let _blocked = Blocked::all();
-    let ours = [libc::SIGPIPE, libc::SIGXFSZ].map(|signal| (!is_pending(signal)).then_some(signal));
+    let signals = [libc::SIGPIPE, libc::SIGXFSZ];
+    let _blocked = Blocked::only(&signals);
+    let ours = signals.map(|signal| (!is_pending(signal)).then_some(signal));
     let result = write();
     for mut signal in ours.into_iter().flatten().filter(|&signal| is_pending(signal)) {
         // SAFETY: the set is plain data; the signal is pending, so the wait returns at once.
-        unsafe {
-            let mut only = zeroed();
-            libc::sigemptyset(&mut only);
-            libc::sigaddset(&mut only, signal);
-            libc::sigwait(&only, &mut signal);
-        }
+        unsafe { libc::sigwait(&set_of(&[signal]), &mut signal) };
     }
     result
 }

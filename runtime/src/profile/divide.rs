@@ -35,9 +35,8 @@ impl PipelineStats {
         self.roots().into_iter().enumerate().for_each(|(func, root)| members[root].push(func));
         let mut rows = vec![Row::default(); self.funcs.len()];
         for stage in &self.stages {
-            let works = self.funcs[stage.func].kind != FuncKind::Waiting;
             match stage.samples.ticks {
-                0 => keep_whole(stage, &members[stage.func], works, &mut rows),
+                0 => keep_whole(stage, &self.funcs[stage.func], &members[stage.func], &mut rows),
                 _ => divide_stage(stage, &members[stage.func], &mut rows),
             }
         }
@@ -66,10 +65,15 @@ impl PipelineStats {
     }
 }
 
-fn keep_whole(stage: &StageStats, members: &[usize], works: bool, rows: &mut [Row]) {
+fn keep_whole(stage: &StageStats, root: &FuncStats, members: &[usize], rows: &mut [Row]) {
     let (row, time) = (&mut rows[stage.func], nanos(stage.time));
     row.time = row.time.saturating_add(time);
-    row.thread_time = row.thread_time.saturating_add(if works { time } else { 0 });
+    if root.kind != FuncKind::Waiting {
+        row.thread_time = row.thread_time.saturating_add(time);
+    }
+    if root.counters.parallel_loops > 0 {
+        row.thread_margin_squared = (time as f64).powi(2);
+    }
     if members.len() > 1 && time > 0 {
         for &member in members {
             rows[member].unsampled = true;
@@ -102,7 +106,7 @@ fn divide_stage(stage: &StageStats, members: &[usize], rows: &mut [Row]) {
         row.margin_squared += if is_clocked { 0.0 } else { margin_squared(seen.wall) };
         row.thread_margin_squared += margin_squared(seen.threads);
     }
-    for &member in members.iter().filter(|_| members.len() > 1) {
+    for &member in members.iter().filter(|_| !is_clocked) {
         if rows[member].samples == 0 {
             rows[member].margin_squared = margin_squared(Moments::default());
             rows[member].thread_margin_squared = rows[member].margin_squared;

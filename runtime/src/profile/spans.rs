@@ -124,9 +124,13 @@ pub struct SpanNode {
 }
 
 impl Spans {
-    /// The statistics of the first kind of span called `name`.
+    /// The statistics of the spans called `name`. Among several categories, the one that sorts first
+    /// wins, so spans without a category are never hidden by a pipeline of the same name.
     pub fn named(&self, name: &str) -> Option<&SpanStats> {
-        self.statistics.iter().find(|stats| stats.name == name)
+        self.statistics
+            .iter()
+            .filter(|stats| stats.name == name)
+            .min_by_key(|stats| &stats.category)
     }
 
     /// The timeline with each span followed by those in it, and each one's depth.

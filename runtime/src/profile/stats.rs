@@ -25,7 +25,7 @@ pub struct PipelineStats {
     pub folded_pipelines: u64,
     /// Runs that ended well.
     pub runs: u64,
-    /// Runs that failed midway. They add to nothing else.
+    /// Runs that failed midway. They add no time and no counts.
     pub failed_runs: u64,
     /// Ticks of the sampler that found it running.
     pub samples: u64,
@@ -304,6 +304,15 @@ impl PipelineStats {
             func_ns: parts.collect(),
         }]
     }
+
+    /// The most threads seen working on one run; `None` with too few samples to have seen them all.
+    pub fn most_threads(&self) -> Option<u32> {
+        self.stages
+            .iter()
+            .map(|stage| stage.samples.most_threads)
+            .max()
+            .filter(|_| self.samples >= 100)
+    }
 }
 
 impl FuncStats {
@@ -317,10 +326,11 @@ impl FuncStats {
         fraction(self.counters.points_computed, self.counters.points_needed)
     }
 
-    /// Thread nanoseconds for each point computed.
+    /// Thread nanoseconds for each point computed; `None` if the threads were never counted.
     pub fn nanos_per_point(&self) -> Option<f64> {
         let time = crate::clock::nanos(self.thread_time);
-        fraction(time, self.counters.points_computed).filter(|_| time > 0 && !self.unsampled)
+        let is_known = !self.unsampled && (self.samples > 0 || self.counters.parallel_loops == 0);
+        fraction(time, self.counters.points_computed).filter(|_| time > 0 && is_known)
     }
 
     /// Bytes loaded and stored per wall nanosecond, whether or not they came from a cache.

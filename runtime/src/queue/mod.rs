@@ -37,7 +37,7 @@ use crate::clock::Clock;
 use crate::current::{self, Current};
 use crate::host::os;
 use crate::sync::Lock;
-use crate::{Profiler, is_enabled};
+use crate::{Profiler, Settings, is_enabled};
 
 /// Any error that a job may return.
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
@@ -84,7 +84,11 @@ impl Queue {
 
     /// A queue that times its jobs and their stages, whether or not a profiler is on.
     pub fn profiled() -> io::Result<Self> {
-        Self::on_clock(Clock::system().clone(), Profiler::new())
+        let perf_map = Profiler::current().settings().perf_map;
+        Self::on_clock(
+            Clock::system().clone(),
+            Profiler::with(Settings { perf_map, ..Settings::default() }),
+        )
     }
 
     pub(crate) fn on_clock(clock: Clock, fallback: Profiler) -> io::Result<Self> {

@@ -9,7 +9,7 @@ use super::State;
 use super::window::Window;
 use super::{Lane, Record};
 use crate::Pipeline;
-use crate::profile::{PipelineStats, Samples, Spans};
+use crate::profile::{PipelineStats, Spans};
 use crate::sampler::Sampler;
 use crate::span::{Log, Names};
 use crate::sync::AtomicU64;
@@ -110,7 +110,7 @@ impl Books {
     }
 
     fn drain_samples(&mut self, record: &Record) {
-        let samples: Vec<Samples> = record.samples.lock().iter_mut().map(mem::take).collect();
+        let samples = record.samples.lock().take();
         if samples.iter().any(|samples| samples.ticks > 0) {
             for (_, window) in &mut self.windows {
                 let stages = &mut window.pipeline(&record.description).stages;

@@ -6,14 +6,14 @@ use std::time::Duration;
 
 use crossbeam_utils::CachePadded;
 
-use super::Record;
 use super::State;
 use super::memory::{Memory, Usage, take};
+use super::record::{NewSamples, Record};
 use crate::clock::Clock;
 use crate::pipeline::Description;
 use crate::profile::{PipelineStats, SLOWEST_RUNS, SlowRun, StageTime};
 use crate::sync::Ordering::Relaxed;
-use crate::sync::{AtomicBool, AtomicU64, QuickLock};
+use crate::sync::{AtomicBool, AtomicU64, Lock, QuickLock};
 use crate::{Counters, Pipeline};
 
 /// Runs after which a lane offers itself to the books.
@@ -67,6 +67,7 @@ pub(crate) struct Lane {
     pub(crate) clock: Clock,
     pub(crate) memory: Memory,
     has_run: Arc<AtomicBool>,
+    samples: Arc<Lock<NewSamples>>,
     /// Trips of the current run's tasks.
     task_trips: Box<[AtomicU64]>,
     tasks_counted: AtomicBool,
@@ -84,6 +85,7 @@ impl Lane {
             clock: state.clock.clone(),
             memory: Memory::new(description.funcs.len()),
             has_run: record.has_run.clone(),
+            samples: record.samples.clone(),
             task_trips: description.tallies.iter().map(|_| AtomicU64::new(0)).collect(),
             tasks_counted: AtomicBool::new(false),
             ledger: CachePadded::new(QuickLock::new(Ledger::new(&description, state.epoch()))),
@@ -133,6 +135,12 @@ impl Lane {
         if full {
             self.offer();
         }
+    }
+
+    /// A failed run's samples must not divide the time of good runs.
+    #[cold]
+    pub(crate) fn forget_samples(&self, run: u64) {
+        self.samples.lock().forget_run(run);
     }
 
     #[cold]

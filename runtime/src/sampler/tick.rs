@@ -53,8 +53,11 @@ impl Ticker {
         for in_record in self.seen.chunk_by(|a, b| a.record == b.record) {
             let record = self.records.get(&in_record[0].record).and_then(Weak::upgrade);
             let Some(record) = record else { continue };
+            let only_run = Some(in_record[0].run)
+                .filter(|&run| in_record.iter().all(|thread| thread.run == run));
             for in_stage in in_record.chunk_by(|a, b| a.stage == b.stage) {
-                working_threads += sample_stage(&record, in_stage, weight, &mut self.sightings);
+                working_threads +=
+                    sample_stage(&record, in_stage, only_run, weight, &mut self.sightings);
             }
             let observed = record.observed.fetch_add(nanos(weight), Relaxed);
             self.needs.push(match record.fixed_interval.load(Relaxed) {
@@ -72,6 +75,7 @@ impl Ticker {
 fn sample_stage(
     record: &Record,
     threads: &[Activity],
+    only_run: Option<u64>,
     weight: Duration,
     sightings: &mut Vec<Sighting>,
 ) -> usize {
@@ -101,7 +105,7 @@ fn sample_stage(
         working_threads += working;
     }
     if runs > 0
-        && let Some(samples) = record.samples.lock().get_mut(stage as usize)
+        && let Some(samples) = record.samples.lock().of_stage(stage as usize, only_run)
     {
         samples.add_tick(weight, runs, sightings);
     }

@@ -53,13 +53,13 @@ impl Log {
     }
 
     /// Adds a span that began in `epoch`, and returns how many are waiting.
-    #[inline]
-    pub(super) fn push(&self, span: &Ended, measurements: &[(u32, f64)], epoch: u64) -> usize {
+    #[inline(always)]
+    pub(super) fn push(&self, span: Ended, measurements: &[(u32, f64)], epoch: u64) -> usize {
         let mut batch = self.batch.lock();
         if epoch >= batch.epoch {
-            batch.spans.push(*span);
+            batch.spans.push(span);
             for &(name, value) in measurements {
-                let Ended { id, name: span_name, on_timeline, .. } = *span;
+                let Ended { id, name: span_name, on_timeline, .. } = span;
                 batch.measurements.push(Measured { span: id, span_name, on_timeline, name, value });
             }
         }

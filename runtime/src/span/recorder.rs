@@ -1,7 +1,7 @@
 //! One thread's open spans.
 
 use std::cell::{Cell, RefCell};
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 use std::sync::{Arc, Weak};
 
@@ -25,12 +25,11 @@ thread_local! {
     static RECORDERS: RefCell<Vec<Rc<Recorder>>> = const { RefCell::new(Vec::new()) };
 }
 
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 struct Open {
     /// `end` is not set yet, and `in_children` grows.
     span: Ended,
     epoch: u64,
-    measurements: Vec<(u32, f64)>,
 }
 
 #[derive(Debug)]
@@ -40,6 +39,8 @@ pub(crate) struct Recorder {
     state: Weak<State>,
     log: Arc<Log>,
     open: RefCell<Vec<Open>>,
+    /// Of the open spans that have any.
+    measurements: RefCell<BTreeMap<SpanId, Vec<(u32, f64)>>>,
     next_id: Cell<SpanId>,
     /// The profiler's numbers for the names that this thread has used.
     labels: RefCell<Vec<Option<u32>>>,
@@ -66,6 +67,7 @@ impl Recorder {
             state: Arc::downgrade(state),
             log: state.new_log(),
             open: RefCell::default(),
+            measurements: RefCell::default(),
             next_id: Cell::new(0),
             labels: RefCell::default(),
             names: RefCell::default(),
@@ -135,33 +137,33 @@ impl Recorder {
             end: 0,
             start: self.clock.now(),
         };
-        self.open.borrow_mut().push(Open { span, epoch, measurements: Vec::new() });
+        self.open.borrow_mut().push(Open { span, epoch });
         id
     }
 
     pub(super) fn measure(&self, id: SpanId, name: u32, value: f64) {
-        if let Some(open) = self.open.borrow_mut().iter_mut().rfind(|open| open.span.id == id) {
-            open.measurements.push((name, value));
-        }
+        self.measurements.borrow_mut().entry(id).or_default().push((name, value));
     }
 
     pub(super) fn close(&self, id: SpanId) {
         let now = self.clock.now();
         let mut open = self.open.borrow_mut();
-        // Spans usually end innermost first, but need not.
-        let Some(depth) = open.iter().rposition(|open| open.span.id == id) else { return };
-        let (outer, rest) = open.split_at_mut(depth);
-        let Open { span, epoch, measurements } = &mut rest[0];
-        span.end = now.max(span.start);
-        if let Some(parent) = outer.last_mut() {
-            parent.span.in_children += span.end - span.start;
+        let depth = open.len().wrapping_sub(1);
+        let Some((depth, Open { span, epoch })) = (match open.pop_if(|open| open.span.id == id) {
+            Some(innermost) => Some((depth, innermost)),
+            None => remove_outer(&mut open, id),
+        }) else {
+            return;
+        };
+        let end = now.max(span.start);
+        if let Some(parent) = open.get_mut(depth.wrapping_sub(1)) {
+            parent.span.in_children += end - span.start;
         }
-        let waiting = self.log.push(span, measurements, *epoch);
-        if depth + 1 == open.len() {
-            open.truncate(depth);
-        } else {
-            open.remove(depth);
-        }
+        let (span, mut measured) = (Ended { end, ..span }, self.measurements.borrow_mut());
+        let waiting = match measured.is_empty() {
+            true => self.log.push(span, &[], epoch),
+            false => self.log.push(span, &measured.remove(&id).unwrap_or_default(), epoch),
+        };
         if waiting.is_multiple_of(BATCH) {
             self.offer(waiting);
         }
@@ -175,4 +177,11 @@ impl Recorder {
             books.drain_log(&self.log);
         }
     }
+}
+
+/// Spans usually end innermost first, but need not.
+#[cold]
+fn remove_outer(open: &mut Vec<Open>, id: SpanId) -> Option<(usize, Open)> {
+    let depth = open.iter().rposition(|open| open.span.id == id)?;
+    Some((depth, open.remove(depth)))
 }

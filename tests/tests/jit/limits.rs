@@ -171,3 +171,30 @@ fn no_use_of_the_builder_panics() {
     let compiled = (0..cases).filter_map(|seed| careless(&mut Rng::with_seed(seed))).count() as u64;
     assert!(compiled > cases / 10, "only {compiled} compiled");
 }
+
+#[test]
+fn reductions_that_nest_in_exponentially_many_ways_are_refused() {
+    let mut p = Pipeline::new("nested");
+    let value = (0..30).fold(X.expr(), |value, _| &value + sum(p.rdom([(0, 2)]), &value));
+    let output = p.func("output", [X], value);
+    assert!(refusal(&p, output).contains("more than 500000 operations"));
+}
+
+#[test]
+fn spilled_registers_cannot_overflow_the_stack() {
+    let mut p = Pipeline::new("spills");
+    let r = p.rdom([(0, 40)]);
+    let sums = (0..600).map(|scale| sum(r, (X + r.x()).cast::<f64>() * f64::from(scale)));
+    let output = p.func("output", [X], sums.sum::<Expr>());
+    p.schedule(output).vectorize(X, 64);
+    assert!(refusal(&p, output).contains("more than 256 KiB of stack"));
+}
+
+#[test]
+fn an_extern_func_may_list_any_number_of_reads() {
+    let mut p = Pipeline::new("taps");
+    let source = p.func("source", [X], X);
+    let taps = Vec::from_iter((0..300).map(|tap| source.at(X + tap)));
+    let output = p.extern_func::<i32>("output", [X], taps, |_, _| Ok(()));
+    assert_eq!(realize(&p.compile(&[output]).unwrap(), output, &[2]).as_slice(), [0, 0]);
+}

@@ -370,3 +370,19 @@ fn the_report_says_where_a_late_run_lost_its_time() {
         "{report}"
     );
 }
+
+#[test]
+fn failed_and_unfinished_runs_do_not_divide_the_time_of_good_ones() {
+    let (simulation, (pipeline, outer, inner)) = (simulation(), nested("fails late"));
+    let _current = simulation.profiler().make_current();
+    let run_in = |func, time| {
+        let run = pipeline.start_in(outer);
+        run.within(func, || simulation.advance(time));
+        run
+    };
+    (0..100).for_each(|_| drop(run_in(outer, ms(1))));
+    run_in(inner, ms(1000)).fail();
+    let _unfinished = run_in(inner, ms(1000));
+    let stats = costliest(&simulation);
+    assert_eq!((stats.time, stats.funcs[0].time), (ms(100), ms(100)));
+}

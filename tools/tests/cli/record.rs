@@ -40,3 +40,22 @@ fn with_nothing_profiled_it_says_so_and_saves_nothing() {
     );
     assert_eq!(std::fs::read_to_string(folder.path("old.json")).unwrap(), "kept");
 }
+
+#[test]
+fn a_request_to_stop_is_passed_on_and_the_profile_kept() {
+    let folder = Folder::new();
+    let script = "\"$0\" run blur --size 9x9 --runs 2; kill $PPID; exec sleep 60";
+    folder.expect(128 + 15, &["record", "--", "sh", "-c", script, BINARY]);
+    assert_eq!(Profile::load(folder.path("stagelight.json")).unwrap().pipelines[0].runs, 2);
+}
+
+#[test]
+fn a_log_behind_dev_stderr_is_kept_and_a_dangling_link_followed() {
+    let folder = Folder::new();
+    let script = "echo earlier > log; ln -s saved.json link; export STAGELIGHT_REPORT=/dev/stderr
+        STAGELIGHT_OUT=link \"$0\" run blur --size 9x9 --runs 2 2>> log";
+    folder.print(&["record", "--", "sh", "-c", script, BINARY]);
+    let log = std::fs::read_to_string(folder.path("log")).unwrap();
+    assert!(log.starts_with("earlier\nstagelight report"), "{log}");
+    assert!(folder.path("saved.json").is_file());
+}

@@ -1,7 +1,7 @@
 //! `list` and `run`.
 
 use image::codecs::jpeg::JpegEncoder;
-use image::{ColorType, DynamicImage, GenericImageView, ImageEncoder};
+use image::{ColorType, DynamicImage, GenericImageView, ImageBuffer, ImageEncoder, Luma};
 use serde_json::Value;
 use stagelight_pipelines::{APPS, test_card};
 
@@ -84,6 +84,24 @@ fn ordinary_pictures_keep_their_size_depth_and_transparency() {
     };
     std::fs::rename(folder.path("deep.png"), folder.path("misnamed.jpg")).unwrap();
     assert!(contrast(&sharpen(&folder, "misnamed.jpg", "out.png")) > contrast(&card) * 3 / 2);
+}
+
+#[test]
+fn a_raw_mosaic_that_overshoots_its_white_is_still_a_mosaic() {
+    let (folder, mut raw) = (Folder::new(), ImageBuffer::from_pixel(32, 32, Luma([400_u16])));
+    raw.put_pixel(0, 0, Luma([1050]));
+    raw.save(folder.path("raw.png")).unwrap();
+    folder.print(&[
+        "run",
+        "camera_pipe",
+        "--input",
+        "raw.png",
+        "--output",
+        "out.png",
+        "--runs",
+        "1",
+    ]);
+    assert!(image::open(folder.path("out.png")).unwrap().get_pixel(16, 16)[1] > 100);
 }
 
 #[test]
