@@ -139,6 +139,7 @@ impl Instrumenter<'_> {
                     self.flush(varying, &mut each.body);
                     let trips = each.trips(self.graph);
                     self.absorb(&mut pending, inner, trips);
+                    body.extend(self.count_by_exception(&mut each.body, trips));
                     if each.kind == LoopKind::Parallel {
                         self.add(
                             &mut pending,
@@ -200,6 +201,27 @@ impl Instrumenter<'_> {
         }
         body.extend(row.filter(|_| entered != row).map(Stmt::Enter));
         pending
+    }
+
+    /// A loop whose body has a usual version and a rare one is counted beforehand as if it always
+    /// took the usual one, and the rare one takes its trip back. Returns the counts to make first.
+    fn count_by_exception(&mut self, body: &mut [Stmt], iterations: Id) -> Vec<Stmt> {
+        let (mut before, once) = (Vec::new(), self.graph.int(1));
+        for stmt in body {
+            if let Stmt::If { then, otherwise, .. } = stmt
+                && !otherwise.is_empty()
+            {
+                then.retain(|stmt| match *stmt {
+                    Stmt::Count { tally, trips } if trips == once => {
+                        otherwise.push(Stmt::Count { tally, trips: self.graph.int(-1) });
+                        before.push(Stmt::Count { tally, trips: iterations });
+                        false
+                    }
+                    _ => true,
+                });
+            }
+        }
+        before
     }
 
     fn count_store(&mut self, writes: &[Write]) -> Counters {
