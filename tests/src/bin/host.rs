@@ -217,9 +217,10 @@ fn main() {
             let is_still =
                 || (switches(), std::thread::sleep(Duration::from_millis(300))).0 == switches();
             eventually(is_still);
-            let run = by_hand.start();
-            run.stage(stage);
             eventually(|| {
+                let run = by_hand.start_in(stage);
+                std::thread::sleep(Duration::from_millis(20));
+                drop(run);
                 stagelight::snapshot().pipeline("by hand").is_some_and(|stats| stats.samples > 0)
             });
         }

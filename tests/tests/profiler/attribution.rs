@@ -313,10 +313,10 @@ fn the_rate_follows_need_unless_it_is_fixed() {
         let (simulation, (pipeline, stage, _)) =
             (Simulation::with(settings, cores, 1), nested("long"));
         let _current = simulation.profiler().make_current();
-        let run = pipeline.start();
-        run.stage(stage);
         let totals = [1, 99, 1].map(|seconds| {
+            let run = pipeline.start_in(stage);
             simulation.advance(Duration::from_secs(seconds));
+            drop(run);
             costliest(&simulation).samples
         });
         [totals[0], totals[2] - totals[1]]
