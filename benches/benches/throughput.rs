@@ -14,7 +14,7 @@ use stagelight_pipelines::{APPS, App, Data, Tuning};
 
 const BLOCK: Duration = Duration::from_millis(15);
 const COLUMNS: [&str; 7] =
-    ["ours", "Halide", "ratio", "ours SSE4.1", "Halide SSE4.1", "ratio", "largest gap"];
+    ["ours", "Halide", "ratio", "on SSE4.1", "Halide", "ratio", "largest gap"];
 
 /// Our time over Halide's: each at its best, and both on SSE4.1.
 type Ratios = [Option<Estimate>; 2];
