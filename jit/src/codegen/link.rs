@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use cranelift_codegen::ir::LibCall;
 use cranelift_codegen::isa::OwnedTargetIsa;
 use cranelift_jit::{ArenaMemoryProvider, JITBuilder, JITModule};
-use cranelift_module::{Module, ModuleReloc, default_libcall_names};
+use cranelift_module::{Linkage, Module, ModuleReloc, default_libcall_names};
 
 use super::{Compiled, Entry};
 
@@ -42,8 +42,13 @@ impl Code {
             .map_err(|_| "poisoned")?;
 
         let mut ids = Vec::new();
-        for (Compiled { context, .. }, code) in functions.iter().zip(&codes) {
-            let id = module.declare_anonymous_function(&context.func.signature)?;
+        for (Compiled { name, context }, code) in functions.iter().zip(&codes) {
+            // Under `perf record`, Cranelift maps the code too, and its name would hide ours.
+            let mut name = stagelight::report::plain_text(name).into_owned();
+            while module.get_name(&name).is_some() {
+                name = format!("{name} ({})", ids.len());
+            }
+            let id = module.declare_function(&name, Linkage::Local, &context.func.signature)?;
             let relocations: Vec<_> = code
                 .buffer
                 .relocs()

@@ -176,10 +176,10 @@ fn a_killed_process_leaves_a_valid_file_that_it_kept_fresh() {
 
 #[test]
 fn the_perf_map_names_compiled_code_on_request() {
-    let map_of = |requested: &str| {
+    let map_of = |variable: &str, value: &str| {
         let mut child = host("return")
-            .envs([("STAGELIGHT", "0"), ("STAGELIGHT_PERF_MAP", requested)])
             .env_remove("PERF_BUILDID_DIR")
+            .envs([("STAGELIGHT", "0"), (variable, value)])
             .stdout(Stdio::null())
             .spawn()
             .unwrap();
@@ -189,11 +189,17 @@ fn the_perf_map_names_compiled_code_on_request() {
             .inspect(|_| std::fs::remove_file(&path).unwrap())
             .unwrap_or_default()
     };
-    assert_eq!(
-        map_of("1").lines().map(|line| line.splitn(3, ' ').nth(2).unwrap()).collect::<Vec<_>>(),
-        ["hosted", "hosted: output.y"]
-    );
-    assert!(!map_of("0").contains("hosted"));
+    // `perf record` sets the second, and Cranelift then writes a map of its own.
+    for variable in ["STAGELIGHT_PERF_MAP", "PERF_BUILDID_DIR"] {
+        assert_eq!(
+            map_of(variable, "1")
+                .lines()
+                .map(|line| line.splitn(3, ' ').nth(2).unwrap())
+                .collect::<Vec<_>>(),
+            ["hosted", "hosted: output.y"]
+        );
+    }
+    assert!(!map_of("STAGELIGHT_PERF_MAP", "0").contains("hosted"));
 }
 
 #[test]
