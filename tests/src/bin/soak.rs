@@ -26,7 +26,7 @@ fn compile(offset: i32) -> (Compiled, Func) {
 
 /// Returns how many runs it made.
 fn run((compiled, output): &(Compiled, Func), offset: i32) -> u64 {
-    let _span = stagelight::span!("soak");
+    let _span = stagelight::span!("step");
     assert_eq!(realize(compiled, *output, &[2048, ROWS])[[9, 9]], 2 * (18 + offset) + 1);
     1
 }
@@ -41,7 +41,7 @@ fn totals(profile: &Profile) -> [u64; 2] {
     }
     [
         profile.pipelines.iter().map(|stats| stats.runs).sum(),
-        profile.spans.named("soak").map_or(0, |stats| stats.count),
+        profile.spans.named("step").map_or(0, |stats| stats.count),
     ]
 }
 
