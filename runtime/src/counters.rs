@@ -6,6 +6,7 @@ macro_rules! counters {
     ($($(#[$doc:meta])* $field:ident,)*) => {
         /// What a func did: in all, or on one trip through a piece of its code.
         #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+        #[serde(default)]
         pub struct Counters {
             $($(#[$doc])* pub $field: u64,)*
         }

@@ -54,6 +54,8 @@ mod records;
 pub mod report;
 mod run;
 mod sampler;
+mod saver;
+mod seat;
 mod settings;
 #[cfg(feature = "simulation")]
 mod simulation;

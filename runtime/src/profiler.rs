@@ -7,7 +7,7 @@ use crate::clock::Clock;
 use crate::current::{self, Current};
 use crate::host::{ForkLocal, without_forks};
 use crate::records::{MAIN_WINDOW, State};
-use crate::report::Options;
+
 use crate::sampler::Sampler;
 use crate::settings::INTERVALS;
 use crate::sync::Ordering::Relaxed;
@@ -60,7 +60,7 @@ impl Profiler {
         let profiler = Self(Arc::new(Shared {
             enabled: AtomicBool::new(false),
             timeline: AtomicBool::new(false),
-            settings: Lock::default(),
+            settings: Lock::new(Settings { enabled: false, ..Settings::default() }),
             process: std::process::id(),
             simulated,
             state: ForkLocal::new(),
@@ -114,7 +114,8 @@ impl Profiler {
 
     /// Changes the settings, at any time. Relative paths are taken from the current folder now.
     pub fn configure(&self, change: impl FnOnce(&mut Settings)) {
-        let mut new = self.settings();
+        let old = self.settings();
+        let mut new = old.clone();
         change(&mut new);
         new.interval = new.interval.map(|time| time.clamp(*INTERVALS.start(), *INTERVALS.end()));
         let report = if let ReportTo::File(path) = &mut new.report { Some(path) } else { None };
@@ -122,12 +123,12 @@ impl Profiler {
             *path = std::path::absolute(&path).unwrap_or_else(|_| path.clone());
         }
         self.0.with_settings(|settings| {
-            self.0.timeline.store(new.timeline, Relaxed);
-            self.0.set_enabled(new.enabled);
+            settings.take_changes(&old, new);
+            self.0.timeline.store(settings.timeline, Relaxed);
+            self.0.set_enabled(settings.enabled);
             if let Some(state) = self.0.state.get() {
-                state.apply(&new);
+                state.apply(settings);
             }
-            *settings = new;
         });
     }
 
@@ -140,7 +141,7 @@ impl Profiler {
     /// profiles taken: the first after it ends.
     pub fn take(&self) -> Profile {
         let Some(state) = self.0.state.get() else { return Profile::default() };
-        state.read(MAIN_WINDOW, |books| books.open_window(MAIN_WINDOW, state.epoch()))
+        state.read(MAIN_WINDOW, |books| books.turn_page(state.epoch()))
     }
 
     /// Clears the figures. Runs and spans that have already begun will not be counted.
@@ -162,8 +163,7 @@ impl Profiler {
 
     /// Writes the text report of the figures so far, without colour.
     pub fn report(&self, writer: impl io::Write) -> io::Result<()> {
-        let options = Options { sort: self.settings().sort, ..Options::default() };
-        self.snapshot().write_text(writer, &options)
+        self.snapshot().write_text(writer, &self.settings().report_options())
     }
 
     pub(crate) fn finish(&self) {

@@ -1,23 +1,17 @@
 //! A run: the clocked side of the profiler.
 
-use std::cell::{Cell, OnceCell, RefCell};
+use std::cell::{Cell, RefCell};
 use std::marker::PhantomData;
 use std::ops::Deref;
 
 use crate::pipeline::Description;
 use crate::records::{Finished, State};
+use crate::seat::Seat;
 use crate::slot::{Activity, Slot};
 use crate::span::Span;
 use crate::sync::Ordering::Relaxed;
-use crate::worker::{Marker, Seat};
+use crate::worker::Marker;
 use crate::{FuncId, Pipeline, Worker, current, queue};
-
-/// Seats that a thread keeps, by pipeline id modulo this. A miss costs a lock and an allocation.
-const KEPT_SEATS: usize = 64;
-
-thread_local! {
-    static SEATS: [Cell<Option<Box<Seat>>>; KEPT_SEATS] = const { [const { Cell::new(None) }; KEPT_SEATS] };
-}
 
 /// One execution of a [`Pipeline`], on the thread that started it. It is counted when dropped.
 #[derive(Debug)]
@@ -31,13 +25,13 @@ pub struct Run<'a> {
     failed: bool,
     was_panicking: bool,
     tag: RefCell<String>,
-    spans: Option<Box<Spans>>,
+    spans: Option<Box<OpenSpans>>,
     pipeline: PhantomData<&'a Pipeline>,
 }
 
 /// A run's open spans, innermost first.
 #[derive(Debug)]
-struct Spans {
+struct OpenSpans {
     stage: RefCell<Option<Span>>,
     _run: Span,
 }
@@ -72,21 +66,21 @@ impl Run<'_> {
             let slot = Slot::take();
             slot.count_run();
             state.sampler.wake();
-            Some((slot, take_seat(pipeline, state), state.epoch(), profiler.keeps_timeline()))
+            Some((slot, Seat::take(pipeline, state), state.epoch(), profiler.keeps_timeline()))
         });
         let Some((slot, seat, epoch, timeline)) = opened else { return };
         let run = slot.last_run();
         slot.signal.open(Activity {
             run,
-            record: seat.lane.record,
+            record: seat.lane.record.id,
             stage: stage as u32,
             token: description.token(func),
         });
         let marker = Marker { slot, run, first_func_id: description.first_func_id(), seat };
         if timeline {
-            let run = Span::automatic(&description.name, "run", None);
+            let run = Span::under(&description.name, "run", None);
             self.spans
-                .insert(Box::new(Spans { stage: RefCell::new(None), _run: run }))
+                .insert(Box::new(OpenSpans { stage: RefCell::new(None), _run: run }))
                 .switch_stage(description, stage);
         }
         self.epoch = epoch;
@@ -140,10 +134,10 @@ impl Run<'_> {
     fn commit(&mut self) {
         let Some(marker) = self.worker.0.take() else { return };
         let time = self.clock_stage(&marker) - self.start;
-        let Marker { slot, seat, .. } = marker;
+        let Marker { slot, run, seat, .. } = marker;
         let failed = self.failed || (std::thread::panicking() && !self.was_panicking);
-        if failed && let Some(activity) = slot.signal.read() {
-            seat.lane.forget_samples(activity.run);
+        if failed {
+            seat.lane.forget_samples(run);
         }
         slot.give_back();
         if !failed {
@@ -158,41 +152,25 @@ impl Run<'_> {
             stage_times: &seat.stage_times,
             trips: seat.trips.get().map_or(&[], |trips| trips),
         });
-        keep_seat(seat);
+        seat.keep();
     }
 }
 
-impl Spans {
+impl OpenSpans {
     #[cold]
     fn switch_stage(&self, description: &Description, stage: usize) {
         self.stage.take();
         let name = (stage != description.outside_stage())
             .then(|| description.row_name(description.row_of_stage[stage]));
-        self.stage.replace(name.map(|name| Span::automatic(name, "stage", None)));
+        self.stage.replace(name.map(|name| Span::under(name, "stage", None)));
     }
 }
 
 /// Does what a thread's first run of `pipeline` would have to.
 pub(crate) fn prepare(pipeline: &Pipeline, state: &std::sync::Arc<State>) {
-    keep_seat(take_seat(pipeline, state));
+    Seat::take(pipeline, state).keep();
     Slot::take().give_back();
     state.sampler.wake();
-}
-
-#[inline]
-fn keep_seat(seat: Box<Seat>) {
-    let _ = SEATS.try_with(|seats| seats[seat.lane.pipeline as usize % KEPT_SEATS].set(Some(seat)));
-}
-
-#[inline]
-fn take_seat(pipeline: &Pipeline, state: &std::sync::Arc<State>) -> Box<Seat> {
-    let kept = SEATS.try_with(|seats| seats[pipeline.id as usize % KEPT_SEATS].take());
-    let fits =
-        |seat: &Seat| seat.lane.pipeline == pipeline.id && seat.lane.session == state.session();
-    kept.ok().flatten().filter(|seat| fits(seat)).unwrap_or_else(|| {
-        let stage_times = vec![Cell::new(0); pipeline.description.row_of_stage.len()].into();
-        Box::new(Seat { lane: state.new_lane(pipeline), trips: OnceCell::new(), stage_times })
-    })
 }
 
 impl Deref for Run<'_> {

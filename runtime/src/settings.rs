@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::report::Sort;
+use crate::report::{Options, Sort};
 
 pub(crate) const INTERVALS: RangeInclusive<Duration> =
     Duration::from_micros(10)..=Duration::from_secs(1);
@@ -78,11 +78,31 @@ impl Settings {
         self.read(|variable| std::env::var_os(variable))
     }
 
+    pub(crate) fn report_options(&self) -> Options {
+        Options { sort: self.sort, ..Options::default() }
+    }
+
+    /// Takes only the fields in which `after` differs from `before`, so that changes made by other
+    /// threads meanwhile stay.
+    pub(crate) fn take_changes(&mut self, before: &Self, after: Self) {
+        macro_rules! take {
+            ($($field:ident),*) => {
+                let Self { $($field),* } = after;
+                $(if $field != before.$field {
+                    self.$field = $field;
+                })*
+            };
+        }
+        take!(enabled, timeline, timeline_capacity, interval, report, sort, output, perf_map);
+    }
+
     fn read(&mut self, lookup: impl Fn(&str) -> Option<OsString>) -> Vec<SettingError> {
         let mut reader = Reader { lookup: &lookup, errors: Vec::new() };
         let enabled = reader.switch("STAGELIGHT");
         let timeline = reader.switch("STAGELIGHT_SPANS");
-        let output = reader.path("STAGELIGHT_OUT");
+        let output = reader.path("STAGELIGHT_OUT", "a file's name, such as profile.json", |word| {
+            parse_switch(word).is_some() || ["stdout", "stderr"].contains(&word)
+        });
         self.enabled =
             enabled.unwrap_or(self.enabled || timeline == Some(true) || output.is_some());
         self.timeline = timeline.unwrap_or(self.timeline);
@@ -98,7 +118,8 @@ impl Settings {
                     .filter(|interval| INTERVALS.contains(interval))
             });
         self.interval = interval.or(self.interval);
-        if let Some(path) = reader.path("STAGELIGHT_REPORT") {
+        let expected = "stderr, off, or a file's name such as /dev/stdout";
+        if let Some(path) = reader.path("STAGELIGHT_REPORT", expected, |word| word == "stdout") {
             let word = path.to_string_lossy().to_lowercase();
             self.report = match parse_switch(&word).or((word == "stderr").then_some(true)) {
                 Some(true) => ReportTo::Stderr,
@@ -123,7 +144,14 @@ impl Reader<'_> {
         (!value.is_empty()).then_some(value)
     }
 
-    fn path(&self, variable: &str) -> Option<PathBuf> {
+    /// Refuses a word that was hardly meant as a file's name.
+    fn path(
+        &mut self,
+        variable: &'static str,
+        expected: &'static str,
+        is_mistake: fn(&str) -> bool,
+    ) -> Option<PathBuf> {
+        self.parsed(variable, expected, |word| (!is_mistake(word)).then_some(()))?;
         self.value(variable).map(PathBuf::from)
     }
 
@@ -131,7 +159,7 @@ impl Reader<'_> {
         &mut self,
         variable: &'static str,
         expected: &'static str,
-        parse: fn(&str) -> Option<T>,
+        parse: impl Fn(&str) -> Option<T>,
     ) -> Option<T> {
         let value = self.value(variable)?;
         let parsed = parse(&value.to_string_lossy().to_lowercase());
@@ -200,6 +228,14 @@ mod tests {
                 r#"STAGELIGHT_INTERVAL="250" is ignored: use a time from 10us to 1s, such as 250us"#,
             ]
         );
+    }
+
+    #[test]
+    fn a_switch_or_a_stream_is_not_taken_for_a_file() {
+        for variable in [("STAGELIGHT_OUT", "Off"), ("STAGELIGHT_REPORT", "stdout")] {
+            let (settings, errors) = read(&[variable]);
+            assert_eq!((settings, errors.len()), (read(&[]).0, 1), "{variable:?}");
+        }
     }
 
     #[test]

@@ -47,8 +47,7 @@ impl Simulation {
         Queue::on_clock(self.profiler.state().clock.clone(), self.profiler.clone())
     }
 
-    /// Time since the simulation began.
-    pub fn now(&self) -> Duration {
+    fn now(&self) -> Duration {
         Duration::from_nanos(self.clock.value())
     }
 

@@ -1,11 +1,12 @@
 //! One thread's part in a run.
 
-use std::cell::{Cell, OnceCell};
+use std::cell::Cell;
 use std::ops::Deref;
 use std::sync::atomic::compiler_fence;
 
 use crate::current::{self, Current};
 use crate::records::Lane;
+use crate::seat::Seat;
 use crate::slot::{Activity, Slot};
 use crate::span::{Span, SpanId};
 use crate::sync::AtomicU32;
@@ -27,26 +28,9 @@ pub(crate) struct Marker {
     pub(crate) seat: Box<Seat>,
 }
 
-/// The heap part of a worker. A thread reuses it from one run of a pipeline to the next.
-#[derive(Debug)]
-pub(crate) struct Seat {
-    pub(crate) lane: std::sync::Arc<Lane>,
-    pub(crate) trips: OnceCell<Box<[Cell<u64>]>>,
-    /// Nanoseconds in each stage. Tasks leave this empty.
-    pub(crate) stage_times: Box<[Cell<u64>]>,
-}
-
-impl Seat {
-    #[inline]
-    fn trips(&self) -> &[Cell<u64>] {
-        self.trips.get_or_init(|| vec![Cell::new(0); self.lane.description.tallies.len()].into())
-    }
-}
-
 impl Worker {
-    /// Whether a profiler is recording this work.
     #[inline]
-    pub fn is_profiled(&self) -> bool {
+    pub(crate) fn is_profiled(&self) -> bool {
         self.0.is_some()
     }
 
@@ -172,17 +156,17 @@ impl Tasks {
         let current = Current::set(self.profiler.clone());
         let span = self.origin.as_ref().and_then(|origin| {
             let description = &origin.lane.description;
-            origin.span.zip(description.row(func)).map(|(parent, row)| {
-                Span::automatic(description.row_name(row), "task", Some(parent))
-            })
+            origin
+                .span
+                .zip(description.row(func))
+                .map(|(parent, row)| Span::under(description.row_name(row), "task", Some(parent)))
         });
         let marker = self.origin.as_ref().map(|Origin { lane, run, stage, .. }| {
             let (slot, token) = (Slot::take(), lane.description.token(func));
-            slot.signal.open(Activity { run: *run, record: lane.record, stage: *stage, token });
-            let seat =
-                Seat { lane: lane.clone(), trips: OnceCell::new(), stage_times: Box::new([]) };
+            slot.signal.open(Activity { run: *run, record: lane.record.id, stage: *stage, token });
+
             let first_func_id = lane.description.first_func_id();
-            Marker { slot, run: *run, first_func_id, seat: Box::new(seat) }
+            Marker { slot, run: *run, first_func_id, seat: Seat::for_task(lane) }
         });
         Task { worker: Worker(marker), _span: span, _current: current }
     }

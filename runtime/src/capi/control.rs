@@ -7,7 +7,7 @@ use std::path::Path;
 use super::stagelight_status::STAGELIGHT_IO_ERROR;
 use super::{guarded, required, stagelight_status, stagelight_text};
 use crate::host::{os, write_atomically};
-use crate::report::Options;
+
 use crate::{Profiler, Settings, output};
 
 fn configure(change: impl FnOnce(&mut Settings)) -> stagelight_status {
@@ -59,8 +59,7 @@ pub extern "C" fn stagelight_report(path: stagelight_text) -> stagelight_status 
         Some(path) => os::writing(|| write_atomically(path, |file| crate::report(file)))
             .or(Err(STAGELIGHT_IO_ERROR)),
         None => {
-            let options =
-                Options { sort: Profiler::global().settings().sort, ..Options::default() };
+            let options = Profiler::global().settings().report_options();
             output::to_stderr(&crate::snapshot().styled_text(&options)).or(Err(STAGELIGHT_IO_ERROR))
         }
     })

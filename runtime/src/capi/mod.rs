@@ -3,7 +3,6 @@
 //! Safety, for every function here: a pointer is null or valid for its type, a string ends in a zero,
 //! and a handle has not been ended or destroyed.
 #![allow(unsafe_code, non_camel_case_types, clippy::missing_safety_doc, unreachable_pub)]
-#![allow(dead_code, reason = "some constants are only for the header")]
 
 mod control;
 mod pipelines;
@@ -53,6 +52,11 @@ fn guarded(body: impl FnOnce() -> Outcome) -> stagelight_status {
 #[inline]
 fn required<T>(argument: Option<T>) -> Outcome<T> {
     argument.ok_or(STAGELIGHT_INVALID_VALUE)
+}
+
+#[inline]
+fn ensure(is_valid: bool) -> Outcome {
+    required(is_valid.then_some(()))
 }
 
 /// A string that C code passed.

@@ -3,7 +3,7 @@
 use std::sync::atomic::AtomicU32;
 use std::time::Duration;
 
-use super::{Out, Outcome, array, guarded, required, stagelight_status, stagelight_text};
+use super::{Out, Outcome, array, ensure, guarded, required, stagelight_status, stagelight_text};
 use crate::profile::FuncDetails;
 use crate::sync::Ordering::Relaxed;
 use crate::{Counters, FuncId, FuncSpec, Pipeline, Run, Task, Tasks, Worker};
@@ -18,6 +18,13 @@ pub const STAGELIGHT_FREEING: i32 = -2;
 pub const STAGELIGHT_WAITING: i32 = -3;
 /// In place of a func: part of the run, but of no stage.
 pub const STAGELIGHT_OUTSIDE: i32 = -4;
+
+const _: () = assert!(
+    STAGELIGHT_ALLOCATING as u32 == FuncId::ALLOCATING.0
+        && STAGELIGHT_FREEING as u32 == FuncId::FREEING.0
+        && STAGELIGHT_WAITING as u32 == FuncId::WAITING.0
+        && STAGELIGHT_OUTSIDE as u32 == FuncId::OUTSIDE.0
+);
 
 /// One func of a pipeline. Its id is its place in the array. Only `name` and `parent` are needed;
 /// the rest may be 0.
@@ -169,12 +176,10 @@ pub unsafe extern "C" fn stagelight_pipeline_create(
                 inputs,
                 ..FuncDetails::default()
             };
-            let parent = required(
-                (STAGELIGHT_ROOT..id).contains(&func.parent).then_some(FuncId(func.parent as u32)),
-            )?;
+            ensure((STAGELIGHT_ROOT..id).contains(&func.parent))?;
             builder.func(
                 FuncSpec::new(func.name.required()?)
-                    .inside(parent)
+                    .inside(FuncId(func.parent as u32))
                     .stack_bytes(func.stack_bytes)
                     .details(details),
             );
@@ -354,11 +359,8 @@ pub unsafe extern "C" fn stagelight_account(
         // SAFETY: the caller passes a live worker.
         let handle = unsafe { Handle::of(worker) }?;
         let account = if bytes < 0 { Worker::freed } else { Worker::allocated };
-        account(
-            handle.worker(),
-            func_id(&handle.pipeline, required((func >= 0).then_some(func))?)?,
-            bytes.unsigned_abs(),
-        );
+        ensure(func >= 0)?;
+        account(handle.worker(), func_id(&handle.pipeline, func)?, bytes.unsigned_abs());
         Ok(())
     })
 }

@@ -8,7 +8,7 @@ use super::stagelight_status::{
     STAGELIGHT_INVALID_EVENT, STAGELIGHT_JOB_FAILED, STAGELIGHT_NOT_AVAILABLE,
     STAGELIGHT_OUT_OF_RESOURCES,
 };
-use super::{Out, Outcome, array, guarded, required, stagelight_status, stagelight_text};
+use super::{Out, Outcome, array, ensure, guarded, required, stagelight_status, stagelight_text};
 use crate::clock::nanos;
 use crate::host::ForkLocal;
 use crate::queue::{Event, Queue, Timestamps, UserEvent};
@@ -63,7 +63,7 @@ pub extern "C" fn stagelight_queue_create(
     queue: Out<'_, *mut stagelight_queue>,
 ) -> stagelight_status {
     guarded(|| {
-        let (queue, new) = (required(queue)?, if profiled { Queue::profiled } else { Queue::new });
+        let (queue, new) = (required(queue)?, if profiled { Queue::stamping } else { Queue::new });
         queue.write(Box::into_raw(Box::new(stagelight_queue(
             new().or(Err(STAGELIGHT_OUT_OF_RESOURCES))?,
         ))));
@@ -177,10 +177,7 @@ pub unsafe extern "C" fn stagelight_event_time(
 ) -> stagelight_status {
     guarded(|| {
         let (event, _) = find(event)?;
-        required(
-            (which <= STAGELIGHT_TIME_COMPLETE && (value.is_null() || size >= size_of::<u64>()))
-                .then_some(()),
-        )?;
+        ensure(which <= STAGELIGHT_TIME_COMPLETE && (value.is_null() || size >= size_of::<u64>()))?;
         let Timestamps { queued, submit, start, end, complete } =
             event.timestamps().or(Err(STAGELIGHT_NOT_AVAILABLE))?;
         let times = [

@@ -5,6 +5,7 @@ use std::mem::{ManuallyDrop, MaybeUninit};
 
 use super::{Out, guarded, required, stagelight_status, stagelight_text};
 use crate::host::ForkLocal;
+use crate::span::{MAX_NAMES, OTHER_NAME};
 use crate::sync::Lock;
 use crate::{Label, Span};
 
@@ -52,14 +53,18 @@ pub extern "C" fn stagelight_label_get(
 ) -> stagelight_status {
     static LABELS: ForkLocal<Lock<BTreeMap<[String; 2], &'static Handle>>> = ForkLocal::new();
     guarded(|| {
-        let (key, label) =
+        let (mut key, label) =
             ([name.required()?, category.or_empty()].map(String::from), required(label)?);
-        let handle =
-            *LABELS.get_or_init(Lock::default).lock().entry(key).or_insert_with_key(|key| {
-                let [name, category] = key.clone().map(|text| &*text.leak());
-                let public = stagelight_label { is_recording: crate::profiler::ENABLED.as_ptr() };
-                Box::leak(Box::new(Handle { public, label: Label::new(name, category) }))
-            });
+        let mut labels = LABELS.get_or_init(Lock::default).lock();
+        // Labels are never freed, and a profiler tells no more names than this apart.
+        if labels.len() >= MAX_NAMES && !labels.contains_key(&key) {
+            key = [OTHER_NAME, ""].map(String::from);
+        }
+        let handle = *labels.entry(key).or_insert_with_key(|key| {
+            let [name, category] = key.clone().map(|text| &*text.leak());
+            let public = stagelight_label { is_recording: crate::profiler::ENABLED.as_ptr() };
+            Box::leak(Box::new(Handle { public, label: Label::new(name, category) }))
+        });
         label.write(std::ptr::from_ref(handle).cast());
         Ok(())
     })

@@ -7,8 +7,7 @@ mod fork;
 pub(crate) mod os;
 mod perf_map;
 
-pub(crate) use file::is_stream;
-pub use file::write_atomically;
+pub use file::{is_stream, write_atomically};
 pub use fork::ForkLocal;
 pub(crate) use fork::without_forks;
 pub use os::without_signals;

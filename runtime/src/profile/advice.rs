@@ -4,7 +4,7 @@
 
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use super::{FuncKind, FuncStats, PipelineStats, StageStats, nanos, ratio};
 use crate::report::units::{bytes, count, number, percent, time};
@@ -23,7 +23,7 @@ const FRESH_BYTES_PER_NANOSECOND: u64 = 50;
 const STORE_AND_LOAD: u64 = 8;
 
 /// A kind of advice.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Rule {
@@ -52,7 +52,7 @@ pub enum Rule {
 }
 
 /// Something to try.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Advice {
     /// Which rule gave it.
@@ -79,17 +79,12 @@ pub(super) fn for_pipeline(pipeline: &PipelineStats, cores: usize) -> Vec<Advice
         return Vec::new();
     }
     let mut adviser = Adviser { pipeline, cores: cores as f64, advice: Vec::new() };
-    let mut members = vec![Vec::new(); pipeline.funcs.len()];
-    pipeline
-        .roots()
-        .into_iter()
-        .zip(&pipeline.funcs)
-        .for_each(|(root, func)| members[root].push(func));
+    let members = pipeline.members();
     let any_parallel = pipeline.funcs.iter().any(|func| func.counters.parallel_loops > 0);
     let mut unsure = Vec::new();
     for stage in pipeline.stages.iter().filter(|stage| pipeline.share(stage.time) >= WORTHWHILE) {
-        let members = &members[stage.func];
-        adviser.threads(stage, members, any_parallel);
+        let members = Vec::from_iter(members[stage.func].iter().map(|&func| &pipeline.funcs[func]));
+        adviser.threads(stage, &members, any_parallel);
         if members.len() > 1 && stage.samples.ticks < ENOUGH_TICKS {
             unsure.push(stage);
             continue;

@@ -21,18 +21,19 @@ struct Row {
 }
 
 impl PipelineStats {
-    /// The index of the stage func that each func belongs to.
-    pub(super) fn roots(&self) -> Vec<usize> {
-        let mut roots: Vec<usize> = Vec::with_capacity(self.funcs.len());
+    /// For each func at the root, the funcs of its stage, itself first; for the others, none.
+    pub(super) fn members(&self) -> Vec<Vec<usize>> {
+        let (mut roots, mut members) = (Vec::new(), vec![Vec::new(); self.funcs.len()]);
         for (index, func) in self.funcs.iter().enumerate() {
-            roots.push(func.parent.map_or(index, |parent| roots[parent]));
+            let root = func.parent.map_or(index, |parent| roots[parent]);
+            roots.push(root);
+            members[root].push(index);
         }
-        roots
+        members
     }
 
     pub(super) fn divide(&mut self) {
-        let mut members = vec![Vec::new(); self.funcs.len()];
-        self.roots().into_iter().enumerate().for_each(|(func, root)| members[root].push(func));
+        let members = self.members();
         let mut rows = vec![Row::default(); self.funcs.len()];
         for stage in &self.stages {
             match stage.samples.ticks {
@@ -86,12 +87,14 @@ fn keep_whole(stage: &StageStats, root: &FuncStats, members: &[usize], rows: &mu
 fn divide_stage(stage: &StageStats, members: &[usize], rows: &mut [Row]) {
     let (samples, time) = (&stage.samples, nanos(stage.time));
     let margin_squared = |moments| (samples.estimate(moments).margin * time as f64).powi(2);
-    let is_clocked = members.len() == 1 && samples.funcs.iter().all(|seen| seen.func == stage.func);
+    let seen = || samples.funcs.iter().filter(|seen| seen.wall.0 > 0.0);
+    let is_clocked = members.len() == 1 && seen().all(|seen| seen.func == stage.func);
+    let last = seen().next_back().map(|seen| seen.func);
     // Rounding the running sum, not each share, makes the rows add up exactly.
     let (mut share_so_far, mut given) = (0.0, 0);
-    for (place, seen) in samples.funcs.iter().enumerate() {
+    for seen in seen() {
         share_so_far += samples.estimate(seen.wall).value;
-        let is_last = place + 1 == samples.funcs.len();
+        let is_last = last == Some(seen.func);
         let due =
             if is_last { time } else { ((share_so_far * time as f64) as u64).clamp(given, time) };
         let wall = due - std::mem::replace(&mut given, due);

@@ -11,7 +11,7 @@ use super::{PipelineStats, Profile, Spans};
 use crate::host::write_atomically;
 
 /// The version of the files that this release writes, and the newest that it reads.
-pub const FORMAT_VERSION: u32 = 1;
+const FORMAT_VERSION: u32 = 1;
 
 const MAX_FILE_BYTES: u64 = 1 << 31;
 

@@ -71,7 +71,10 @@ impl PipelineStats {
     pub(crate) fn fold_in(&mut self, dropped: &Self) {
         self.add_totals(dropped);
         self.folded_pipelines += 1;
-        self.stages[0].time += dropped.clocked_time();
+        for stage in &dropped.stages {
+            self.stages[0].time += stage.time;
+            self.stages[0].samples.add(&stage.samples.as_one_func());
+        }
         dropped.funcs.iter().for_each(|func| self.funcs[0].add(func));
     }
 }

@@ -18,9 +18,9 @@ use std::time::Duration;
 
 pub use advice::{Advice, Rule};
 pub use details::{FuncDetails, Inlined, NestLine};
-pub use file::{FORMAT_VERSION, ReadError};
+pub use file::ReadError;
 pub use latency::Latency;
-pub(crate) use samples::{Samples, Sighting};
+pub(crate) use samples::{Samples, Sighting, Tick};
 use serde::{Deserialize, Serialize};
 pub use spans::{Measurement, MeasurementStats, SpanEvent, SpanNode, SpanStats, Spans};
 pub(crate) use stats::SLOWEST_RUNS;

@@ -4,6 +4,8 @@
 //! of those runs' wall time, or its number of threads. The estimate is `Σwx / Σwm`. Its variance is
 //! `Σw²(x − estimate·m)² / (Σwm)²`, taken over ticks because the threads seen at one tick are not
 //! independent. Expanding the square gives the sums below, all of which merge by addition.
+//!
+//! Each run takes its own part of those sums, so that one that fails can be left out.
 
 use std::time::Duration;
 
@@ -14,12 +16,22 @@ use super::ratio;
 /// The normal quantile for a two-sided 95% interval, squared.
 const Z_SQUARED: f64 = 1.96 * 1.96;
 
-/// What one thread adds to one func at a tick.
-#[derive(Clone, Copy, Debug)]
+/// How much of one func a tick saw.
+#[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Sighting {
     pub(crate) func: usize,
     pub(crate) wall: f64,
-    pub(crate) threads: u32,
+    pub(crate) threads: f64,
+}
+
+/// One look at a stage.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Tick<'a> {
+    pub(crate) weight: Duration,
+    /// How many runs were in the stage.
+    pub(crate) runs: usize,
+    /// Over all of them, one for each func.
+    pub(crate) sightings: &'a [Sighting],
 }
 
 /// `Σwx`, `Σw²x²` and `Σw²xm`, with weights in milliseconds.
@@ -27,8 +39,9 @@ pub(crate) struct Sighting {
 pub(super) struct Moments(pub(super) f64, f64, f64);
 
 impl Moments {
-    fn of(weight: f64, value: f64, runs: f64) -> Self {
-        Self(weight * value, (weight * value).powi(2), weight * weight * value * runs)
+    /// The part of one run among `runs`, in which the value is `own` out of `all`.
+    fn of(weight: f64, own: f64, all: f64, runs: f64) -> Self {
+        Self(weight * own, weight * weight * own * all, weight * weight * (own * runs + all) / 2.0)
     }
 
     fn add(&mut self, other: Self) {
@@ -66,20 +79,31 @@ pub(super) struct Estimate {
 }
 
 impl Samples {
-    pub(crate) fn add_tick(&mut self, weight: Duration, runs: u32, sightings: &mut [Sighting]) {
-        let (weight, runs) = (weight.as_secs_f64() * 1e3, f64::from(runs));
+    /// Adds the part of `tick` that is one run's, given that run's own sightings.
+    pub(crate) fn add_tick(&mut self, tick: &Tick<'_>, own: &[Sighting]) {
+        let (weight, runs) = (tick.weight.as_secs_f64() * 1e3, tick.runs as f64);
         self.ticks += 1;
-        self.runs.add(Moments::of(weight, runs, runs));
-        sightings.sort_unstable_by_key(|sighting| sighting.func);
-        for seen in sightings.chunk_by(|a, b| a.func == b.func) {
-            let wall = seen.iter().map(|seen| seen.wall).sum();
-            let threads = seen.iter().map(|seen| f64::from(seen.threads)).sum();
-            let (wall, threads) =
-                (Moments::of(weight, wall, runs), Moments::of(weight, threads, runs));
-            self.add_func(&FuncSamples { func: seen[0].func, ticks: 1, wall, threads });
+        self.runs.add(Moments::of(weight, 1.0, runs, runs));
+        for all in tick.sightings {
+            let seen = own.iter().find(|seen| seen.func == all.func);
+            let own = seen.copied().unwrap_or_default();
+            self.add_func(&FuncSamples {
+                func: all.func,
+                ticks: seen.is_some().into(),
+                wall: Moments::of(weight, own.wall, all.wall, runs),
+                threads: Moments::of(weight, own.threads, all.threads, runs),
+            });
         }
-        let beside = sightings.iter().map(|seen| seen.wall.recip().round() as u32).max();
-        self.most_threads = self.most_threads.max(beside.unwrap_or(0));
+        let threads: f64 = own.iter().map(|seen| seen.threads).sum();
+        self.most_threads = self.most_threads.max(threads as u32);
+    }
+
+    /// The same ticks, as if all had fallen on the first func.
+    pub(super) fn as_one_func(&self) -> Self {
+        let (Moments(weight, squared, _), mean) = (self.runs, self.mean_threads());
+        let threads = Moments(mean * weight, mean * mean * squared, mean * squared);
+        let func = FuncSamples { func: 0, ticks: self.ticks, wall: self.runs, threads };
+        Self { funcs: Vec::from_iter((self.ticks > 0).then_some(func)), ..*self }
     }
 
     pub(crate) fn add(&mut self, other: &Self) {

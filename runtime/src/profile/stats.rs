@@ -27,7 +27,7 @@ pub struct PipelineStats {
     pub runs: u64,
     /// Runs that failed midway. They add no time and no counts.
     pub failed_runs: u64,
-    /// Ticks of the sampler that found it running.
+    /// Times that a tick of the sampler found one of its runs.
     pub samples: u64,
     /// Wall time, clocked. The times of `funcs` add up to it exactly.
     #[serde(rename = "time_ns", with = "nanos")]
@@ -67,6 +67,7 @@ pub struct PipelineStats {
     /// Its loop nest, if the client gave one.
     pub loop_nest: Vec<NestLine>,
     /// What to try, the most promising first.
+    #[serde(skip_deserializing)]
     pub advice: Vec<Advice>,
 }
 
@@ -109,7 +110,7 @@ pub struct FuncStats {
     /// Half the width of the 95% interval around `thread_time`.
     #[serde(rename = "thread_time_margin_ns", with = "nanos")]
     pub thread_time_margin: Duration,
-    /// Ticks that found a thread in it.
+    /// Times that a tick found a run in it.
     pub samples: u64,
     /// Its stage has funcs inside but no samples, so the stage's first func holds all the time.
     pub unsampled: bool,

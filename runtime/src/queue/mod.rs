@@ -65,7 +65,16 @@ struct Timing {
     clock: Clock,
     /// Times the stages of jobs whose own profiler is off.
     fallback: Profiler,
-    executions: Lock<Executions>,
+    /// `None` if nobody can ask for them.
+    executions: Option<Lock<Executions>>,
+}
+
+impl Timing {
+    fn real() -> Self {
+        let perf_map = Profiler::current().settings().perf_map;
+        let fallback = Profiler::with(Settings { perf_map, ..Settings::default() });
+        Self { clock: Clock::system().clone(), fallback, executions: None }
+    }
 }
 
 /// Runs jobs one at a time, in the order given. Dropping it finishes them.
@@ -84,18 +93,25 @@ impl Queue {
 
     /// A queue that times its jobs and their stages, whether or not a profiler is on.
     pub fn profiled() -> io::Result<Self> {
-        let perf_map = Profiler::current().settings().perf_map;
-        Self::on_clock(
-            Clock::system().clone(),
-            Profiler::with(Settings { perf_map, ..Settings::default() }),
-        )
+        Self::start(Some(Timing { executions: Some(Lock::default()), ..Timing::real() }))
     }
 
+    /// A queue whose events have timestamps, but which keeps no executions.
+    pub(crate) fn stamping() -> io::Result<Self> {
+        Self::start(Some(Timing::real()))
+    }
+
+    #[cfg(feature = "simulation")]
     pub(crate) fn on_clock(clock: Clock, fallback: Profiler) -> io::Result<Self> {
-        Self::start(Some(Arc::new(Timing { clock, fallback, executions: Lock::default() })))
+        Self::start(Some(Timing { clock, fallback, executions: Some(Lock::default()) }))
     }
 
-    fn start(timing: Option<Arc<Timing>>) -> io::Result<Self> {
+    fn kept_executions(&self) -> Option<&Lock<Executions>> {
+        self.timing.as_ref()?.executions.as_ref()
+    }
+
+    fn start(timing: Option<Timing>) -> io::Result<Self> {
+        let timing = timing.map(Arc::new);
         let (sender, messages) = crossbeam_channel::unbounded();
         let shared = timing.clone();
         let thread = os::spawn("stagelight-jobs", move || serve(&messages, shared.as_deref()))?;
@@ -140,12 +156,12 @@ impl Queue {
 
     /// The jobs that have completed since the last reset, in the order given. Reading keeps them.
     pub fn executions(&self) -> Result<Executions, NotAvailable> {
-        Ok(self.timing.as_ref().ok_or(NotAvailable::NotProfiled)?.executions.lock().clone())
+        Ok(self.kept_executions().ok_or(NotAvailable::NotProfiled)?.lock().clone())
     }
 
     /// Forgets the executions so far.
     pub fn reset(&self) {
-        self.timing.iter().for_each(|timing| *timing.executions.lock() = Executions::default());
+        self.kept_executions().inspect(|kept| *kept.lock() = Executions::default());
     }
 
     /// The smallest step of the clock behind timestamps and spans.
@@ -192,17 +208,19 @@ fn execute(job: Job, timing: Option<&Timing>) {
     let submit = now(queued);
     event.advance(Status::Submitted);
     let _submitter = Current::set(profiler);
-    let _fallback = timing.filter(|_| !is_enabled()).map(|timing| timing.fallback.make_current());
+    let kept = timing.and_then(|timing| timing.executions.as_ref());
+    let _fallback = timing
+        .filter(|_| kept.is_some() && !is_enabled())
+        .map(|timing| timing.fallback.make_current());
     event.advance(Status::Running);
     let start = now(submit);
     let (outcome, stages) =
-        executions::noting_stages(timing.is_some(), || catch_unwind(AssertUnwindSafe(work)));
+        executions::noting_stages(kept.is_some(), || catch_unwind(AssertUnwindSafe(work)));
     let end = now(start);
     event.end(match outcome {
         Ok(Ok(())) => {
             let time = Duration::from_nanos(end - start);
-            timing
-                .inspect(|timing| timing.executions.lock().push(Execution { name, time, stages }));
+            kept.inspect(|kept| kept.lock().push(Execution { name, time, stages }));
             let [queued, submit, start, end, complete] =
                 [queued, submit, start, end, now(end)].map(Duration::from_nanos);
             Ok(Timestamps { queued, submit, start, end, complete })

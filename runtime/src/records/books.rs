@@ -10,13 +10,13 @@ use super::window::Window;
 use super::{Lane, Record};
 use crate::Pipeline;
 use crate::profile::{PipelineStats, Spans};
-use crate::sampler::Sampler;
+use crate::sampler::{Doubt, Sampler};
 use crate::span::{Log, Names};
 use crate::sync::AtomicU64;
 use crate::sync::Ordering::Relaxed;
 
-/// Records of dropped pipelines that are kept; past this the cheaper half fold into one row.
-const MAX_DROPPED: usize = 512;
+/// The costliest dropped pipelines keep their records; the others fold into one row.
+const KEPT_DROPPED: usize = 256;
 
 /// The window that snapshots and the report at exit show.
 pub(crate) const MAIN_WINDOW: u64 = 0;
@@ -48,7 +48,7 @@ impl Books {
     pub(crate) fn new(sampler: Arc<Sampler>, fixed_interval: Arc<AtomicU64>) -> Self {
         Self {
             entries: HashMap::new(),
-            fold_at: MAX_DROPPED,
+            fold_at: 2 * KEPT_DROPPED,
             windows: vec![(MAIN_WINDOW, Window::default())],
             logs: Vec::new(),
             names: Names::default(),
@@ -131,7 +131,13 @@ impl Books {
             });
         }
         self.entries = entries;
-        self.logs.clone().iter().for_each(|log| self.drain_log(log));
+        let mut logs = mem::take(&mut self.logs);
+        logs.retain(|log| {
+            let abandoned = is_abandoned(log);
+            self.drain_log(log);
+            !abandoned
+        });
+        self.logs = logs;
         self.revision
     }
 
@@ -143,11 +149,16 @@ impl Books {
         self.collect();
         let main = &self.windows[0].1.pipelines;
         dropped.sort_by_cached_key(|dropped| main.get(dropped).map(PipelineStats::clocked_time));
-        for fingerprint in &dropped[..dropped.len().saturating_sub(MAX_DROPPED / 2)] {
+        let is_mentioned = |fingerprint: &u64| {
+            self.windows.iter().any(|(_, window)| window.pipelines.contains_key(fingerprint))
+        };
+        let spare = dropped.len().saturating_sub(KEPT_DROPPED);
+        let unmentioned = dropped[spare..].iter().filter(|kept| !is_mentioned(kept));
+        for fingerprint in Vec::from_iter(dropped[..spare].iter().chain(unmentioned)) {
             self.entries.remove(fingerprint);
             self.windows.iter_mut().for_each(|(_, window)| window.fold(*fingerprint));
         }
-        self.fold_at = self.entries.len() + (self.entries.len() / 2).max(MAX_DROPPED / 2);
+        self.fold_at = self.entries.len() + (self.entries.len() / 2).max(KEPT_DROPPED);
     }
 
     /// Starts window `id` afresh. Anything not yet collected will fall into it.
@@ -157,10 +168,26 @@ impl Books {
             None => self.windows.push((id, Window::default())),
         }
         for entry in self.entries.values() {
-            entry.record.observed.store(0, Relaxed);
+            *entry.record.doubt.lock() = Doubt::default();
             entry.lanes.iter().for_each(|lane| lane.restart(epoch));
         }
         self.logs.iter().for_each(|log| log.restart(epoch));
+    }
+
+    /// Starts the main window afresh once it has been read. What that left out stays: the compile
+    /// times of pipelines that have not run.
+    pub(crate) fn turn_page(&mut self, epoch: u64) {
+        let mut unread = mem::take(&mut self.windows[0].1.pipelines);
+        unread.retain(|_, stats| !stats.has_figures() && stats.compilations > 0);
+        self.open_window(MAIN_WINDOW, epoch);
+        self.windows[0].1.pipelines = unread;
+    }
+
+    /// Clears the main window, and leaves out everything that began before `epoch`.
+    pub(super) fn reset(&mut self, epoch: u64) {
+        self.entries.values().for_each(|entry| entry.record.samples.lock().void(|_| true));
+        self.collect();
+        self.open_window(MAIN_WINDOW, epoch);
     }
 
     pub(crate) fn close_window(&mut self, id: u64) {

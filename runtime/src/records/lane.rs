@@ -8,12 +8,12 @@ use crossbeam_utils::CachePadded;
 
 use super::State;
 use super::memory::{Memory, Usage, take};
-use super::record::{NewSamples, Record};
+use super::record::Record;
 use crate::clock::Clock;
 use crate::pipeline::Description;
 use crate::profile::{PipelineStats, SLOWEST_RUNS, SlowRun, StageTime};
 use crate::sync::Ordering::Relaxed;
-use crate::sync::{AtomicBool, AtomicU64, Lock, QuickLock};
+use crate::sync::{AtomicBool, AtomicU64, QuickLock};
 use crate::{Counters, Pipeline};
 
 /// Runs after which a lane offers itself to the books.
@@ -61,13 +61,10 @@ impl Ledger {
 #[derive(Debug)]
 pub(crate) struct Lane {
     pub(crate) description: Arc<Description>,
-    pub(crate) pipeline: u64,
-    pub(crate) record: u64,
-    pub(crate) session: u64,
+    pub(crate) record: Arc<Record>,
     pub(crate) clock: Clock,
     pub(crate) memory: Memory,
-    has_run: Arc<AtomicBool>,
-    samples: Arc<Lock<NewSamples>>,
+
     /// Trips of the current run's tasks.
     task_trips: Box<[AtomicU64]>,
     tasks_counted: AtomicBool,
@@ -76,16 +73,13 @@ pub(crate) struct Lane {
 }
 
 impl Lane {
-    pub(super) fn new(pipeline: &Pipeline, record: &Record, state: &Arc<State>) -> Self {
+    pub(super) fn new(pipeline: &Pipeline, record: &Arc<Record>, state: &Arc<State>) -> Self {
         let description = pipeline.description.clone();
         Self {
-            pipeline: pipeline.id,
-            record: record.id,
-            session: state.session(),
+            record: record.clone(),
             clock: state.clock.clone(),
             memory: Memory::new(description.funcs.len()),
-            has_run: record.has_run.clone(),
-            samples: record.samples.clone(),
+
             task_trips: description.tallies.iter().map(|_| AtomicU64::new(0)).collect(),
             tasks_counted: AtomicBool::new(false),
             ledger: CachePadded::new(QuickLock::new(Ledger::new(&description, state.epoch()))),
@@ -111,7 +105,8 @@ impl Lane {
             ledger.failed_runs += u64::from(run.epoch >= ledger.epoch);
             return self.discard(run);
         }
-        if !self.has_run.load(Relaxed) && !self.has_run.swap(true, Relaxed) {
+        let has_run = &self.record.has_run;
+        if !has_run.load(Relaxed) && !has_run.swap(true, Relaxed) {
             ledger.first_run = Some(run.time);
         } else if ledger.slow_above.is_none_or(|time| run.time > time) {
             self.keep_slow_run(ledger, run);
@@ -140,7 +135,7 @@ impl Lane {
     /// A failed run's samples must not divide the time of good runs.
     #[cold]
     pub(crate) fn forget_samples(&self, run: u64) {
-        self.samples.lock().forget_run(run);
+        self.record.samples.lock().void(|other| other == run);
     }
 
     #[cold]

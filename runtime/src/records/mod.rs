@@ -10,6 +10,7 @@
 mod books;
 mod lane;
 mod memory;
+mod new_samples;
 mod record;
 mod state;
 mod window;

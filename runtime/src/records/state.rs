@@ -2,11 +2,12 @@
 
 use std::sync::{Arc, MutexGuard};
 
-use super::{Books, Lane, MAIN_WINDOW};
+use super::{Books, Lane};
 use crate::clock::{Clock, nanos};
-use crate::output::Saver;
+
 use crate::profile::{Machine, PipelineStats, Spans};
 use crate::sampler::Sampler;
+use crate::saver::Saver;
 use crate::span::Log;
 use crate::sync::Ordering::Relaxed;
 use crate::sync::{AtomicU64, Lock, unique_id};
@@ -77,8 +78,7 @@ impl State {
 
     pub(crate) fn reset(&self) {
         let mut books = self.books();
-        books.collect();
-        books.open_window(MAIN_WINDOW, self.epoch.fetch_add(1, Relaxed) + 1);
+        books.reset(self.epoch.fetch_add(1, Relaxed) + 1);
     }
 
     pub(crate) fn books(&self) -> MutexGuard<'_, Books> {

@@ -33,7 +33,11 @@ pub(super) fn render(out: &mut String, spans: &Spans, options: &Options) -> fmt:
         return Ok(());
     }
     if spans.timeline.is_empty() {
-        return writeln!(out, "\n  There is no timeline: record with STAGELIGHT_SPANS=1.");
+        let mend = match spans.dropped {
+            0 => "record with STAGELIGHT_SPANS=1",
+            _ => "it is saved only when the program ends by itself",
+        };
+        return writeln!(out, "\n  There is no timeline: {mend}.");
     }
     let (nested, names) = (
         spans.nested(),

@@ -1,5 +1,6 @@
 //! The thread that looks at every slot at random moments.
 
+mod doubt;
 mod pace;
 mod tick;
 
@@ -8,6 +9,7 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::Sender;
+pub(crate) use doubt::Doubt;
 pub(crate) use pace::Pace;
 use tick::Ticker;
 

@@ -6,7 +6,7 @@
 
 use std::time::Duration;
 
-/// A wake-up takes some 25 µs from a worker when no core is spare.
+/// A wake-up takes 15 to 30 µs from a worker when no core is spare.
 const SHORTEST_WHEN_BUSY: Duration = Duration::from_millis(1);
 const SHORTEST_WHEN_SPARE: Duration = Duration::from_micros(200);
 const LONGEST: Duration = Duration::from_millis(10);
@@ -24,7 +24,8 @@ const LOAD_PERIOD: Duration = Duration::from_millis(40);
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Need {
     Fixed(Duration),
-    Observed(Duration),
+    /// The time that it has been watched for, and its [ease](super::Doubt::ease).
+    Observed(Duration, f64),
 }
 
 #[derive(Debug)]
@@ -65,7 +66,7 @@ impl Pace {
         };
         let wanted = needs.map(|need| match need {
             Need::Fixed(interval) => interval,
-            Need::Observed(time) => (time / ticks).clamp(shortest, LONGEST),
+            Need::Observed(time, ease) => (time / ticks).max(shortest).mul_f64(ease).min(LONGEST),
         });
         self.mean = wanted.min().unwrap_or(self.mean);
     }

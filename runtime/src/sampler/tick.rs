@@ -1,15 +1,15 @@
 //! One look at every slot.
 
-use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use crossbeam_channel::Receiver;
+use rustc_hash::FxHashMap;
 
 use super::pace::{Need, Pace};
 use crate::FuncId;
-use crate::clock::nanos;
-use crate::profile::Sighting;
+use crate::pipeline::Description;
+use crate::profile::{Sighting, Tick};
 use crate::records::Record;
 use crate::slot::{Activity, Slot};
 use crate::sync::Ordering::Relaxed;
@@ -18,18 +18,18 @@ use crate::sync::Ordering::Relaxed;
 pub(crate) struct Ticker {
     pub(crate) pace: Pace,
     new_records: Receiver<Weak<Record>>,
-    records: HashMap<u64, Weak<Record>>,
+    records: FxHashMap<u64, Weak<Record>>,
     prune_at: usize,
-    // The rest is scratch space, kept so that a tick does not allocate.
+    // The rest is scratch space.
     seen: Vec<Activity>,
-    sightings: Vec<Sighting>,
+    sightings: [Vec<Sighting>; 2],
     needs: Vec<Need>,
 }
 
 impl Ticker {
     pub(super) fn new(new_records: Receiver<Weak<Record>>, pace: Pace) -> Self {
-        let (seen, sightings, needs) = Default::default();
-        Self { pace, new_records, records: HashMap::new(), prune_at: 0, seen, sightings, needs }
+        let (records, seen, sightings, needs) = Default::default();
+        Self { pace, new_records, records, prune_at: 0, seen, sightings, needs }
     }
 
     pub(super) fn meet_new_records(&mut self) {
@@ -53,15 +53,14 @@ impl Ticker {
         for in_record in self.seen.chunk_by(|a, b| a.record == b.record) {
             let record = self.records.get(&in_record[0].record).and_then(Weak::upgrade);
             let Some(record) = record else { continue };
-            let only_run = Some(in_record[0].run)
-                .filter(|&run| in_record.iter().all(|thread| thread.run == run));
+            record.samples.lock().settle(|run| in_record.iter().any(|thread| thread.run == run));
             for in_stage in in_record.chunk_by(|a, b| a.stage == b.stage) {
-                working_threads +=
-                    sample_stage(&record, in_stage, only_run, weight, &mut self.sightings);
+                working_threads += sample_stage(&record, in_stage, weight, &mut self.sightings);
             }
-            let observed = record.observed.fetch_add(nanos(weight), Relaxed);
+            let mut doubt = record.doubt.lock();
+            doubt.observed += weight;
             self.needs.push(match record.fixed_interval.load(Relaxed) {
-                0 => Need::Observed(Duration::from_nanos(observed)),
+                0 => Need::Observed(doubt.observed, doubt.ease()),
                 interval => Need::Fixed(Duration::from_nanos(interval)),
             });
         }
@@ -75,39 +74,49 @@ impl Ticker {
 fn sample_stage(
     record: &Record,
     threads: &[Activity],
-    only_run: Option<u64>,
     weight: Duration,
-    sightings: &mut Vec<Sighting>,
+    [all, own]: &mut [Vec<Sighting>; 2],
 ) -> usize {
-    let (description, stage) = (&record.description, threads[0].stage);
+    let (description, stage) = (&record.description, threads[0].stage as usize);
+    let each_run = || threads.chunk_by(|a, b| a.run == b.run);
+    all.clear();
+    let runs = each_run().filter(|run| sight(description, run, all)).count();
+    if runs == 0 || stage >= description.row_of_stage.len() {
+        return 0;
+    }
+    let tick = Tick { weight, runs, sightings: all };
+    let mut samples = record.samples.lock();
+    for run in each_run() {
+        own.clear();
+        if sight(description, run, own) {
+            samples.of(run[0].run, stage).add_tick(&tick, own);
+        }
+    }
+    record.doubt.lock().add(stage, &tick);
+    all.iter().map(|seen| seen.threads as usize).sum()
+}
+
+/// Adds to `sightings` what the threads of one run are doing. Returns false for a torn read.
+fn sight(description: &Description, threads: &[Activity], sightings: &mut Vec<Sighting>) -> bool {
     let func_of = |thread: &Activity| description.func_of_token(thread.token);
     let working_row = |thread: &Activity| {
         let row = description.row(func_of(thread))?;
-        let belongs = description.stage_of_row[row] == stage
+        let belongs = description.stage_of_row[row] == thread.stage
             || [FuncId::ALLOCATING, FuncId::FREEING].contains(&func_of(thread));
         (belongs && func_of(thread) != FuncId::WAITING).then_some(row)
     };
-    sightings.clear();
-    let (mut runs, mut working_threads) = (0, 0);
-    for run in threads.chunk_by(|a, b| a.run == b.run) {
-        let working = run.iter().filter_map(working_row).count();
-        if working > 0 {
-            let wall = 1.0 / working as f64;
-            let rows = run.iter().filter_map(working_row);
-            sightings.extend(rows.map(|func| Sighting { func, wall, threads: 1 }));
-        } else if run.iter().all(|thread| func_of(thread) == FuncId::WAITING) {
-            let waiting = description.row(FuncId::WAITING);
-            sightings.extend(waiting.map(|func| Sighting { func, wall: 1.0, threads: 0 }));
-        } else {
-            continue; // A torn read.
-        }
-        runs += 1;
-        working_threads += working;
-    }
-    if runs > 0
-        && let Some(samples) = record.samples.lock().of_stage(stage as usize, only_run)
+    let mut add = |func: usize, wall: f64, threads: f64| match sightings
+        .iter_mut()
+        .find(|seen| seen.func == func)
     {
-        samples.add_tick(weight, runs, sightings);
+        Some(seen) => (seen.wall, seen.threads) = (seen.wall + wall, seen.threads + threads),
+        None => sightings.push(Sighting { func, wall, threads }),
+    };
+    let working = threads.iter().filter_map(working_row).count();
+    threads.iter().filter_map(working_row).for_each(|row| add(row, 1.0 / working as f64, 1.0));
+    let is_waiting = threads.iter().all(|thread| func_of(thread) == FuncId::WAITING);
+    if let Some(row) = description.row(FuncId::WAITING).filter(|_| is_waiting) {
+        add(row, 1.0, 0.0);
     }
-    working_threads
+    working > 0 || is_waiting
 }

@@ -7,7 +7,8 @@ use super::log::{Batch, Ended, Measured};
 use crate::profile::{Measurement, MeasurementStats, SpanEvent, SpanStats, Spans};
 
 /// Distinct names of spans and measurements in one profiler. Later ones all count as [`OTHER`].
-const MAX_NAMES: usize = 65_536;
+pub(crate) const MAX_NAMES: usize = 65_536;
+pub(crate) const OTHER_NAME: &str = "(other names)";
 pub(super) const OTHER: u32 = 0;
 
 /// Numbers for pairs of a name and a category, or of a name and a unit.
@@ -19,7 +20,8 @@ pub(crate) struct Names {
 
 impl Default for Names {
     fn default() -> Self {
-        Self { pairs: vec![("(other names)".into(), String::new())], numbers: HashMap::new() }
+        let other = (OTHER_NAME.to_owned(), String::new());
+        Self { pairs: vec![other.clone()], numbers: HashMap::from([(other, OTHER)]) }
     }
 }
 

@@ -6,6 +6,9 @@ use super::SpanId;
 use super::book::SpanBook;
 use crate::sync::{QuickLock, unique_id};
 
+/// Spans after which a log offers itself to the books.
+pub(super) const BATCH: usize = 512;
+
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Ended {
     pub(super) id: SpanId,
@@ -78,7 +81,9 @@ impl Log {
         }
         windows.for_each(|book| book.add(&batch, (self.thread, &self.thread_name), capacity));
         batch.spans.clear();
+        batch.spans.shrink_to(2 * BATCH);
         batch.measurements.clear();
+        batch.measurements.shrink_to(2 * BATCH);
         true
     }
 

@@ -6,7 +6,7 @@ mod recorder;
 
 use std::rc::Rc;
 
-pub(crate) use book::{Names, SpanBook};
+pub(crate) use book::{MAX_NAMES, Names, OTHER_NAME, SpanBook};
 pub(crate) use log::Log;
 use recorder::Recorder;
 
@@ -82,15 +82,11 @@ impl Span {
     /// The category is a backend or any other grouping, and may be empty.
     #[inline]
     pub fn start(name: &str, category: &str) -> Self {
-        if crate::profiler::any_enabled() {
-            Self::automatic(name, category, None)
-        } else {
-            Self(None)
-        }
+        if crate::profiler::any_enabled() { Self::under(name, category, None) } else { Self(None) }
     }
 
     /// `parent` stands in for the thread's innermost span.
-    pub(crate) fn automatic(name: &str, category: &str, parent: Option<SpanId>) -> Self {
+    pub(crate) fn under(name: &str, category: &str, parent: Option<SpanId>) -> Self {
         Self::open(parent, |recorder| recorder.name_of(name, category))
     }
 

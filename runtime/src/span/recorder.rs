@@ -6,7 +6,7 @@ use std::rc::Rc;
 use std::sync::{Arc, Weak};
 
 use super::book::OTHER;
-use super::log::{Ended, Log};
+use super::log::{BATCH, Ended, Log};
 use super::{Label, SpanId};
 use crate::clock::Clock;
 use crate::records::State;
@@ -14,8 +14,7 @@ use crate::sync::unique_id;
 
 /// Profilers that a thread keeps a recorder for, beside those with open spans.
 const KEPT_RECORDERS: usize = 4;
-/// Spans after which a log offers itself to the books, and after which it waits for them.
-const BATCH: usize = 512;
+/// Spans after which a log waits for the books.
 const BACKLOG: usize = 128 * BATCH;
 /// Span ids are taken from the process's counter in blocks of this many bits.
 const ID_BLOCK_BITS: u32 = 16;
@@ -148,15 +147,9 @@ impl Recorder {
     pub(super) fn close(&self, id: SpanId) {
         let now = self.clock.now();
         let mut open = self.open.borrow_mut();
-        let depth = open.len().wrapping_sub(1);
-        let Some((depth, Open { span, epoch })) = (match open.pop_if(|open| open.span.id == id) {
-            Some(innermost) => Some((depth, innermost)),
-            None => remove_outer(&mut open, id),
-        }) else {
-            return;
-        };
+        let Some((depth, Open { span, epoch })) = take_open(&mut open, id) else { return };
         let end = now.max(span.start);
-        if let Some(parent) = open.get_mut(depth.wrapping_sub(1)) {
+        if let Some(parent) = open[..depth].last_mut() {
             parent.span.in_children += end - span.start;
         }
         let (span, mut measured) = (Ended { end, ..span }, self.measurements.borrow_mut());
@@ -176,6 +169,15 @@ impl Recorder {
         if let Some(mut books) = books {
             books.drain_log(&self.log);
         }
+    }
+}
+
+/// Removes span `id`, and returns it with the number of spans around it.
+#[inline]
+fn take_open(open: &mut Vec<Open>, id: SpanId) -> Option<(usize, Open)> {
+    match open.pop_if(|open| open.span.id == id) {
+        Some(innermost) => Some((open.len(), innermost)),
+        None => remove_outer(open, id),
     }
 }
 

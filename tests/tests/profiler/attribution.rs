@@ -252,11 +252,14 @@ fn nested_parallel_loops_inside_a_par_iter_neither_hang_nor_mix() {
         settings.interval = Some(Duration::from_micros(50));
         let pool = Arc::new(rayon::ThreadPoolBuilder::new().num_threads(count).build().unwrap());
         let (profiler, threads) = (Profiler::with(settings), Threads::with_pool(pool.clone()));
-        let pipelines = ["a", "b"].map(|name| {
+        let pipelines = [("a", 7), ("b", 9)].map(|(name, reach)| {
             let mut p = Pipeline::new(name);
             let inner = p.func(format!("{name} inner"), [X, Y], X * Y);
-            let output =
-                p.func(format!("{name} outer"), [X, Y], inner.at((X, Y)) + inner.at((X, Y + 7)));
+            let output = p.func(
+                format!("{name} outer"),
+                [X, Y],
+                inner.at((X, Y)) + inner.at((X, Y + reach)),
+            );
             p.schedule(output).parallel(Y);
             p.schedule(inner).compute_at(output, Y).parallel(Y);
             (p.compile(&[output]).unwrap(), output)
@@ -266,17 +269,14 @@ fn nested_parallel_loops_inside_a_par_iter_neither_hang_nor_mix() {
                 let (_current, (compiled, output), mut result) =
                     (profiler.make_current(), &pipelines[call % 2], Buffer::<i32>::new(&[2000, 8]));
                 compiled.call().output(*output, &mut result).threads(&threads).run().unwrap();
-                assert_eq!(result[[1999, 7]], 1999 * 21);
+                assert_eq!(result[[1999, 7]], 1999 * [21, 23][call % 2]);
             });
         });
         for stats in profiler.snapshot().pipelines {
             assert_eq!(stats.runs, 32);
-            assert!(
-                stats
-                    .funcs
-                    .iter()
-                    .all(|func| func.name.starts_with([stats.name.chars().next().unwrap(), '(']))
-            );
+            let rows = if stats.name == "a" { 8 } else { 10 };
+            let inner = stats.func(&format!("{} inner", stats.name)).unwrap();
+            assert_eq!(inner.counters.points_computed, 32 * 2000 * 8 * rows);
             assert!(
                 stats.threads().is_none_or(|threads| threads <= count as f64 + 1e-6),
                 "{:?} of {count}",
@@ -307,25 +307,27 @@ fn a_stage_without_samples_is_shown_whole_and_marked() {
 
 #[test]
 fn the_rate_follows_need_unless_it_is_fixed() {
-    let ticks_in_seconds = |interval: Option<Duration>, cores: usize| {
+    // Ticks in the first second and in the 101st, to the nearest half power of ten.
+    let ticks = |interval: Option<Duration>, cores: usize, inner_millis: u64| {
         let mut settings = Settings::default();
         settings.interval = interval;
-        let (simulation, (pipeline, stage, _)) =
+        let (simulation, (pipeline, outer, inner)) =
             (Simulation::with(settings, cores, 1), nested("long"));
         let _current = simulation.profiler().make_current();
         let totals = [1, 99, 1].map(|seconds| {
-            let run = pipeline.start_in(stage);
-            simulation.advance(Duration::from_secs(seconds));
-            drop(run);
+            for _ in 0..500 * seconds {
+                let run = pipeline.start_in(outer);
+                run.within(inner, || simulation.advance(ms(inner_millis)));
+                simulation.advance(ms(2 - inner_millis));
+            }
             costliest(&simulation).samples
         });
-        [totals[0], totals[2] - totals[1]]
-            .map(|ticks| (ticks as f64).log10().mul_add(2.0, 0.5).floor() / 2.0)
+        [totals[0], totals[2] - totals[1]].map(|ticks| (2.0 * (ticks as f64).log10()).round() / 2.0)
     };
-    // To the nearest half power of ten.
-    assert_eq!(ticks_in_seconds(None, 1), [3.0, 2.0]);
-    assert_eq!(ticks_in_seconds(None, 4), [3.5, 2.0]);
-    assert_eq!(ticks_in_seconds(Some(Duration::from_micros(100)), 1), [4.0, 4.0]);
+    assert_eq!(ticks(None, 1, 1), [3.0, 2.0]);
+    assert_eq!(ticks(None, 4, 1), [3.5, 2.0], "with a spare core");
+    assert_eq!(ticks(None, 1, 0), [2.5, 2.0], "when every tick says the same");
+    assert_eq!(ticks(Some(Duration::from_micros(100)), 1, 0), [4.0, 4.0]);
 }
 
 /// The loop's period is the first interval, and the rate changes as the trial goes on.
@@ -385,4 +387,45 @@ fn failed_and_unfinished_runs_do_not_divide_the_time_of_good_ones() {
     let _unfinished = run_in(inner, ms(1000));
     let stats = costliest(&simulation);
     assert_eq!((stats.time, stats.funcs[0].time), (ms(100), ms(100)));
+}
+
+#[test]
+fn nor_do_they_when_they_overlap_good_ones() {
+    let (simulation, (pipeline, outer, inner)) = (simulation(), nested("overlaps"));
+    let _current = simulation.profiler().make_current();
+    let [before_reset, failing, _unfinished] = [true, false, false].map(|then_reset| {
+        let run = pipeline.start_in(inner);
+        simulation.advance(ms(50));
+        then_reset.then(|| simulation.profiler().reset());
+        run
+    });
+    for _ in 0..1000 {
+        let run = pipeline.start_in(outer);
+        simulation.advance(ms(3));
+        run.within(inner, || simulation.advance(ms(1)));
+    }
+    drop(before_reset);
+    failing.fail();
+    let stats = costliest(&simulation);
+    assert_eq!((stats.runs, stats.failed_runs, stats.time), (1000, 1, ms(4000)));
+    assert_share(&stats, "inner", 0.25);
+    let margin = stats.share(stats.funcs[1].time_margin);
+    assert!((0.01..0.05).contains(&margin), "{margin}");
+}
+
+#[test]
+fn runs_in_lockstep_are_known_no_better_than_one_of_them() {
+    let margins = [1, 4].map(|count| {
+        let (simulation, (pipeline, outer, inner)) = (simulation(), nested("lockstep"));
+        let _current = simulation.profiler().make_current();
+        let runs = Vec::from_iter((0..count).map(|_| pipeline.start_in(outer)));
+        for func in [outer, inner].repeat(500) {
+            runs.iter().for_each(|run| run.enter(func));
+            simulation.advance(ms(1));
+        }
+        drop(runs);
+        let stats = costliest(&simulation);
+        stats.share(stats.funcs[1].time_margin)
+    });
+    assert!(margins[0] > 0.02 && (margins[0] - margins[1]).abs() < 1e-6, "{margins:?}");
 }

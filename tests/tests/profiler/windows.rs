@@ -1,17 +1,14 @@
 //! Resetting, taking, regions, and switching on and off.
 
-use std::sync::atomic::{AtomicBool, Ordering};
-
 use stagelight::{Profiler, Simulation};
 use stagelight_jit::Pipeline;
 use stagelight_tests::simulated::*;
 
 /// Calls `meddle` in a loop while two threads each make 20,000 runs that allocate.
 fn during_runs(profiler: &Profiler, mut meddle: impl FnMut()) {
-    let ((pipeline, outer, inner), done) =
-        (nested("busy"), [(); 2].map(|()| AtomicBool::new(false)));
+    let (pipeline, outer, inner) = nested("busy");
     std::thread::scope(|scope| {
-        for done in &done {
+        let threads = [(); 2].map(|()| {
             scope.spawn(|| {
                 let _current = profiler.make_current();
                 for _ in 0..20_000 {
@@ -21,10 +18,9 @@ fn during_runs(profiler: &Profiler, mut meddle: impl FnMut()) {
                     run.parallel(|tasks| tasks.start(inner).allocated(inner, 28));
                     run.freed(outer, 100);
                 }
-                done.store(true, Ordering::Release);
-            });
-        }
-        while !done.iter().all(|done| done.load(Ordering::Acquire)) {
+            })
+        });
+        while !threads.iter().all(|thread| thread.is_finished()) {
             meddle();
         }
     });
@@ -121,4 +117,55 @@ fn a_panic_fails_the_run() {
     }));
     let stats = &profiler.snapshot().pipelines[0];
     assert_eq!((unwound.is_err(), stats.runs, stats.failed_runs), (true, 0, 1));
+}
+
+#[test]
+fn a_compilation_is_in_the_profile_taken_after_its_first_run() {
+    let (profiler, (pipeline, ..)) = (Profiler::new(), nested("compiled early"));
+    let _current = profiler.make_current();
+    pipeline.compiled_in(ms(5));
+    assert!(profiler.take().is_empty());
+    let compile_times = [(); 2].map(|()| {
+        drop(pipeline.start());
+        profiler.take().pipelines[0].compile_time
+    });
+    assert_eq!(compile_times, [ms(5), ms(0)]);
+}
+
+#[test]
+fn a_change_of_settings_keeps_one_made_meanwhile() {
+    let profiler = Profiler::new();
+    profiler.configure(|settings| {
+        settings.timeline = true;
+        profiler.disable();
+    });
+    assert_eq!((profiler.is_enabled(), profiler.keeps_timeline()), (false, true));
+}
+
+#[test]
+fn only_the_name_of_a_file_takes_the_process_id() {
+    let folder = tempfile::tempdir().unwrap();
+    let inner = folder.path().join("100%pure");
+    std::fs::create_dir(&inner).unwrap();
+    let profiler = Profiler::new();
+    profiler.configure(|settings| settings.output = Some(inner.join("%p.json")));
+    let current = profiler.make_current();
+    drop(nested("saved").0.start());
+    drop((current, profiler));
+    assert!(inner.join(format!("{}.json", std::process::id())).is_file());
+}
+
+#[test]
+fn folded_pipelines_keep_their_threads() {
+    let simulation = Simulation::new(1);
+    let _current = simulation.profiler().make_current();
+    for number in 0..600 {
+        let (pipeline, outer, inner) = nested(&format!("query {number}"));
+        pipeline.start_in(outer).parallel(|tasks| {
+            let _tasks = (tasks.start(outer), tasks.start(inner));
+            simulation.advance(ms(10));
+        });
+    }
+    let folded = costliest(&simulation);
+    assert_eq!((folded.folded_pipelines, folded.threads().map(f64::round)), (256, Some(2.0)));
 }

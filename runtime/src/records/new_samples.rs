@@ -1,0 +1,78 @@
+//! A pipeline's samples since the books last took them.
+//!
+//! A run's samples are kept apart until it has ended. One that fails, outlasts a reset or is still
+//! going adds no time, so it must not divide the time of the others.
+
+use crate::profile::Samples;
+use crate::slot::Slot;
+
+#[derive(Debug)]
+pub(crate) struct NewSamples {
+    record: u64,
+    /// Of runs that ended well, by stage.
+    settled: Vec<Samples>,
+    open: Vec<OpenRun>,
+}
+
+#[derive(Debug, Default)]
+struct OpenRun {
+    run: u64,
+    is_void: bool,
+    stages: Vec<(usize, Samples)>,
+}
+
+impl NewSamples {
+    pub(super) fn new(record: u64, stages: usize) -> Self {
+        Self { record, settled: vec![Samples::default(); stages], open: Vec::new() }
+    }
+
+    /// Where a tick goes that found `run` in `stage`.
+    pub(crate) fn of(&mut self, run: u64, stage: usize) -> &mut Samples {
+        let stages = &mut self.open_run(run).stages;
+        match stages.iter().rposition(|(other, _)| *other == stage) {
+            Some(place) => &mut stages[place].1,
+            None => &mut stages.push_mut((stage, Samples::default())).1,
+        }
+    }
+
+    fn open_run(&mut self, run: u64) -> &mut OpenRun {
+        match self.open.iter().position(|open| open.run == run) {
+            Some(place) => &mut self.open[place],
+            None => self.open.push_mut(OpenRun { run, ..OpenRun::default() }),
+        }
+    }
+
+    /// Pools the samples of the runs that have ended.
+    pub(crate) fn settle(&mut self, is_going: impl Fn(u64) -> bool) {
+        let ended = self.open.extract_if(.., |open| !is_going(open.run));
+        for (stage, samples) in ended.filter(|run| !run.is_void).flat_map(|run| run.stages) {
+            self.settled[stage].add(&samples);
+        }
+    }
+
+    /// Settles what has ended, and returns the runs that have not.
+    fn settle_now(&mut self) -> Vec<u64> {
+        let threads = Slot::all().filter_map(|slot| slot.signal.read());
+        let going: Vec<u64> = threads
+            .filter(|thread| thread.record == self.record)
+            .map(|thread| thread.run)
+            .collect();
+        self.settle(|run| going.contains(&run));
+        going
+    }
+
+    /// Leaves out the samples, past and to come, of the unfinished runs that `which` accepts.
+    pub(super) fn void(&mut self, which: impl Fn(u64) -> bool) {
+        for run in self.settle_now().into_iter().filter(|&run| which(run)) {
+            self.open_run(run).is_void = true;
+        }
+    }
+
+    /// Takes each stage's samples of the runs that have ended.
+    pub(super) fn take(&mut self) -> Vec<Samples> {
+        if !self.open.is_empty() {
+            self.settle_now();
+        }
+        self.settled.iter_mut().map(std::mem::take).collect()
+    }
+}
