@@ -28,7 +28,25 @@ impl Clock {
 
     #[inline]
     pub(crate) fn now(&self) -> u64 {
-        self.source.delta_as_nanos(self.origin, self.source.raw())
+        self.at(self.read())
+    }
+
+    /// The clock in its own units. Hot paths add those up, and convert the sums later.
+    #[inline]
+    pub(crate) fn read(&self) -> u64 {
+        self.source.raw()
+    }
+
+    /// The nanoseconds from the origin to `reading`.
+    #[inline]
+    pub(crate) fn at(&self, reading: u64) -> u64 {
+        self.source.delta_as_nanos(self.origin, reading)
+    }
+
+    /// The length of a difference between readings.
+    #[inline]
+    pub(crate) fn length(&self, units: u64) -> Duration {
+        self.source.delta(0, units)
     }
 
     /// The smallest step seen between successive readings.

@@ -7,10 +7,10 @@ use std::ops::Deref;
 use crate::pipeline::Description;
 use crate::records::{Finished, State};
 use crate::seat::Seat;
-use crate::slot::{Activity, Slot};
+
 use crate::span::Span;
 use crate::sync::Ordering::Relaxed;
-use crate::worker::Marker;
+
 use crate::{FuncId, Pipeline, Worker, current, queue};
 
 /// One execution of a [`Pipeline`], on the thread that started it. It is counted when dropped.
@@ -19,6 +19,7 @@ use crate::{FuncId, Pipeline, Worker, current, queue};
 pub struct Run<'a> {
     worker: Worker,
     epoch: u64,
+    /// This and `stage_start` are in the clock's own units.
     start: u64,
     stage: Cell<usize>,
     stage_start: Cell<u64>,
@@ -62,33 +63,22 @@ impl Run<'_> {
         let stage = description.stage(func).unwrap_or(description.outside_stage());
         let opened = current::with(|profiler| {
             let state = profiler.is_enabled().then(|| profiler.state())?;
+            let mut seat = Seat::take(pipeline, state);
             // Counted first, so that a sampler about to park either sees this run or is woken by it.
-            let slot = Slot::take();
-            slot.count_run();
+            let run = seat.slot.next_run();
             state.sampler.wake();
-            Some((slot, Seat::take(pipeline, state), state.epoch(), profiler.keeps_timeline()))
+            seat.open(run, stage as u32, func);
+            Some((seat, state.epoch(), profiler.keeps_timeline()))
         });
-        let Some((slot, seat, epoch, timeline)) = opened else { return };
-        let run = slot.last_run();
-        slot.signal.open(Activity {
-            run,
-            record: seat.lane.record.id,
-            stage: stage as u32,
-            token: description.token(func),
-        });
-        let marker = Marker { slot, run, first_func_id: description.first_func_id(), seat };
+        let Some((seat, epoch, timeline)) = opened else { return };
         if timeline {
-            let run = Span::under(&description.name, "run", None);
-            self.spans
-                .insert(Box::new(OpenSpans { stage: RefCell::new(None), _run: run }))
-                .switch_stage(description, stage);
+            self.spans = Some(OpenSpans::new(description, stage));
         }
         self.epoch = epoch;
         self.was_panicking = std::thread::panicking();
         self.stage.set(stage);
-        self.start = marker.seat.lane.clock.now();
+        self.start = self.worker.0.insert(seat).lane.clock.read();
         self.stage_start.set(self.start);
-        self.worker.0 = Some(marker);
     }
 
     /// Ends the current stage and starts the one that `func` belongs to. This reads the clock once,
@@ -96,12 +86,12 @@ impl Run<'_> {
     /// [`enter`](Worker::enter) inside loops.
     #[inline]
     pub fn stage(&self, func: FuncId) {
-        let Some(marker) = &self.worker.0 else { return };
-        let description = &*marker.seat.lane.description;
+        let Some(seat) = &self.worker.0 else { return };
+        let description = &*seat.lane.description;
         let Some(stage) = description.stage(func) else { return };
-        self.clock_stage(marker);
+        self.clock_stage(seat);
         self.stage.set(stage);
-        marker.slot.signal.stage.store(stage as u32, Relaxed);
+        seat.slot.signal.stage.store(stage as u32, Relaxed);
         self.enter(func);
         if let Some(spans) = &self.spans {
             spans.switch_stage(description, stage);
@@ -120,43 +110,41 @@ impl Run<'_> {
         self.failed = true;
     }
 
-    /// Bills the time since the last boundary, and returns the time now.
+    /// Bills the time since the last boundary, and returns the clock's reading.
     #[inline]
-    fn clock_stage(&self, marker: &Marker) -> u64 {
+    fn clock_stage(&self, seat: &Seat) -> u64 {
         let since = self.stage_start.get();
-        let now = marker.seat.lane.clock.now().max(since);
-        let time = &marker.seat.stage_times[self.stage.get()];
-        time.set(time.get() + (now - since));
+        let now = seat.lane.clock.read().max(since);
+        seat.sums.stage_times()[self.stage.get()].update(|time| time + (now - since));
         self.stage_start.set(now);
         now
     }
 
     fn commit(&mut self) {
-        let Some(marker) = self.worker.0.take() else { return };
-        let time = self.clock_stage(&marker) - self.start;
-        let Marker { slot, run, seat, .. } = marker;
+        let Some(seat) = self.worker.0.take() else { return };
+        let time = self.clock_stage(&seat) - self.start;
         let failed = self.failed || (std::thread::panicking() && !self.was_panicking);
         if failed {
-            seat.lane.forget_samples(run);
+            seat.lane.forget_samples(seat.run);
+        } else {
+            queue::note_stages(&seat);
         }
-        slot.give_back();
-        if !failed {
-            queue::note_stages(&seat.lane.description, &seat.stage_times);
-        }
-        seat.lane.commit(&Finished {
-            epoch: self.epoch,
-            start: self.start,
-            time,
-            failed,
-            tag: self.tag.get_mut(),
-            stage_times: &seat.stage_times,
-            trips: seat.trips.get().map_or(&[], |trips| trips),
-        });
+        seat.slot.signal.close();
+        let (epoch, start, tag) = (self.epoch, self.start, self.tag.get_mut());
+        seat.lane.commit(Finished { epoch, start, time, failed, tag, sums: &seat.sums });
         seat.keep();
     }
 }
 
 impl OpenSpans {
+    #[cold]
+    fn new(description: &Description, stage: usize) -> Box<Self> {
+        let run = Span::under(&description.name, "run", None);
+        let spans = Box::new(Self { stage: RefCell::new(None), _run: run });
+        spans.switch_stage(description, stage);
+        spans
+    }
+
     #[cold]
     fn switch_stage(&self, description: &Description, stage: usize) {
         self.stage.take();
@@ -169,7 +157,7 @@ impl OpenSpans {
 /// Does what a thread's first run of `pipeline` would have to.
 pub(crate) fn prepare(pipeline: &Pipeline, state: &std::sync::Arc<State>) {
     Seat::take(pipeline, state).keep();
-    Slot::take().give_back();
+
     state.sampler.wake();
 }
 

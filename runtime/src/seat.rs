@@ -1,71 +1,134 @@
-//! What a worker keeps on the heap. A thread reuses it from one run of a pipeline to the next.
+//! One thread's place in a run. A thread reuses it from one run of a pipeline to the next.
 
-use std::cell::{Cell, OnceCell, RefCell};
+use std::cell::{Cell, RefCell};
 use std::sync::Arc;
+use std::sync::atomic::compiler_fence;
 
-use crate::Pipeline;
-use crate::records::{Lane, State};
+use crate::records::{Lane, State, Sums};
+use crate::slot::{Activity, Slot};
+use crate::sync::Ordering::{Relaxed, SeqCst};
+use crate::{FuncId, Pipeline};
 
 /// Seats that a thread keeps. One that it lacks costs a lock and some allocations.
 const KEPT: usize = 64;
 
-thread_local! {
-    /// The most recently used comes last.
-    #[allow(clippy::vec_box, reason = "a seat is moved in and out at every run")]
-    static SEATS: RefCell<Vec<Box<Seat>>> = const { RefCell::new(Vec::new()) };
+thread_local!(static SEATS: Seats = const {
+    Seats { latest: Cell::new(None), earlier: RefCell::new(Vec::new()) }
+});
+
+struct Seats {
+    /// That of the thread's last run. It alone keeps its slot, because the sampler reads every one.
+    latest: Cell<Option<Box<Seat>>>,
+    /// Oldest first.
+    #[allow(clippy::vec_box, reason = "seats move in and out of runs")]
+    earlier: RefCell<Vec<Box<Seat>>>,
+}
+
+impl Seats {
+    #[cold]
+    fn shelve(&self, seat: Box<Seat>) {
+        seat.slot.give_back();
+        let mut earlier = self.earlier.borrow_mut();
+        if earlier.len() == KEPT {
+            earlier.remove(0);
+        }
+        earlier.push(seat);
+    }
+}
+
+impl Drop for Seats {
+    fn drop(&mut self) {
+        self.latest.take().inspect(|seat| seat.slot.give_back());
+    }
 }
 
 #[derive(Debug)]
 pub(crate) struct Seat {
     /// The ids of its pipeline and of the profiler's session.
     key: (u64, u64),
+    pub(crate) slot: &'static Slot,
+    pub(crate) run: u64,
+    first_func_id: u32,
     pub(crate) lane: Arc<Lane>,
-    pub(crate) trips: OnceCell<Box<[Cell<u64>]>>,
-    /// Nanoseconds in each stage. Tasks leave this empty.
-    pub(crate) stage_times: Box<[Cell<u64>]>,
+    pub(crate) sums: Sums,
 }
 
 impl Seat {
-    #[inline]
-    pub(crate) fn take(pipeline: &Pipeline, state: &Arc<State>) -> Box<Self> {
-        let key = (pipeline.id, state.session());
-        let latest = SEATS.try_with(|seats| seats.borrow_mut().pop_if(|seat| seat.key == key));
-        latest.ok().flatten().unwrap_or_else(|| Self::find_or_make(key, pipeline, state))
-    }
-
-    #[cold]
-    fn find_or_make(key: (u64, u64), pipeline: &Pipeline, state: &Arc<State>) -> Box<Self> {
-        let kept = SEATS.try_with(|seats| {
-            let mut seats = seats.borrow_mut();
-            let found = seats.iter().rposition(|seat| seat.key == key);
-            let found = found.map(|place| seats.remove(place));
-            let excess = seats.len().saturating_sub(KEPT - 1);
-            seats.drain(..excess);
-            found
-        });
-        kept.ok().flatten().unwrap_or_else(|| {
-            let stage_times = vec![Cell::new(0); pipeline.description.row_of_stage.len()].into();
-            Box::new(Self {
-                key,
-                lane: state.new_lane(pipeline),
-                trips: OnceCell::new(),
-                stage_times,
-            })
+    /// A seat with a slot of its own.
+    pub(crate) fn new(lane: Arc<Lane>) -> Box<Self> {
+        Box::new(Self {
+            key: (0, 0),
+            slot: Slot::take(),
+            run: 0,
+            first_func_id: lane.description.first_func_id(),
+            sums: Sums::new(&lane.description),
+            lane,
         })
     }
 
-    pub(crate) fn for_task(lane: &Arc<Lane>) -> Box<Self> {
-        let (key, trips, stage_times) = Default::default();
-        Box::new(Self { key, lane: lane.clone(), trips, stage_times })
+    /// This thread's seat for a run of `pipeline`.
+    #[inline]
+    pub(crate) fn take(pipeline: &Pipeline, state: &Arc<State>) -> Box<Self> {
+        let key = (pipeline.id, state.session());
+        match SEATS.try_with(|seats| seats.latest.take()) {
+            Ok(Some(latest)) if latest.key == key => latest,
+            other => Self::exchange(other.unwrap_or(None), key, pipeline, state),
+        }
     }
 
+    #[cold]
+    fn exchange(
+        latest: Option<Box<Self>>,
+        key: (u64, u64),
+        pipeline: &Pipeline,
+        state: &Arc<State>,
+    ) -> Box<Self> {
+        let kept = SEATS.try_with(|seats| {
+            latest.into_iter().for_each(|latest| seats.shelve(latest));
+            let mut earlier = seats.earlier.borrow_mut();
+            earlier.iter().rposition(|seat| seat.key == key).map(|place| earlier.remove(place))
+        });
+        let mut seat = match kept {
+            Ok(Some(mut seat)) => {
+                seat.slot = Slot::take();
+                seat
+            }
+            _ => Self::new(state.new_lane(pipeline)),
+        };
+        seat.key = key;
+        seat
+    }
+
+    /// Keeps the seat for the next run. Its slot must be closed.
     #[inline]
     pub(crate) fn keep(self: Box<Self>) {
-        let _ = SEATS.try_with(|seats| seats.borrow_mut().push(self));
+        let slot = self.slot;
+        let kept = SEATS.try_with(|seats| {
+            seats.latest.replace(Some(self)).into_iter().for_each(|nested| seats.shelve(nested))
+        });
+        if kept.is_err() {
+            slot.give_back();
+        }
+    }
+
+    /// Shows the sampler that this thread works for `run`.
+    #[inline]
+    pub(crate) fn open(&mut self, run: u64, stage: u32, func: FuncId) {
+        self.run = run;
+        let (record, token) = (self.lane.record.id, self.token(func));
+        self.slot.signal.open(Activity { run, record, stage, token });
     }
 
     #[inline]
-    pub(crate) fn trips(&self) -> &[Cell<u64>] {
-        self.trips.get_or_init(|| vec![Cell::new(0); self.lane.description.tallies.len()].into())
+    pub(crate) fn token(&self, func: FuncId) -> u32 {
+        self.first_func_id.wrapping_add(func.0)
+    }
+
+    #[inline]
+    pub(crate) fn store(&self, token: u32) {
+        // The fences emit nothing; they keep the compiler from moving memory traffic across.
+        compiler_fence(SeqCst);
+        self.slot.signal.token.store(token, Relaxed);
+        compiler_fence(SeqCst);
     }
 }

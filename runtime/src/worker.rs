@@ -2,15 +2,14 @@
 
 use std::cell::Cell;
 use std::ops::Deref;
-use std::sync::atomic::compiler_fence;
 
 use crate::current::{self, Current};
 use crate::records::Lane;
 use crate::seat::Seat;
-use crate::slot::{Activity, Slot};
+
 use crate::span::{Span, SpanId};
 use crate::sync::AtomicU32;
-use crate::sync::Ordering::{Relaxed, SeqCst};
+use crate::sync::Ordering::Relaxed;
 use crate::{FuncId, Profiler, TallyId};
 
 /// What a thread marks its work with. Both [`Run`](crate::Run) and [`Task`] dereference to this.
@@ -18,15 +17,7 @@ use crate::{FuncId, Profiler, TallyId};
 /// With profiling off, every method does nothing. An id from another pipeline is ignored if this
 /// one has no such id.
 #[derive(Debug)]
-pub struct Worker(pub(crate) Option<Marker>);
-
-#[derive(Debug)]
-pub(crate) struct Marker {
-    pub(crate) slot: &'static Slot,
-    pub(crate) run: u64,
-    pub(crate) first_func_id: u32,
-    pub(crate) seat: Box<Seat>,
-}
+pub struct Worker(pub(crate) Option<Box<Seat>>);
 
 impl Worker {
     #[inline]
@@ -37,15 +28,15 @@ impl Worker {
     /// Bills this thread's time to `func` from now on. This is one store.
     #[inline]
     pub fn enter(&self, func: FuncId) {
-        if let Some(marker) = &self.0 {
-            marker.store(marker.first_func_id.wrapping_add(func.0));
+        if let Some(seat) = &self.0 {
+            seat.store(seat.token(func));
         }
     }
 
     /// Bills `work` to `func`, then returns to the func before it.
     #[inline]
     pub fn within<R>(&self, func: FuncId, work: impl FnOnce() -> R) -> R {
-        struct Restore<'a>(&'a Marker, u32);
+        struct Restore<'a>(&'a Seat, u32);
         impl Drop for Restore<'_> {
             #[inline]
             fn drop(&mut self) {
@@ -53,7 +44,7 @@ impl Worker {
             }
         }
         let _restore =
-            self.0.as_ref().map(|marker| Restore(marker, marker.slot.signal.token.load(Relaxed)));
+            self.0.as_ref().map(|seat| Restore(seat, seat.slot.signal.token.load(Relaxed)));
         self.enter(func);
         work()
     }
@@ -66,11 +57,11 @@ impl Worker {
     }
 
     pub(crate) fn tasks(&self) -> Tasks {
-        self.0.iter().for_each(|marker| marker.seat.lane.memory.is_shared.store(true, Relaxed));
-        let origin = self.0.as_ref().map(|marker| Origin {
-            lane: marker.seat.lane.clone(),
-            run: marker.run,
-            stage: marker.slot.signal.stage.load(Relaxed),
+        self.0.iter().for_each(|seat| seat.lane.memory.is_shared.store(true, Relaxed));
+        let origin = self.0.as_ref().map(|seat| Origin {
+            lane: seat.lane.clone(),
+            run: seat.run,
+            stage: seat.slot.signal.stage.load(Relaxed),
             span: Span::innermost_on_timeline(),
         });
         Tasks { profiler: current::own(), origin }
@@ -78,8 +69,8 @@ impl Worker {
 
     /// Counts a new buffer of `func`, which the run holds until [`freed`](Self::freed).
     pub fn allocated(&self, func: FuncId, bytes: u64) {
-        if let Some(marker) = &self.0 {
-            marker.seat.lane.memory.count_buffer(func, bytes);
+        if let Some(seat) = &self.0 {
+            seat.lane.memory.count_buffer(func, bytes);
             self.reserved(func, bytes);
         }
     }
@@ -88,16 +79,16 @@ impl Worker {
     /// bytes are held, but the buffers are left for a tally to count.
     #[inline]
     pub fn reserved(&self, func: FuncId, bytes: u64) {
-        if let Some(marker) = &self.0 {
-            marker.seat.lane.memory.hold(func, bytes);
+        if let Some(seat) = &self.0 {
+            seat.lane.memory.hold(func, bytes);
         }
     }
 
     /// Gives back bytes that were allocated or reserved for `func`, on any thread of the run.
     #[inline]
     pub fn freed(&self, func: FuncId, bytes: u64) {
-        if let Some(marker) = &self.0 {
-            marker.seat.lane.memory.release(func, bytes);
+        if let Some(seat) = &self.0 {
+            seat.lane.memory.release(func, bytes);
         }
     }
 
@@ -113,23 +104,13 @@ impl Worker {
     /// 32-bit store. `None` with profiling off.
     #[inline]
     pub fn slot(&self) -> Option<&AtomicU32> {
-        self.0.as_ref().map(|marker| &marker.slot.signal.token)
+        self.0.as_ref().map(|seat| &seat.slot.signal.token)
     }
 
     /// For compiled code: this thread's trip counts, one per tally. Empty with profiling off.
     #[inline]
     pub fn tallies(&self) -> &[Cell<u64>] {
-        self.0.as_ref().map_or(&[], |marker| marker.seat.trips())
-    }
-}
-
-impl Marker {
-    #[inline]
-    fn store(&self, token: u32) {
-        // The fences emit nothing; they keep the compiler from moving memory traffic across.
-        compiler_fence(SeqCst);
-        self.slot.signal.token.store(token, Relaxed);
-        compiler_fence(SeqCst);
+        self.0.as_ref().map_or(&[], |seat| seat.sums.trips())
     }
 }
 
@@ -161,14 +142,12 @@ impl Tasks {
                 .zip(description.row(func))
                 .map(|(parent, row)| Span::under(description.row_name(row), "task", Some(parent)))
         });
-        let marker = self.origin.as_ref().map(|Origin { lane, run, stage, .. }| {
-            let (slot, token) = (Slot::take(), lane.description.token(func));
-            slot.signal.open(Activity { run: *run, record: lane.record.id, stage: *stage, token });
-
-            let first_func_id = lane.description.first_func_id();
-            Marker { slot, run: *run, first_func_id, seat: Seat::for_task(lane) }
+        let seat = self.origin.as_ref().map(|Origin { lane, run, stage, .. }| {
+            let mut seat = Seat::new(lane.clone());
+            seat.open(*run, *stage, func);
+            seat
         });
-        Task { worker: Worker(marker), _span: span, _current: current }
+        Task { worker: Worker(seat), _span: span, _current: current }
     }
 }
 
@@ -192,11 +171,9 @@ impl Deref for Task {
 
 impl Drop for Task {
     fn drop(&mut self) {
-        if let Some(Marker { slot, seat, .. }) = &self.worker.0 {
-            if let Some(trips) = seat.trips.get() {
-                seat.lane.add_task_trips(trips);
-            }
-            slot.give_back();
+        if let Some(seat) = &self.worker.0 {
+            seat.lane.add_task_trips(seat.sums.trips());
+            seat.slot.give_back();
         }
     }
 }

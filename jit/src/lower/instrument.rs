@@ -46,7 +46,10 @@ pub(super) fn run(
         unreachable!("an output is a stage")
     };
     pass.count_needed(root, &mut pending);
-    pass.flush(pending, body);
+    // First, so that nothing has to be kept in a register for them.
+    let mut counts = Vec::new();
+    pass.flush(pending, &mut counts);
+    body.splice(0..0, counts);
     let billed = |buffer: &BufferInfo| {
         let func =
             pass.ids[pass.rows[&(buffer.func.filter(|_| buffer.storage == Storage::Heap)?, 0)]];

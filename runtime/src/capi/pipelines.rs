@@ -307,7 +307,7 @@ pub unsafe extern "C" fn stagelight_parallel_begin(
             .worker()
             .0
             .as_ref()
-            .map(|marker| &marker.slot.signal.token)
+            .map(|seat| &seat.slot.signal.token)
             .map(|slot| (slot, slot.load(Relaxed)));
         out.write(Box::into_raw(Box::new(stagelight_tasks {
             tasks: handle.worker().tasks(),

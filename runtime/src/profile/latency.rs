@@ -23,14 +23,16 @@ pub struct Latency {
 }
 
 impl Latency {
-    /// Adds runs, of which `first`, if given, is the first in both senses.
-    pub(crate) fn record(&mut self, runs: &[u64], first: Option<u64>) {
-        self.first_runs += u64::from(first.is_some());
-        self.first_total += first.unwrap_or(0);
-        for &time in runs.iter().skip(usize::from(first.is_some())) {
-            self.record_later(time, 1);
-            self.max = self.max.max(time);
-        }
+    pub(crate) fn record_first(&mut self, time: Duration) {
+        self.first_runs += 1;
+        self.first_total += crate::clock::nanos(time);
+    }
+
+    /// Adds `runs` later runs of the same `time`.
+    pub(crate) fn record(&mut self, time: Duration, runs: u64) {
+        let time = crate::clock::nanos(time);
+        self.record_later(time, runs);
+        self.max = self.max.max(time);
     }
 
     fn record_later(&mut self, time: u64, count: u64) {

@@ -4,7 +4,8 @@ use std::borrow::Cow;
 use std::cell::{Cell, RefCell};
 use std::time::Duration;
 
-use crate::pipeline::Description;
+use crate::profile::StageTime;
+use crate::seat::Seat;
 
 /// How many executions a queue keeps between resets.
 pub const MAX_EXECUTIONS: usize = 1 << 18;
@@ -61,22 +62,17 @@ pub(super) fn noting_stages<R>(
 
 /// Called at the end of every run.
 #[inline]
-pub(crate) fn note_stages(description: &Description, times: &[Cell<u64>]) {
+pub(crate) fn note_stages(seat: &Seat) {
     if NOTING.get() {
-        STAGES.with_borrow_mut(|stages| add_stages(stages, description, times));
+        STAGES.with_borrow_mut(|stages| add_stages(stages, seat));
     }
 }
 
 #[cold]
-fn add_stages(
-    stages: &mut Vec<(String, String, Duration)>,
-    description: &Description,
-    times: &[Cell<u64>],
-) {
-    for (&row, time) in
-        description.row_of_stage.iter().zip(times).filter(|(_, time)| time.get() > 0)
-    {
-        let (name, time) = (description.row_name(row), Duration::from_nanos(time.get()));
+fn add_stages(stages: &mut Vec<(String, String, Duration)>, seat: &Seat) {
+    let description = &seat.lane.description;
+    for StageTime { func, time } in seat.lane.stage_times(&seat.sums) {
+        let name = description.row_name(func);
         match stages
             .iter_mut()
             .find(|(pipeline, stage, _)| stage == name && *pipeline == description.name)

@@ -1,14 +1,15 @@
 //! The runs of one pipeline on one thread, before the books have them.
 
 use std::cell::Cell;
+use std::cmp::Reverse;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use crossbeam_utils::CachePadded;
 
-use super::State;
 use super::memory::{Memory, Usage, take};
 use super::record::Record;
+use super::{State, Sums};
 use crate::clock::Clock;
 use crate::pipeline::Description;
 use crate::profile::{PipelineStats, SLOWEST_RUNS, SlowRun, StageTime};
@@ -19,42 +20,53 @@ use crate::{Counters, Pipeline};
 /// Runs after which a lane offers itself to the books.
 const BATCH: usize = 512;
 
-/// A run that has ended. Committing it clears the two slices for the next run.
+/// A run that has ended. Committing it clears its sums for the next run.
+#[derive(Clone, Copy)]
 pub(crate) struct Finished<'a> {
     pub(crate) epoch: u64,
     pub(crate) start: u64,
     pub(crate) time: u64,
     pub(crate) failed: bool,
     pub(crate) tag: &'a str,
-    pub(crate) stage_times: &'a [Cell<u64>],
-    pub(crate) trips: &'a [Cell<u64>],
+    pub(crate) sums: &'a Sums,
 }
 
-/// Whole runs, all begun in one epoch.
-#[derive(Debug, Default)]
+/// Whole runs, all begun in one epoch. Times are in the clock's own units.
+#[derive(Debug)]
 struct Ledger {
     epoch: u64,
     failed_runs: u64,
+    /// All but the first run.
     latencies: Vec<u64>,
     first_run: Option<u64>,
-    stage_times: Vec<u64>,
-    trips: Vec<u64>,
+    sums: Sums,
     memory_peak: u64,
     usage: Vec<Usage>,
     slowest: Vec<SlowRun>,
-    /// A run this fast or faster is not among the slowest.
-    slow_above: Option<u64>,
+    /// A run faster than this is not among the slowest.
+    slow_from: u64,
+    /// The longest times since a window opened, drained or not.
+    slow_times: Vec<u64>,
 }
 
 impl Ledger {
     fn new(description: &Description, epoch: u64) -> Self {
         Self {
             epoch,
-            stage_times: vec![0; description.row_of_stage.len()],
-            trips: vec![0; description.tallies.len()],
+            failed_runs: 0,
+            latencies: Vec::new(),
+            first_run: None,
+            sums: Sums::new(description),
+            memory_peak: 0,
             usage: vec![Usage::default(); description.funcs.len()],
-            ..Self::default()
+            slowest: Vec::new(),
+            slow_from: 0,
+            slow_times: Vec::new(),
         }
+    }
+
+    fn runs(&self) -> u64 {
+        self.latencies.len() as u64 + u64::from(self.first_run.is_some())
     }
 }
 
@@ -89,47 +101,54 @@ impl Lane {
     }
 
     pub(crate) fn add_task_trips(&self, trips: &[Cell<u64>]) {
-        self.tasks_counted.store(true, Relaxed);
         for (total, trips) in self.task_trips.iter().zip(trips).filter(|(_, trips)| trips.get() > 0)
         {
             total.fetch_add(trips.get(), Relaxed);
+            self.tasks_counted.store(true, Relaxed);
         }
     }
 
     /// Enters a run under one lock, so that a snapshot has all of it or none.
     #[inline]
-    pub(crate) fn commit(&self, run: &Finished<'_>) {
+    pub(crate) fn commit(&self, run: Finished<'_>) {
         let mut guard = self.ledger.lock();
         let ledger = &mut *guard;
         if run.failed || run.epoch < ledger.epoch {
             ledger.failed_runs += u64::from(run.epoch >= ledger.epoch);
-            return self.discard(run);
+            return self.discard(run.sums);
         }
-        let has_run = &self.record.has_run;
-        if !has_run.load(Relaxed) && !has_run.swap(true, Relaxed) {
-            ledger.first_run = Some(run.time);
-        } else if ledger.slow_above.is_none_or(|time| run.time > time) {
+        // Until the lane has had some runs, each counts as slow.
+        if run.time < ledger.slow_from {
+            ledger.latencies.push(run.time);
+        } else {
             self.keep_slow_run(ledger, run);
         }
-        for (total, time) in ledger.stage_times.iter_mut().zip(run.stage_times) {
-            *total += time.take();
-        }
-        for (total, trips) in ledger.trips.iter_mut().zip(run.trips) {
-            *total = total.wrapping_add(trips.take());
-        }
+        ledger.sums.absorb(run.sums);
         if self.tasks_counted.load(Relaxed) {
-            self.tasks_counted.store(false, Relaxed);
-            for (total, trips) in ledger.trips.iter_mut().zip(&self.task_trips) {
-                *total = total.wrapping_add(take(trips));
-            }
+            self.absorb_tasks(&ledger.sums);
         }
         ledger.memory_peak = ledger.memory_peak.max(self.memory.settle(&mut ledger.usage));
-        ledger.latencies.push(run.time);
-        let full = ledger.latencies.len().is_multiple_of(BATCH);
+        let full = ledger.latencies.len() % BATCH == BATCH - 1;
         drop(guard);
         if full {
             self.offer();
         }
+    }
+
+    #[inline(never)]
+    fn absorb_tasks(&self, sums: &Sums) {
+        self.tasks_counted.store(false, Relaxed);
+        for (total, trips) in sums.trips().iter().zip(&self.task_trips) {
+            total.update(|total| total.wrapping_add(take(trips)));
+        }
+    }
+
+    /// The stages that `sums` has time in.
+    pub(crate) fn stage_times(&self, sums: &Sums) -> impl Iterator<Item = StageTime> {
+        let stages = self.description.row_of_stage.iter().zip(sums.stage_times());
+        stages
+            .filter(|(_, time)| time.get() > 0)
+            .map(|(&func, time)| StageTime { func, time: self.clock.length(time.get()) })
     }
 
     /// A failed run's samples must not divide the time of good runs.
@@ -139,28 +158,30 @@ impl Lane {
     }
 
     #[cold]
-    fn discard(&self, run: &Finished<'_>) {
-        run.stage_times.iter().chain(run.trips).for_each(|count| count.set(0));
-        self.task_trips.iter().for_each(|trips| trips.store(0, Relaxed));
-        self.memory.settle(&mut []);
+    fn discard(&self, sums: &Sums) {
+        self.absorb_tasks(sums);
+        sums.clear();
+        self.memory.discard();
     }
 
     #[cold]
-    fn keep_slow_run(&self, ledger: &mut Ledger, run: &Finished<'_>) {
-        let stages = self.description.row_of_stage.iter().zip(run.stage_times);
-        let stages = stages
-            .filter(|(_, time)| time.get() > 0)
-            .map(|(&func, time)| StageTime { func, time: Duration::from_nanos(time.get()) });
+    fn keep_slow_run(&self, ledger: &mut Ledger, run: Finished<'_>) {
+        if !self.record.has_run.swap(true, Relaxed) {
+            ledger.first_run = Some(run.time);
+            return;
+        }
+        ledger.latencies.push(run.time);
         let slow = SlowRun {
-            start: Duration::from_nanos(run.start),
-            time: Duration::from_nanos(run.time),
+            start: Duration::from_nanos(self.clock.at(run.start)),
+            time: self.clock.length(run.time),
             tag: run.tag.to_owned(),
-            stages: stages.collect(),
+            stages: self.stage_times(run.sums).collect(),
         };
         SlowRun::keep_slowest(&mut ledger.slowest, [slow]);
-        if let Some(fastest) = ledger.slowest.get(SLOWEST_RUNS - 1) {
-            ledger.slow_above = Some(crate::clock::nanos(fastest.time));
-        }
+        ledger.slow_times.push(run.time);
+        ledger.slow_times.sort_unstable_by_key(|&time| Reverse(time));
+        ledger.slow_times.truncate(SLOWEST_RUNS);
+        ledger.slow_from = ledger.slow_times.get(SLOWEST_RUNS - 1).map_or(0, |fastest| fastest + 1);
     }
 
     #[cold]
@@ -176,7 +197,7 @@ impl Lane {
     pub(super) fn drain<'a>(&self, windows: impl Iterator<Item = &'a mut PipelineStats>) -> bool {
         let mut guard = self.ledger.lock();
         let ledger = &mut *guard;
-        if ledger.latencies.is_empty() && ledger.failed_runs == 0 {
+        if ledger.runs() == 0 && ledger.failed_runs == 0 {
             return false;
         }
         for stats in windows {
@@ -186,25 +207,27 @@ impl Lane {
         ledger.latencies.clear();
         ledger.latencies.shrink_to(BATCH);
         ledger.slowest.clear();
-        ledger.stage_times.fill(0);
-        ledger.trips.fill(0);
+        ledger.sums.clear();
         ledger.usage.fill(Usage::default());
         true
     }
 
     fn add_to(&self, ledger: &Ledger, stats: &mut PipelineStats) {
-        stats.runs += ledger.latencies.len() as u64;
+        stats.runs += ledger.runs();
         stats.failed_runs += ledger.failed_runs;
         stats.memory_peak = stats.memory_peak.max(ledger.memory_peak);
-        stats.latency.record(&ledger.latencies, ledger.first_run);
+        ledger.first_run.inspect(|&time| stats.latency.record_first(self.clock.length(time)));
+        count_equal(&ledger.latencies, |time, runs| {
+            stats.latency.record(self.clock.length(time), runs)
+        });
         SlowRun::keep_slowest(&mut stats.slowest_runs, ledger.slowest.iter().cloned());
-        for (stage, &time) in stats.stages.iter_mut().zip(&ledger.stage_times) {
-            stage.time += Duration::from_nanos(time);
+        for (stage, time) in stats.stages.iter_mut().zip(ledger.sums.stage_times()) {
+            stage.time += self.clock.length(time.get());
         }
-        for (tally, &trips) in self.description.tallies.iter().zip(&ledger.trips) {
+        for (tally, trips) in self.description.tallies.iter().zip(ledger.sums.trips()) {
             for (func, each_trip) in tally {
                 if let Some(func) = stats.funcs.get_mut(func.0 as usize) {
-                    func.counters.add(each_trip, trips);
+                    func.counters.add(each_trip, trips.get());
                 }
             }
         }
@@ -222,6 +245,27 @@ impl Lane {
         if epoch > ledger.epoch {
             *ledger = Ledger::new(&self.description, epoch);
         }
-        ledger.slow_above = None;
+        ledger.slow_from = 0;
+        ledger.slow_times.clear();
     }
+}
+
+/// Calls `each` with values and their counts. Short runs mostly repeat a few times, and it is their
+/// cost that matters; a value may still come more than once.
+fn count_equal(values: &[u64], mut each: impl FnMut(u64, u64)) {
+    let mut recent = [(0, 0); 128];
+    for &value in values {
+        let (known, count) = &mut recent[value as usize % recent.len()];
+        if *known != value {
+            if *count > 0 {
+                each(*known, *count);
+            }
+            (*known, *count) = (value, 0);
+        }
+        *count += 1;
+    }
+    recent
+        .into_iter()
+        .filter(|&(_, count)| count > 0)
+        .for_each(|(value, count)| each(value, count));
 }

@@ -69,7 +69,8 @@ pub(super) struct Usage {
 /// Shared by the threads of one run, and by no other run.
 #[derive(Debug)]
 pub(crate) struct Memory {
-    touched: AtomicBool,
+    /// Whether the run has counted buffers.
+    has_counts: AtomicBool,
     /// Whether the run has had tasks.
     pub(crate) is_shared: AtomicBool,
     all: Gauge,
@@ -79,11 +80,12 @@ pub(crate) struct Memory {
 impl Memory {
     pub(super) fn new(funcs: usize) -> Self {
         let funcs = (0..funcs).map(|_| FuncMemory::default()).collect();
-        Self { touched: false.into(), is_shared: false.into(), all: Gauge::default(), funcs }
+        Self { has_counts: false.into(), is_shared: false.into(), all: Gauge::default(), funcs }
     }
 
     pub(crate) fn count_buffer(&self, func: FuncId, bytes: u64) {
         if let Some(func) = self.funcs.get(func.0 as usize) {
+            self.has_counts.store(true, Relaxed);
             func.buffers.fetch_add(1, Relaxed);
             func.bytes.fetch_add(bytes, Relaxed);
         }
@@ -92,7 +94,6 @@ impl Memory {
     #[inline]
     pub(crate) fn hold(&self, func: FuncId, bytes: u64) {
         if let Some(func) = self.funcs.get(func.0 as usize) {
-            self.touched.store(true, Relaxed);
             let is_shared = self.is_shared.load(Relaxed);
             func.held.raise(bytes, is_shared);
             self.all.raise(bytes, is_shared);
@@ -112,23 +113,33 @@ impl Memory {
         self.funcs.iter().map(|func| func.held.current.load(Relaxed))
     }
 
-    /// Ends a run: adds its figures to `usage`, which may be empty, and returns its peak.
+    /// Ends a run: adds its figures to `usage`, which has a place for each func, and returns its peak.
     #[inline]
     pub(super) fn settle(&self, usage: &mut [Usage]) -> u64 {
         self.is_shared.store(false, Relaxed);
-        if !self.touched.load(Relaxed) {
-            return 0;
+        if self.has_counts.load(Relaxed) {
+            self.settle_counts(usage);
         }
-        self.touched.store(false, Relaxed);
-        for (index, func) in self.funcs.iter().enumerate() {
-            let (peak, buffers, bytes) =
-                (func.held.clear(), take(&func.buffers), take(&func.bytes));
-            if let Some(usage) = usage.get_mut(index) {
-                usage.peak = usage.peak.max(peak);
-                usage.buffers += buffers;
-                usage.bytes = usage.bytes.saturating_add(bytes);
+        let peak = self.all.clear();
+        if peak > 0 {
+            for (func, usage) in self.funcs.iter().zip(usage) {
+                usage.peak = usage.peak.max(func.held.clear());
             }
         }
-        self.all.clear()
+        peak
+    }
+
+    #[inline(never)]
+    fn settle_counts(&self, usage: &mut [Usage]) {
+        self.has_counts.store(false, Relaxed);
+        for (func, usage) in self.funcs.iter().zip(usage) {
+            usage.buffers += take(&func.buffers);
+            usage.bytes = usage.bytes.saturating_add(take(&func.bytes));
+        }
+    }
+
+    /// Ends a run that does not count.
+    pub(super) fn discard(&self) {
+        self.settle(&mut vec![Usage::default(); self.funcs.len()]);
     }
 }

@@ -13,9 +13,11 @@ mod memory;
 mod new_samples;
 mod record;
 mod state;
+mod sums;
 mod window;
 
 pub(crate) use books::{Books, MAIN_WINDOW};
 pub(crate) use lane::{Finished, Lane};
 pub(crate) use record::Record;
 pub(crate) use state::State;
+pub(crate) use sums::Sums;

@@ -82,17 +82,14 @@ impl Slot {
     }
 
     #[inline]
-    pub(crate) fn count_run(&self) {
-        self.last_run.store(self.last_run() + 1, Relaxed);
-    }
-
-    #[inline]
-    pub(crate) fn last_run(&self) -> u64 {
-        self.last_run.load(Relaxed)
+    pub(crate) fn next_run(&self) -> u64 {
+        let run = self.last_run.load(Relaxed) + 1;
+        self.last_run.store(run, Relaxed);
+        run
     }
 
     /// A number that changes whenever a run starts on any thread.
     pub(crate) fn runs_started() -> u64 {
-        Self::all().fold(0, |sum, slot| sum.wrapping_add(slot.last_run()))
+        Self::all().fold(0, |sum, slot| sum.wrapping_add(slot.last_run.load(Relaxed)))
     }
 }
