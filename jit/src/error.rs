@@ -1,5 +1,10 @@
 //! What can go wrong.
 
+use std::sync::Arc;
+
+use stagelight::queue::BoxError;
+use stagelight::report::plain_text;
+
 /// The kind of mistake behind an [`Error`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -26,7 +31,7 @@ pub enum ErrorKind {
     Limit,
     /// The system refused memory or a thread.
     Allocation,
-    /// An extern stage returned an error.
+    /// An extern stage returned an error, which is the [`source`](std::error::Error::source).
     Extern,
     /// A fault of the compiler, not of the pipeline.
     Internal,
@@ -34,16 +39,38 @@ pub enum ErrorKind {
 
 /// A pipeline that cannot be compiled, or a call that cannot be made.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("`{}`: {}; {}", stagelight::report::plain_text(&.0.subject), stagelight::report::plain_text(&.0.cause), stagelight::report::plain_text(&.0.mend))]
+#[error(transparent)]
 pub struct Error(Box<Details>);
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("`{}`: {}; {}", plain_text(.subject), plain_text(.cause), plain_text(.mend))]
 struct Details {
     kind: ErrorKind,
     subject: String,
     cause: String,
     mend: String,
+    source: Option<Source>,
 }
+
+/// An extern func's own error. It derefs to that, so that callers can downcast it.
+#[derive(Clone, Debug)]
+struct Source(Arc<BoxError>);
+
+impl std::ops::Deref for Source {
+    type Target = BoxError;
+
+    fn deref(&self) -> &BoxError {
+        &self.0
+    }
+}
+
+impl PartialEq for Source {
+    fn eq(&self, other: &Self) -> bool {
+        self.to_string() == other.to_string()
+    }
+}
+
+impl Eq for Source {}
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -59,6 +86,7 @@ impl ErrorKind {
             subject: subject.into(),
             cause: cause.into(),
             mend: mend.into(),
+            source: None,
         }))
     }
 }
@@ -87,4 +115,16 @@ impl Error {
             "please report this as a bug",
         )
     }
+}
+
+/// `role` is the method of [`Call`](crate::Call) that gives the buffer.
+pub(crate) fn missing(name: &str, role: &str) -> Error {
+    ErrorKind::Argument.of(name, "the call has no buffer for it", format!("pass one with `{role}`"))
+}
+
+pub(crate) fn extern_failed(name: &str, source: BoxError) -> Error {
+    let cause = format!("its closure failed: {source}");
+    let mut error = ErrorKind::Extern.of(name, cause, "mend that and call again");
+    error.0.source = Some(Source(Arc::new(source)));
+    error
 }

@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use crate::buffer::Raw;
-use crate::error::Result;
+use crate::error::{Result, extern_failed, missing};
 use crate::lang::{Callee, Expr, FuncDef, Handle, Kind};
 use crate::scalar::{Arith, Scalar};
 use crate::{Dim, ErrorKind, ExternCall, Pipeline, Shape, Type, Var, limits};
@@ -216,7 +216,7 @@ impl<'a> Interpreter<'a> {
 
     fn input(&self, handle: Handle) -> Result<&'a Raw> {
         self.inputs[handle.index]
-            .ok_or_else(|| crate::exec::missing(&self.pipeline.inputs[handle.index].0, "input"))
+            .ok_or_else(|| missing(&self.pipeline.inputs[handle.index].0, "input"))
     }
 
     fn read(
@@ -261,17 +261,17 @@ impl<'a> Interpreter<'a> {
                 .collect();
             let corners =
                 reads.iter().map(|read| self.point(read.operands(), scope, &mut Known::default()));
-            let mut source =
-                scratch_around(&corners.collect::<Result<Vec<_>>>()?, reads[0].ty(), &mut storage);
+            let corners = corners.collect::<Result<Vec<_>>>()?;
+            let mut source = scratch_around(&def.name, &corners, reads[0].ty(), &mut storage)?;
             for point in source.shape().points() {
                 source.set(&point, self.read(callee, part, &point, scope)?);
             }
             sources.push(source);
         }
         let ty = def.types().next().expect("a func has a value");
-        let output = scratch_around(&[point.into()], ty, &mut storage);
+        let output = scratch_around(&def.name, &[point.into()], ty, &mut storage)?;
         (external.closure)(&ExternCall { name: &def.name, sources: &sources }, output)
-            .map_err(|error| crate::exec::extern_failed(&def.name, &error))?;
+            .map_err(|error| extern_failed(&def.name, error))?;
         let word = storage.last().map_or(0, |words| words[0]);
         Ok([if ty.is_float() { Scalar { ty, word } } else { Scalar::from_int(ty, word.into()) }]
             .into_iter()
@@ -280,7 +280,12 @@ impl<'a> Interpreter<'a> {
 }
 
 /// A zeroed buffer over the box around `corners`. It must be dropped before `storage`.
-fn scratch_around(corners: &[Point], ty: Type, storage: &mut Vec<Vec<u64>>) -> Raw {
+fn scratch_around(
+    subject: &str,
+    corners: &[Point],
+    ty: Type,
+    storage: &mut Vec<Vec<u64>>,
+) -> Result<Raw> {
     let along = |dimension: usize| corners.iter().map(move |corner| corner[dimension]);
     let mins: Vec<i32> =
         (0..corners[0].len()).filter_map(|dimension| along(dimension).min()).collect();
@@ -289,10 +294,15 @@ fn scratch_around(corners: &[Point], ty: Type, storage: &mut Vec<Vec<u64>>) -> R
             Some(along(dimension).max()?.abs_diff(mins[dimension]) as usize + 1)
         })
         .collect();
-    let mut words =
-        vec![0; extents.iter().fold(1, |len: usize, &extent| len.saturating_mul(extent))];
+    let len = extents.iter().fold(1, |len: usize, &extent| len.saturating_mul(extent));
+    let mut words = Vec::new();
+    words.try_reserve_exact(len).map_err(|_| {
+        let cause = format!("there is no memory for the box of {extents:?} points that it reads");
+        ErrorKind::Allocation.of(subject, cause, "keep its reads closer together")
+    })?;
+    words.resize(len, 0);
     let first = words.as_mut_ptr().cast();
     storage.push(words);
     // SAFETY: there is a zeroed word for each point, which lives as long as `storage`.
-    unsafe { Raw::new(first, Shape::planar(&extents).at_origin(&mins), ty, true) }
+    Ok(unsafe { Raw::new(first, Shape::planar(&extents).at_origin(&mins), ty, true) })
 }

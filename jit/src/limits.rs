@@ -8,9 +8,9 @@ pub const TUPLE: usize = 8;
 pub const FUNCS: usize = 4096;
 /// Depth of one expression.
 pub const EXPR_DEPTH: usize = 2048;
-/// Depth of an expression once funcs have been inlined into it.
+/// Depth of an expression once funcs have been inlined into it, and after each later pass.
 pub const INLINED_DEPTH: usize = 8192;
-/// Operations in a pipeline, after inlining and again after unrolling and vectorising.
+/// Nodes that the compiler makes for a pipeline over all its passes, also those that it then drops.
 pub const OPERATIONS: usize = 500_000;
 /// Loops around any statement.
 pub const LOOP_DEPTH: usize = 48;
@@ -18,6 +18,11 @@ pub const LOOP_DEPTH: usize = 48;
 pub const LANES: u32 = 64;
 /// Copies made by the unrolled loops around any statement, together.
 pub const UNROLLED: u32 = 256;
+/// The product of the split factors whose inner loops are fused into one loop. That loop makes a trip
+/// for every point of a whole tile, and its extent, at most this times [`POINTS`], must not wrap.
+pub const FUSED_FACTORS: u64 = 1 << 20;
+/// Instructions given to the code generator, over all functions of a pipeline.
+pub const INSTRUCTIONS: usize = 2_000_000;
 /// Bytes of stack for the serial part of a pipeline, and for the body of each parallel loop.
 pub const STACK_FRAME: u32 = 256 << 10;
 /// The magnitude of a coordinate. More is an [`Overflow`](crate::ErrorKind::Overflow).

@@ -81,7 +81,7 @@ impl fmt::Display for Type {
 
 pub(crate) mod sealed {
     /// Values travel as 64 bits: integers extended, floats as their own bits.
-    #[allow(unreachable_pub)]
+    #[allow(unreachable_pub, reason = "it bounds `Element`, which no other crate may implement")]
     pub trait Bits {
         fn into_word(self) -> u64;
         fn from_word(word: u64) -> Self;

@@ -40,13 +40,15 @@ pub(super) struct Builder {
     pub(super) features: Features,
     scopes: Vec<(ScopeKind, usize)>,
     opened: usize,
+    /// How many instructions it may write.
+    budget: usize,
     homes: SecondaryMap<Value, Home>,
     written: FxHashMap<(InstructionData, Type, u32), Inst>,
     masks: FxHashMap<[u8; 16], Immediate>,
 }
 
 impl Builder {
-    pub(super) fn new(mut function: Function, features: Features) -> Self {
+    pub(super) fn new(mut function: Function, features: Features, budget: usize) -> Self {
         let block = function.dfg.make_block();
         function.layout.append_block(block);
         let (homes, written, masks) = Default::default();
@@ -56,10 +58,17 @@ impl Builder {
             features,
             scopes: vec![(ScopeKind::Branch, 0)],
             opened: 0,
+            budget,
             homes,
             written,
             masks,
         }
+    }
+
+    /// Once it is, the function will be refused. Expressions are then written as zeros, so that the
+    /// work ends soon without every instruction having to be able to fail.
+    pub(super) fn is_over_budget(&self) -> bool {
+        self.function.dfg.num_insts() > self.budget
     }
 
     pub(super) fn level(&self) -> usize {

@@ -14,11 +14,13 @@ use smallvec::SmallVec;
 
 use super::builder::{Builder, ScopeKind};
 use super::target::Features;
-use super::{FrameHeader, Site, emit_token_store};
+use super::{FrameHeader, Site, emit_token_store, too_much_code};
+use crate::error::Result;
 use crate::ir::{
     Access, BufferId, BufferInfo, Graph, Id, Loop, LoopKind, Op, Place, Stmt, Storage, Window,
     Write,
 };
+use crate::limits;
 use crate::lower::{Lowered, Rows};
 
 const TRUSTED: MemFlagsData = MemFlagsData::trusted();
@@ -71,14 +73,14 @@ pub(super) fn write_all(
     name: &str,
     isa: &dyn TargetIsa,
     mut done: impl FnMut(usize, String, Function, bool),
-) {
+) -> Result<()> {
     let Lowered { graph, body, buffers, rows, .. } = lowered;
     let (mut tasks, mut index, mut next) = (Tasks::default(), 0, None);
-    let features = Features::of(isa);
+    let (features, mut budget) = (Features::of(isa), limits::INSTRUCTIONS);
     loop {
         let mut function = Function::new();
         function.signature = signature(isa.default_call_conv(), 4);
-        let mut builder = Builder::new(function, features);
+        let mut builder = Builder::new(function, features, budget);
         let [frame, captured, first, last] =
             [(); 4].map(|()| builder.parameter(builder.block, types::I64));
         let (counters, bases, stack_slots, locals, known, accesses) = Default::default();
@@ -106,12 +108,19 @@ pub(super) fn write_all(
             None => emitter.block(body, &mut tasks),
             Some(task) => emitter.task(task, captured, (first, last), &mut tasks),
         }
+        let function = emitter.finish();
+        budget = budget.checked_sub(function.dfg.num_insts()).ok_or_else(|| {
+            too_much_code(
+                name,
+                format!("its code has more than {} instructions", limits::INSTRUCTIONS),
+            )
+        })?;
         let name =
             next.map_or(name.to_owned(), |task: Task<'_>| format!("{name}: {}", task.each.name));
         next = tasks.waiting.pop_front();
-        done(index, name, emitter.finish(), next.is_some());
+        done(index, name, function, next.is_some());
         if next.is_none() {
-            return;
+            return Ok(());
         }
         index += 1;
     }

@@ -16,10 +16,10 @@ mod target;
 mod vector;
 
 pub(crate) use abi::{Entry, FrameHeader, Site, Status};
-use cranelift_codegen::Context;
 use cranelift_codegen::cursor::FuncCursor;
 use cranelift_codegen::ir::{Function, InstBuilder, MemFlagsData, Value, types};
 use cranelift_codegen::isa::TargetIsa;
+use cranelift_codegen::{CodegenError, Context};
 pub(crate) use link::Code;
 pub use target::Target;
 
@@ -58,6 +58,19 @@ struct Compiled {
     context: Context,
 }
 
+fn too_much_code(subject: &str, cause: String) -> Error {
+    ErrorKind::Limit.of(subject, cause, "use fewer lanes, unroll less, or inline less")
+}
+
+fn refusal(subject: &str, error: CodegenError) -> Error {
+    match error {
+        CodegenError::CodeTooLarge | CodegenError::ImplLimitExceeded => {
+            too_much_code(subject, format!("it is too large for Cranelift ({error})"))
+        }
+        error => Error::internal(subject, format!("{error:?}")),
+    }
+}
+
 /// Compiles each function, on other threads too, while the next is being written.
 fn compile(
     lowered: &mut Lowered,
@@ -72,7 +85,7 @@ fn compile(
             context.set_disasm(with_assembly);
             let code = context
                 .compile(isa, &mut Default::default())
-                .map_err(|error| Error::internal(&name, format!("{:?}", error.inner)))?;
+                .map_err(|error| refusal(&name, error.inner))?;
             if code
                 .buffer
                 .frame_layout()
@@ -91,7 +104,7 @@ fn compile(
         functions.iter().map(compile).collect::<Result<Vec<_>>>()
     };
     let mut compiled = std::thread::scope(|scope| {
-        // Owned here, so that a panic below also lets the helpers finish.
+        // Owned here, so that an error or a panic below also lets the helpers finish.
         let sender = sender;
         let (mut helpers, most) = (Vec::new(), crate::exec::cores().min(8) - 1);
         function::write_all(lowered, name, isa, |index, name, function, more_to_come| {
@@ -101,7 +114,7 @@ fn compile(
                     std::thread::Builder::new().spawn_scoped(scope, drain)
                 }));
             }
-        });
+        })?;
         drop(sender);
         let own = drain();
         helpers.into_iter().try_fold(own?, |mut all, helper| {

@@ -68,6 +68,9 @@ impl Emitter<'_> {
     }
 
     pub(super) fn scalar(&mut self, id: Id) -> Value {
+        if self.builder.is_over_budget() {
+            return self.builder.word(scalar_type(self.graph[id].ty), 0);
+        }
         self.remembered(id, (0, 0), |emitter| emitter.emit_scalar(id))
     }
 

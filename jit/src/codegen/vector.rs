@@ -30,7 +30,7 @@ impl Emitter<'_> {
         // Past the end, any register will do.
         let part = if lanes == 0 { 0 } else { part.min(registers(lanes, bits) - 1) };
         self.remembered(id, (bits, part), |emitter| match emitter.graph[id].ty {
-            _ if lanes == 0 => emitter.broadcast(id, bits),
+            _ if lanes == 0 || emitter.builder.is_over_budget() => emitter.broadcast(id, bits),
             Type::Bool => emitter.mask(id, bits, part),
             _ => emitter.emit_vector(id, part),
         })

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::compiled::{Shared, Variant};
-use super::{Threads, frame, missing, on_deep_stack};
+use super::{Threads, frame, on_deep_stack};
 use crate::buffer::Raw;
-use crate::error::Result;
+use crate::error::{Result, missing};
 use crate::interpret::Interpreter;
 use crate::lower::Layouts;
 use crate::scalar::Scalar;

@@ -12,12 +12,13 @@ use std::sync::{Mutex, PoisonError};
 use smallvec::SmallVec;
 use stagelight::{Profiler, Run, Worker};
 
+use super::Threads;
 use super::compiled::{Shared, Variant};
 use super::scratch::{Billing, Scratch};
 use super::threads::Chunks;
-use super::{Threads, extern_failed};
 use crate::buffer::Raw;
 use crate::codegen::{FrameHeader, Status};
+use crate::error::extern_failed;
 use crate::lang::Callee;
 use crate::{Dim, Error, ErrorKind, ExternCall, Shape, Type};
 
@@ -209,7 +210,7 @@ unsafe extern "C" fn call_extern(
     // A panic cannot unwind through compiled code, so it is carried round to the caller.
     match catch_unwind(AssertUnwindSafe(|| {
         (external.closure)(&ExternCall { name: &def.name, sources: &sources }, output)
-            .map_err(|error| extern_failed(&def.name, &error))
+            .map_err(|error| extern_failed(&def.name, error))
     })) {
         Ok(Ok(())) => 0,
         Ok(Err(error)) => context.fail(Failure::Error(error)),

@@ -11,8 +11,8 @@ pub use compiled::Compiled;
 pub use threads::Threads;
 pub(crate) use threads::cores;
 
+use crate::ErrorKind;
 use crate::error::Result;
-use crate::{Error, ErrorKind};
 
 /// Passes recurse as deep as the [`limits`](crate::limits) allow. Only what they touch is resident.
 const DEEP_STACK_BYTES: usize = 64 << 20;
@@ -38,12 +38,4 @@ fn on_deep_stack<T: Send>(subject: &str, work: impl FnOnce() -> Result<T> + Send
         })?;
         thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     })
-}
-
-pub(crate) fn missing(name: &str, role: &str) -> Error {
-    ErrorKind::Argument.of(name, "the call has no buffer for it", format!("pass one with `{role}`"))
-}
-
-pub(crate) fn extern_failed(name: &str, error: &dyn std::fmt::Display) -> Error {
-    ErrorKind::Extern.of(name, format!("its closure failed: {error}"), "mend that and call again")
 }

@@ -148,6 +148,10 @@ pub(crate) struct Graph {
     nodes: Vec<Node>,
     /// What each request gave, whether a new node or a simplification.
     known: FxHashMap<Key, Id>,
+    /// What [`lane`](Self::lane) gave. Without it, each level of chained lookups doubles the work.
+    pub(super) in_lane: FxHashMap<(Id, u8), Id>,
+    /// The greatest depth of any node. Passes recurse that deep.
+    pub(crate) depth: u32,
     /// Set when a constant in an index no longer fits 64 bits. The pipeline is then refused.
     pub(crate) overflowed: bool,
 }
@@ -206,6 +210,7 @@ impl Graph {
         if let Op::Extract(_) = key.op {
             lanes = 0;
         }
+        self.depth = self.depth.max(depth);
         let (range, natural_bits) = (self.range_of(&key), self.natural_bits(&key));
         let Key { op, ty, operands, coefficients } = key;
         self.nodes.push(Node {

@@ -22,16 +22,22 @@ const MAX_STRIDE: i64 = 4;
 impl Graph {
     /// The scalar that the index `id` is in `lane`.
     pub(crate) fn lane(&mut self, id: Id, lane: u8) -> Id {
+        if let Some(&known) = self.in_lane.get(&(id, lane)) {
+            return known;
+        }
         let descend = |node: &super::Node| {
             node.lanes > 0 && (node.is_index() || matches!(node.op, Op::AtMostZero { .. }))
         };
-        self.rewrite(id, &mut Memo::default(), &descend, &mut |graph, id| match graph[id].op {
+        let mut replace = |graph: &mut Self, id: Id| match graph[id].op {
             _ if graph[id].lanes == 0 => id,
             Op::Lane(_) => graph.int(lane.into()),
             _ => graph
                 .reload(id, lane)
                 .unwrap_or_else(|| graph.node(Op::Extract(lane), graph[id].ty, &[id])),
-        })
+        };
+        let scalar = self.rewrite(id, &mut Memo::default(), &descend, &mut replace);
+        self.in_lane.insert((id, lane), scalar);
+        scalar
     }
 
     /// One lane of a widened load, loaded by itself: cheaper than taking it out of the vector.

@@ -111,10 +111,13 @@ impl Pipeline {
             .chain(definition.domain.and_then(predicate));
         let mut pending =
             vec![(roots.collect::<Vec<_>>(), Vec::from_iter(definition.domain), false)];
+        // Each reduction walks its predicate again, so all walks share one budget.
+        let mut visited = 0;
         while let Some((roots, outer, is_predicate)) = pending.pop() {
             let is_whole = Expr::visit(roots, |expr, inner| {
                 let mut domains = [&outer, inner].concat();
                 visit(expr, &domains);
+                visited += 1;
                 if let Kind::Reduce(_, domain) = expr.kind()
                     && !is_predicate
                 {
@@ -122,7 +125,7 @@ impl Pipeline {
                     pending.push((Vec::from_iter(predicate(domain)), domains, true));
                 }
             });
-            if !is_whole {
+            if !is_whole || visited > 4 * limits::OPERATIONS {
                 return false;
             }
         }
@@ -156,17 +159,9 @@ impl Pipeline {
                     self.own_input(input).ok_or_else(|| foreign(subject, "buffer"))?;
                 has(&format!("`{name}`"), input.dimensions, dimension)
             }
-            Kind::Reduce(_, handle) => {
-                let mut nests = false;
-                Expr::visit([&domain(handle)?.predicate], |expr, _| {
-                    nests |= matches!(expr.kind(), Kind::Reduce(..))
-                });
+            Kind::Reduce(_, handle) if domain(handle)?.predicate.has_reduction() => {
                 let cause = "the predicate of an inline reduction holds another reduction";
-                if nests {
-                    Err(ErrorKind::Definition.of(subject, cause, "move that into a func"))
-                } else {
-                    Ok(())
-                }
+                Err(ErrorKind::Definition.of(subject, cause, "move that into a func"))
             }
             Kind::Read(callee, _) => {
                 match self.describe(callee).ok_or_else(|| foreign(subject, "func or buffer"))? {

@@ -23,6 +23,7 @@ struct Node {
     ty: Type,
     operands: Vec<Expr>,
     depth: usize,
+    has_reduction: bool,
     hash: u64,
     /// The first mistake in the expression, which then has no operands.
     error: Option<Error>,
@@ -65,7 +66,10 @@ impl Expr {
         }
         let mut hasher = fnv::FnvHasher::default();
         (kind, ty, &operands).hash(&mut hasher);
-        Self(Arc::new(Node { kind, ty, operands, depth, hash: hasher.finish(), error: None }))
+        let hash = hasher.finish();
+        let has_reduction =
+            matches!(kind, Kind::Reduce(..)) || operands.iter().any(Self::has_reduction);
+        Self(Arc::new(Node { kind, ty, operands, depth, has_reduction, hash, error: None }))
     }
 
     pub(super) fn invalid(
@@ -75,7 +79,15 @@ impl Expr {
     ) -> Self {
         let (error, kind) =
             (Some(kind.of("", cause, mend)), Kind::Const(Scalar::from_int(Type::I32, 0)));
-        Self(Arc::new(Node { kind, ty: Type::I32, operands: Vec::new(), depth: 0, hash: 0, error }))
+        Self(Arc::new(Node {
+            kind,
+            ty: Type::I32,
+            operands: Vec::new(),
+            depth: 0,
+            has_reduction: false,
+            hash: 0,
+            error,
+        }))
     }
 
     /// A constant of exactly `value`'s type.
@@ -101,6 +113,10 @@ impl Expr {
 
     pub(crate) fn operands(&self) -> &[Self] {
         &self.0.operands
+    }
+
+    pub(super) fn has_reduction(&self) -> bool {
+        self.0.has_reduction
     }
 
     pub(crate) fn error(&self) -> Option<&Error> {
@@ -338,4 +354,13 @@ macro_rules! tuples {
     )*};
 }
 
-tuples!(() (A 0, B 1) (A 0, B 1, C 2) (A 0, B 1, C 2, D 3) (A 0, B 1, C 2, D 3, E 4) (A 0, B 1, C 2, D 3, E 4, F 5));
+tuples! {
+    ()
+    (A 0, B 1)
+    (A 0, B 1, C 2)
+    (A 0, B 1, C 2, D 3)
+    (A 0, B 1, C 2, D 3, E 4)
+    (A 0, B 1, C 2, D 3, E 4, F 5)
+    (A 0, B 1, C 2, D 3, E 4, F 5, G 6)
+    (A 0, B 1, C 2, D 3, E 4, F 5, G 6, H 7)
+}

@@ -57,7 +57,8 @@ impl Pipeline {
     ///
     /// `reads` lists the corners of what one point needs, such as `[f.at(x - 1), f.at(x + 1)]`, or
     /// is `()`. The closure may be called on several threads at once. If it returns an error the
-    /// call fails with it, and if it panics the panic resumes in the caller.
+    /// call fails with that as its [`source`](std::error::Error::source), and if it panics the panic
+    /// resumes in the caller.
     ///
     /// It must write every point of its output, which holds stale values until then.
     ///

@@ -158,11 +158,8 @@ impl Format {
     fn pow(&self, base: &Expr, exponent: &Expr) -> Expr {
         let magnitude = self.exp(&(exponent * self.log(&base.abs())));
         let is_whole = |value: Expr| value.floor().eq(&value);
-        let signed = select(
-            is_whole(exponent * 0.5),
-            &magnitude,
-            select(is_whole(exponent.clone()), -&magnitude, f64::NAN),
-        );
+        let by_parity = select(is_whole(exponent * 0.5), &magnitude, -&magnitude);
+        let signed = select(is_whole(exponent.clone()), by_parity, f64::NAN);
         select(exponent.eq(0.0) | base.eq(1.0), 1.0, select(base.lt(0.0), signed, &magnitude))
     }
 }
@@ -184,6 +181,9 @@ impl Expr {
     }
 
     /// This to the power `exponent`, within `2 + 3 |exponent · log self|` ulp.
+    ///
+    /// Special cases are those of [`f64::powf`], but for three: a base of -0 counts as +0, -∞ to a
+    /// fractional power is NaN, and so is -1 to an infinite power.
     pub fn pow(&self, exponent: impl Into<Self>) -> Self {
         Self::combine("pow", FLOATS, &[self, &exponent.into()], |both| {
             both[0].elementary("pow", |format, base| format.pow(base, &both[1]))

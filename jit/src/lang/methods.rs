@@ -122,6 +122,9 @@ impl Expr {
     }
 
     /// `self + (to - self) * weight`. Integers take a float weight, and round to nearest.
+    ///
+    /// They are computed in `f32` up to 16 bits, and in `f64` above. A 64-bit end beyond ±2⁵³ is
+    /// therefore rounded to 53 bits first, even at a weight of 0 or 1.
     pub fn lerp(&self, to: impl Into<Self>, weight: impl Into<Self>) -> Self {
         let weight = weight.into();
         Self::combine("lerp", NUMBERS, &[self, &to.into()], |ends| match ends[0].ty() {

@@ -5,12 +5,31 @@ use std::ops;
 use super::expr::{BITS, INTEGERS, NUMBERS};
 use super::{Expr, Param, Var};
 use crate::scalar::Arith;
+use crate::{ErrorKind, Type};
 
 fn remainder(a: &Expr, b: &Expr) -> Expr {
     Expr::combine("%", NUMBERS, &[a, b], |operands| match operands {
         [a, b] if a.ty().is_float() => a - b * (a / b).floor(),
         _ => Expr::arith(Arith::Rem, INTEGERS, &[a, b]),
     })
+}
+
+/// A plain number on the left of an operator.
+///
+/// Rust makes a float there an `f32`: if `f64` had the operators too, it could not infer the type of
+/// `(0.5 * e).sqrt()`. So one that has visibly been rounded must not pass for an `f64`.
+fn left_of(number: Expr, right: &Expr) -> Expr {
+    let single = number.literal().filter(|value| value.ty == Type::F32 && right.ty() == Type::F64);
+    match single.map(|value| value.float() as f32) {
+        Some(value) if value.is_finite() && value.to_string().parse() != Ok(f64::from(value)) => {
+            Expr::invalid(
+                ErrorKind::Type,
+                format!("the number {value} on the left of an f64 has been rounded to f32"),
+                format!("put it on the right, or write `Expr::from({value}_f64)`"),
+            )
+        }
+        _ => number,
+    }
 }
 
 macro_rules! binary {
@@ -33,7 +52,8 @@ macro_rules! binary {
             type Output = Expr;
 
             fn $method(self, right: $Right) -> Expr {
-                $build(&self.into(), &right.into())
+                let right = right.into();
+                $build(&left_of(self.into(), &right), &right)
             }
         }
     )*};

@@ -115,7 +115,17 @@ impl Pipeline {
                     "list only other funcs as consumers",
                 )));
             } else if let Some(def) = self.own_func_mut(consumer.handle) {
-                def.schedule.wrappers.push((source.callee(), Callee::Func(wrapper.handle)));
+                let (from, to) = (source.callee(), Callee::Func(wrapper.handle));
+                if def.schedule.wrappers.iter().any(|known| known.0 == from && known.1 != to) {
+                    let error = ErrorKind::Schedule.of(
+                        &name,
+                        format!("`{}` already reads that source through a wrapper", def.name),
+                        "schedule the first wrapper, or wrap that",
+                    );
+                    self.keep_error(Err(error));
+                } else {
+                    def.schedule.wrappers.push((from, to));
+                }
             }
         }
         wrapper

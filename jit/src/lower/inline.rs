@@ -7,12 +7,12 @@ use stagelight::profile::Inlined;
 
 use super::loops::Loops;
 use super::program::{FIRST_DOMAIN_VAR, Stage};
-use super::{Arguments, check_size, too_large};
+use super::{Arguments, check_size, too_deep, too_large};
 use crate::error::Result;
 use crate::ir::{Graph, Id, Interval, Memo, Op, Uses};
 use crate::lang::{Callee, Expr, FuncDef, Handle, Kind};
 use crate::scalar::Arith;
-use crate::{ErrorKind, Pipeline, RDom, Type, Var, limits};
+use crate::{Pipeline, RDom, Type, Var, limits};
 
 /// Inline reductions over at most this many points are written out.
 const MAX_WRITTEN_OUT: i64 = 32;
@@ -168,28 +168,14 @@ impl<'a> Inliner<'a> {
             return Ok(known);
         }
         (self.steps, self.depth) = (self.steps + 1, self.depth + 1);
-        check_size(self.graph, &self.stage.name)?;
         if self.steps > 4 * limits::OPERATIONS {
             return Err(too_large(&self.stage.name));
         }
-        let id = if self.depth <= limits::INLINED_DEPTH {
-            Some(self.convert(expr, scope)?)
-        } else {
-            None
-        };
-        let id = id
-            .filter(|&id| self.graph[id].depth as usize <= limits::INLINED_DEPTH)
-            .ok_or_else(|| {
-                let cause = format!(
-                    "inlining nests an expression more than {} deep",
-                    limits::INLINED_DEPTH
-                );
-                ErrorKind::Limit.of(
-                    &self.stage.name,
-                    cause,
-                    "`compute_root` or `compute_at` some of the funcs that it reads",
-                )
-            })?;
+        if self.depth > limits::INLINED_DEPTH {
+            return Err(too_deep(&self.stage.name));
+        }
+        let id = self.convert(expr, scope)?;
+        check_size(self.graph, &self.stage.name)?;
         self.depth -= 1;
         scope.known.insert(expr.address(), id);
         Ok(id)

@@ -15,6 +15,8 @@ pub(super) struct Axis {
     pub(super) kind: LoopKind,
     /// Its iterations may depend on one another, so their order must stay.
     pub(super) is_ordered: bool,
+    /// The product of the split factors that set its extent, however small the region is.
+    factors: u64,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -72,7 +74,7 @@ impl Loops {
     }
 
     fn add_axis(&mut self, var: Option<Var>, label: String, is_ordered: bool) -> usize {
-        self.axes.push(Axis { var, label, kind: LoopKind::Serial, is_ordered });
+        self.axes.push(Axis { var, label, kind: LoopKind::Serial, is_ordered, factors: 1 });
         self.axes.len() - 1
     }
 
@@ -206,7 +208,7 @@ impl Loops {
         limit: u32,
     ) -> Result<usize> {
         let whole = self.order[index];
-        let Axis { kind, is_ordered, .. } = self.axes[whole];
+        let Axis { kind, is_ordered, factors, .. } = self.axes[whole];
         if !(1..=limit).contains(&factor) {
             let cause = format!("`{}` is split by {factor}", self.axes[whole].label);
             return Err(self.refuse(
@@ -218,6 +220,8 @@ impl Loops {
         let outer = self.add_axis(Some(outer), outer.name.into(), is_ordered);
         let inner = self.add_axis(inner, inner.map_or("", |var| var.name).into(), is_ordered);
         self.axes[outer].kind = kind;
+        self.axes[outer].factors = factors;
+        self.axes[inner].factors = factor.into();
         self.steps.push(Step::Split { whole, outer, inner, factor });
         self.order.splice(index..=index, [outer, inner]);
         Ok(inner)
@@ -232,12 +236,23 @@ impl Loops {
                 format!("`{inner}` is not directly inside `{outer}`, so they cannot be fused");
             return Err(self.refuse(ErrorKind::Schedule, cause, format!("`reorder([{inner}, {outer}])` first, and vectorize or unroll `{outer}` afterwards")));
         }
+        let factors = self.at(index).factors * self.at(index + 1).factors;
+        if factors > limits::FUSED_FACTORS {
+            return Err(self.refuse(
+                ErrorKind::Limit,
+                format!(
+                    "fusing `{inner}` and `{outer}` joins split factors that multiply to {factors}"
+                ),
+                format!("keep that to at most {}, or fuse the outer loops", limits::FUSED_FACTORS),
+            ));
+        }
         let (outer, inner) = (self.order[index], self.order[index + 1]);
         let whole = self.add_axis(
             Some(fused),
             fused.name.into(),
             self.axes[inner].is_ordered || self.axes[outer].is_ordered,
         );
+        self.axes[whole].factors = factors;
         if !self.axes[whole].is_ordered
             && [inner, outer].iter().any(|&axis| self.axes[axis].kind == LoopKind::Parallel)
         {

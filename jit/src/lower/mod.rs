@@ -101,10 +101,22 @@ fn check_size(graph: &Graph, subject: &str) -> Result<()> {
             "use smaller factors and regions",
         ));
     }
+    if graph.depth as usize > limits::INLINED_DEPTH {
+        return Err(too_deep(subject));
+    }
     if graph.len() > limits::OPERATIONS { Err(too_large(subject)) } else { Ok(()) }
 }
 
 fn too_large(subject: &str) -> crate::Error {
     let cause = format!("inlining and unrolling make more than {} operations", limits::OPERATIONS);
     ErrorKind::Limit.of(subject, cause, "`compute_root` or `compute_at` some funcs, or unroll less")
+}
+
+fn too_deep(subject: &str) -> crate::Error {
+    let cause = format!("inlining nests an expression more than {} deep", limits::INLINED_DEPTH);
+    ErrorKind::Limit.of(
+        subject,
+        cause,
+        "`compute_root` or `compute_at` some of the funcs that it reads",
+    )
 }

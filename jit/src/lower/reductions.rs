@@ -14,23 +14,18 @@ pub(super) fn hoist(
     subject: &str,
 ) -> Result<Vec<Stmt>> {
     let (mut found, memo) = (Vec::<(Id, Id)>::new(), &mut Memo::default());
+    let mut local_of = Memo::default();
     let descend =
         |node: &Node| node.uses.any(Uses::REDUCTION) && !matches!(node.op, Op::Reduce { .. });
     for expr in exprs {
         *expr = graph.rewrite(*expr, memo, &descend, &mut |graph, id| {
             let Op::Reduce { .. } = graph[id].op else { return id };
-            found
-                .iter()
-                .find(|&&(reduction, _)| reduction == id)
-                .map(|&(_, local)| local)
-                .unwrap_or_else(|| {
-                    *locals += 1;
-                    found.push((
-                        id,
-                        graph.node(Op::Local { id: *locals, lanes: 0 }, graph[id].ty, &[]),
-                    ));
-                    found[found.len() - 1].1
-                })
+            *local_of.entry(id).or_insert_with(|| {
+                *locals += 1;
+                let local = graph.node(Op::Local { id: *locals, lanes: 0 }, graph[id].ty, &[]);
+                found.push((id, local));
+                local
+            })
         });
     }
 

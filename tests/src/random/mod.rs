@@ -10,6 +10,13 @@ use fastrand::Rng;
 use stagelight::Profiler;
 use stagelight_jit::{Compiled, Error, ErrorKind, Func, Input, Target, Threads};
 
+/// The targets that this processor can run.
+pub const TARGETS: &[Target] = if cfg!(target_arch = "x86_64") {
+    &[Target::Host, Target::X86Sse41, Target::X86Baseline]
+} else {
+    &[Target::Host]
+};
+
 /// How a case ended.
 #[derive(Debug)]
 pub enum Outcome {
@@ -55,16 +62,13 @@ fn try_check(seed: u64, threads: &Threads) -> Result<(), Error> {
     let mut algorithm = algorithm::generate(rng);
     let interpreter = algorithm.pipeline.interpreter(&algorithm.outputs)?;
     schedule::generate(rng, &mut algorithm);
-    let targets = if cfg!(target_arch = "x86_64") {
-        &[Target::Host, Target::Host, Target::X86Sse41, Target::X86Baseline][..]
-    } else {
-        &[Target::Host]
-    };
+    // The host counts twice.
+    let target = TARGETS[rng.usize(..=TARGETS.len()).saturating_sub(1)];
     let (pipeline, outputs) = (&algorithm.pipeline, &algorithm.outputs);
     // Odd cases are profiled.
     let (profiler, is_profiled) = (Profiler::new(), seed % 2 == 1);
     let _current = is_profiled.then(|| profiler.make_current());
-    let compiled = pipeline.compile_for(outputs, targets[rng.usize(..targets.len())])?;
+    let compiled = pipeline.compile_for(outputs, target)?;
 
     let mut inputs: Vec<_> = algorithm
         .inputs

@@ -2,7 +2,9 @@
 
 use fastrand::Rng;
 use stagelight_jit::{Expr, Func, Input, Pipeline, Shape, Target, Threads, Type};
-use stagelight_tests::random::{Array, Outcome, TYPES, call, check, constant, declare, operations};
+use stagelight_tests::random::{
+    Array, Outcome, TARGETS, TYPES, call, check, constant, declare, operations,
+};
 use stagelight_tests::simulated::{X, Y, realize};
 
 #[test]
@@ -28,11 +30,7 @@ fn compare(p: &mut Pipeline, input: (Input, Type), values: Vec<Expr>, lanes: u32
         })
         .collect();
     let mut actual = expected.clone();
-    let target = if cfg!(target_arch = "x86_64") {
-        [Target::Host, Target::X86Sse41, Target::X86Baseline][lanes as usize % 3]
-    } else {
-        Target::Host
-    };
+    let target = TARGETS[lanes as usize % TARGETS.len()];
     call(&p.compile_for(&funcs, target).unwrap(), &inputs, &mut actual, &threads).unwrap();
     call(&p.interpreter(&funcs).unwrap(), &inputs, &mut expected, &threads).unwrap();
     for (index, ((_, actual), (_, expected))) in actual.iter().zip(&expected).enumerate() {
@@ -103,7 +101,7 @@ fn every_16_bit_value_divides_exactly_by_constants() {
     }
 }
 
-/// Found by the random test: every lane of the store went to one element.
+/// Every lane of the store goes to one element.
 #[test]
 fn a_vectorised_window_that_folds_to_one_point() {
     let mut p = Pipeline::new("folded");
@@ -117,7 +115,7 @@ fn a_vectorised_window_that_folds_to_one_point() {
     );
 }
 
-/// Without AVX, a comparison of floats once took an unaligned operand straight from memory.
+/// Without AVX, a comparison of floats faults if it takes an unaligned operand straight from memory.
 #[test]
 #[cfg(target_arch = "x86_64")]
 fn comparing_unaligned_floats_without_avx() {

@@ -107,6 +107,9 @@ fn mistakes_in_a_pipeline() {
             p.schedule(f.update(0)).reorder([r.y(), r.x()]);
             f
         },
+        scheduled!(|p, f, g| p.schedule(f).bound(X, 0, 3)),
+        scheduled!(|p, f, g| [p.wrap(f, &[g]), p.wrap(f, &[g])]),
+        |p, _| p.func("f", [X], 0.1 * X.cast::<f64>()),
     ];
     let mut messages = String::new();
     for mistake in mistakes {
@@ -217,4 +220,26 @@ fn a_panic_or_a_failed_allocation_in_a_parallel_loop_leaves_the_next_run_right()
         (stats.runs, stats.failed_runs, stats.memory_current, stats.num_allocs),
         (1, 2, 0, 128)
     );
+}
+
+#[test]
+fn an_extern_funcs_error_is_the_source() {
+    let mut p = Pipeline::new("failing");
+    let output = p.extern_func::<i32>("output", [X], (), |_, _| Err(std::fmt::Error.into()));
+    for compiled in [p.compile(&[output]), p.interpreter(&[output])] {
+        let error = compiled.unwrap().call().output(output, &mut [0][..]).run().unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Extern);
+        assert!(std::error::Error::source(&error).unwrap().is::<std::fmt::Error>());
+    }
+}
+
+#[test]
+fn the_interpreter_refuses_an_extern_func_whose_reads_are_too_far_apart() {
+    let mut p = Pipeline::new("far");
+    let grid = p.func("grid", [X, Y], X + Y);
+    let corners = [grid.at((0, 0)), grid.at((1 << 29, 1 << 29))];
+    let output = p.extern_func::<i32>("output", [X], corners, |_, _| Ok(()));
+    let interpreter = p.interpreter(&[output]).unwrap();
+    let error = interpreter.call().output(output, &mut [0][..]).run().unwrap_err();
+    assert_eq!((error.kind(), error.subject()), (ErrorKind::Allocation, "output"));
 }

@@ -2,6 +2,7 @@
 
 use stagelight_jit::{Compiled, Target};
 use stagelight_pipelines::{APPS, Buffers, Data, Definition, Tuning, test_card};
+use stagelight_tests::random::TARGETS;
 
 use crate::references::reference;
 
@@ -16,13 +17,8 @@ fn bits(data: &Data) -> Vec<u32> {
 
 #[test]
 fn both_schedules_equal_the_interpreter_at_odd_sizes_on_every_target_that_runs() {
-    let targets = if cfg!(target_arch = "x86_64") {
-        &[Target::Host, Target::X86Sse41, Target::X86Baseline][..]
-    } else {
-        &[Target::Host]
-    };
     for app in APPS {
-        let builds = targets
+        let builds = TARGETS
             .iter()
             .map(|&target| (Tuning::Tuned, target))
             .chain([(Tuning::Naive, Target::Host)])

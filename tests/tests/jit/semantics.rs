@@ -68,6 +68,37 @@ fn widening_and_float_forms_are_as_documented() {
     on_pairs(&floats, |a, _| a.round(), |a, _| a.round_ties_even());
 }
 
+#[test]
+fn a_number_means_the_same_on_either_side() {
+    let tenth = 0.1_f32;
+    on_pairs(&[3.0_f32, 7.0], |a, _| (tenth * a).abs(), |a, _| 0.1 * a);
+    on_pairs(&[3.0_f64, 7.0], |a, b| 0.375 * a + b * 0.1, |a, b| 0.375 * a + b * 0.1);
+    on_pairs(&[3.0_f64, 7.0], |a, _| Expr::from(0.1_f64) / a, |a, _| 0.1 / a);
+}
+
+#[test]
+fn lerp_rounds_64_bit_ends_to_53_bits() {
+    on_pairs(&[1 << 53, (1 << 53) + 1, -7_i64], |a, b| a.lerp(b, 0.0), |a, _| a as f64 as i64);
+}
+
+#[test]
+fn pow_has_the_documented_special_cases() {
+    let infinity = f32::INFINITY;
+    let values = [f32::NAN, -infinity, -3.0, -1.0, -0.5, -0.0, 0.0, 1.0, 2.0, infinity];
+    let documented = |base: f32, exponent: f32| match (base, exponent) {
+        (0.0, _) => 0_f32.powf(exponent),
+        (f32::NEG_INFINITY, _) if exponent.floor() != exponent => f32::NAN,
+        (-1.0, f32::INFINITY | f32::NEG_INFINITY) => f32::NAN,
+        _ => base.powf(exponent),
+    };
+    // Coarse enough to hide rounding, but not a sign, a zero, an infinity or a NaN.
+    on_pairs(
+        &values,
+        |a, b| (a.pow(b) * 64.0).round(),
+        |a, b| (documented(a, b) * 64.0).round_ties_even(),
+    );
+}
+
 macro_rules! accuracy {
     ($($name:ident $ty:ident $slack:literal),*) => {$(
         #[test]
