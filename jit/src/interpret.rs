@@ -175,7 +175,7 @@ impl<'a> Interpreter<'a> {
         }
         let coordinate = |at: i64| Scalar::from_int(Type::I32, at.into());
         let value = match expr.kind() {
-            Kind::Const(value) | Kind::Literal(value) => value,
+            Kind::Const(value) => value,
             Kind::Var(var) => coordinate(
                 scope.vars.iter().rfind(|(own, _)| *own == var).map_or(0, |&(_, at)| at.into()),
             ),

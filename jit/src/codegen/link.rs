@@ -8,7 +8,7 @@ use cranelift_codegen::isa::OwnedTargetIsa;
 use cranelift_jit::{ArenaMemoryProvider, JITBuilder, JITModule};
 use cranelift_module::{Linkage, Module, ModuleReloc, default_libcall_names};
 
-use super::{Compiled, Entry};
+use super::{CompiledFunction, Entry};
 
 /// Room in a module's arena for alignment and for rounding up to pages.
 const SLACK: usize = 256 << 10;
@@ -24,7 +24,7 @@ pub(crate) struct Code {
 impl Code {
     pub(super) fn link(
         isa: OwnedTargetIsa,
-        functions: &[Compiled],
+        functions: &[CompiledFunction],
     ) -> Result<Self, Box<dyn std::error::Error>> {
         let codes: Vec<_> =
             functions.iter().filter_map(|function| function.context.compiled_code()).collect();
@@ -42,7 +42,7 @@ impl Code {
             .map_err(|_| "poisoned")?;
 
         let mut ids = Vec::new();
-        for (Compiled { name, context }, code) in functions.iter().zip(&codes) {
+        for (CompiledFunction { name, context }, code) in functions.iter().zip(&codes) {
             // Under `perf record`, Cranelift maps the code too, and its name would hide ours.
             let mut name = stagelight::report::plain_text(name).into_owned();
             while module.get_name(&name).is_some() {

@@ -7,11 +7,13 @@
 mod abi;
 mod arith;
 mod builder;
+mod calls;
 mod divide;
 mod function;
 mod link;
 mod memory;
 mod scalar;
+mod statements;
 mod target;
 mod vector;
 
@@ -26,6 +28,9 @@ pub use target::Target;
 use crate::error::Result;
 use crate::lower::Lowered;
 use crate::{Error, ErrorKind, limits};
+
+/// Threads that compile one pipeline, with the one that writes its functions.
+const MAX_THREADS: usize = 8;
 
 /// One function of a pipeline, as the processor sees it.
 #[derive(Clone, Debug)]
@@ -52,8 +57,8 @@ pub fn emit_token_store(cursor: &mut FuncCursor<'_>, slot: Value, token: u32) {
     cursor.ins().sequence_point();
 }
 
-/// The pipeline's entry, then the body of each parallel loop.
-struct Compiled {
+/// The pipeline's entry, or the body of a parallel loop.
+struct CompiledFunction {
     name: String,
     context: Context,
 }
@@ -71,13 +76,14 @@ fn refusal(subject: &str, error: CodegenError) -> Error {
     }
 }
 
-/// Compiles each function, on other threads too, while the next is being written.
+/// Compiles each function, on up to `threads` threads, while the next is being written.
 fn compile(
     lowered: &mut Lowered,
     name: &str,
     isa: &dyn TargetIsa,
+    threads: usize,
     with_assembly: bool,
-) -> Result<Vec<Compiled>> {
+) -> Result<Vec<CompiledFunction>> {
     let (sender, functions) = crossbeam_channel::unbounded::<(usize, String, Function)>();
     let drain = || {
         let compile = |(index, name, function): (usize, String, Function)| {
@@ -99,14 +105,14 @@ fn compile(
                     "use fewer lanes, or split it into funcs that are not inlined",
                 ));
             }
-            Ok((index, Compiled { name, context }))
+            Ok((index, CompiledFunction { name, context }))
         };
         functions.iter().map(compile).collect::<Result<Vec<_>>>()
     };
     let mut compiled = std::thread::scope(|scope| {
         // Owned here, so that an error or a panic below also lets the helpers finish.
         let sender = sender;
-        let (mut helpers, most) = (Vec::new(), crate::exec::cores().min(8) - 1);
+        let (mut helpers, most) = (Vec::new(), threads.clamp(1, MAX_THREADS) - 1);
         function::write_all(lowered, name, isa, |index, name, function, more_to_come| {
             let _ = sender.send((index, name, function));
             if more_to_come && helpers.len() < most {
@@ -126,9 +132,14 @@ fn compile(
     Ok(compiled.into_iter().map(|(_, compiled)| compiled).collect())
 }
 
-pub(crate) fn generate(lowered: &mut Lowered, name: &str, target: Target) -> Result<Code> {
+pub(crate) fn generate(
+    lowered: &mut Lowered,
+    name: &str,
+    target: Target,
+    threads: usize,
+) -> Result<Code> {
     let isa = target.runnable_isa(name)?;
-    let functions = compile(lowered, name, &*isa, false)?;
+    let functions = compile(lowered, name, &*isa, threads, false)?;
     Code::link(isa, &functions).map_err(|cause| {
         ErrorKind::Allocation.of(
             name,
@@ -142,9 +153,10 @@ pub(crate) fn machine_code(
     lowered: &mut Lowered,
     name: &str,
     target: Target,
+    threads: usize,
 ) -> Result<Vec<MachineCode>> {
-    let functions = compile(lowered, name, &*target.isa(name)?, true)?;
-    let listings = functions.iter().filter_map(|Compiled { name, context }| {
+    let functions = compile(lowered, name, &*target.isa(name)?, threads, true)?;
+    let listings = functions.iter().filter_map(|CompiledFunction { name, context }| {
         let code = context.compiled_code()?;
         Some(MachineCode {
             name: name.clone(),

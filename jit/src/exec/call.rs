@@ -10,7 +10,7 @@ use super::{Threads, frame, on_deep_stack};
 use crate::buffer::Raw;
 use crate::error::{Result, missing};
 use crate::interpret::Interpreter;
-use crate::lower::Layouts;
+use crate::lower::KnownStrides;
 use crate::scalar::Scalar;
 use crate::{Element, Error, ErrorKind, Func, Input, Param, View, ViewMut, limits};
 
@@ -201,16 +201,14 @@ impl<'a> Call<'a> {
                 missing(&argument.name, if argument.output.is_some() { "output" } else { "input" })
             })?;
             words[argument.slot] = buffer.address() as i64;
-            for (dim, old) in
-                buffer.shape().dims().iter().zip(words[argument.slot + 1..].chunks_exact_mut(3))
-            {
+            for (dim, old) in buffer.shape().dims().iter().zip(argument.dims_in(words)) {
                 let new = [
                     dim.min.into(),
                     i64::from(dim.min) + dim.extent.min(1 << 32) as i64 - 1,
                     dim.stride as i64,
                 ];
                 is_same &= *old == new;
-                old.copy_from_slice(&new);
+                *old = new;
             }
         }
         if !is_same {
@@ -235,7 +233,7 @@ impl<'a> Call<'a> {
             ));
         }
         for (_, argument) in buffers() {
-            let dims = words[argument.slot + 1..].chunks_exact(3).take(argument.dimensions);
+            let dims = argument.dims_in(words).iter();
             if dims.flat_map(|dim| &dim[..2]).any(|end| end.abs() > limits::COORDINATE) {
                 return Err(ErrorKind::Overflow.of(
                     &argument.name,
@@ -245,7 +243,7 @@ impl<'a> Call<'a> {
             }
         }
         let variant = self.shared.variant(
-            &Layouts::of(self.buffers.iter().map(|buffer| buffer.as_ref().map(Raw::shape))),
+            &KnownStrides::of(self.buffers.iter().map(|buffer| buffer.as_ref().map(Raw::shape))),
             profiled,
         )?;
         words.resize(words.len().max(variant.plan.words), 0);

@@ -12,7 +12,7 @@ use super::scratch::Scratch;
 use super::{Call, cores, on_deep_stack};
 use crate::codegen::{self, Code};
 use crate::error::Result;
-use crate::lower::{self, Arguments, Layouts, Lowered, Plan, Rows};
+use crate::lower::{self, Arguments, KnownStrides, Lowered, Plan, Rows};
 use crate::{Error, Func, MachineCode, Pipeline, Target};
 
 /// A pipeline as machine code. It serves any sizes and parameters, from any number of threads at once.
@@ -38,7 +38,7 @@ pub(super) struct Shared {
 
 #[derive(Debug)]
 pub(super) struct Variant {
-    layouts: Layouts,
+    strides: KnownStrides,
     pub(super) code: Code,
     pub(super) plan: Plan,
     pub(super) rows: Option<Rows>,
@@ -67,7 +67,9 @@ impl Pipeline {
     /// Compiles for a target that this processor can run.
     pub fn compile_for(&self, outputs: &[Func], target: Target) -> Result<Compiled, Error> {
         let compiled = Compiled::new(self, outputs, Some(target));
-        compiled.0.variant(&Layouts::planar(&compiled.0.arguments), stagelight::is_enabled())?;
+        compiled
+            .0
+            .variant(&KnownStrides::planar(&compiled.0.arguments), stagelight::is_enabled())?;
         Ok(compiled)
     }
 
@@ -81,18 +83,13 @@ impl Pipeline {
 
     /// The loops that the schedule makes, as indented text.
     pub fn loop_nest(&self, outputs: &[Func]) -> Result<String, Error> {
-        self.inspect(outputs, false, None, |lowered| Ok(lowered.loop_nest))
+        on_deep_stack(&self.name, || lower::loop_nest(self, outputs))
     }
 
-    /// The name of each of the compiler's passes, with the program as text after it.
+    /// The program as text once its loops are built, and after each later pass, with that step's name.
     pub fn lowering(&self, outputs: &[Func]) -> Result<Vec<(&'static str, String)>, Error> {
         let mut steps = Vec::new();
-        self.inspect(
-            outputs,
-            stagelight::is_enabled(),
-            Some(&mut |pass, text| steps.push((pass, text))),
-            |_| Ok(()),
-        )?;
+        self.inspect(outputs, Some(&mut |pass, text| steps.push((pass, text))), |_| Ok(()))?;
         Ok(steps)
     }
 
@@ -102,20 +99,20 @@ impl Pipeline {
         outputs: &[Func],
         target: Target,
     ) -> Result<Vec<MachineCode>, Error> {
-        self.inspect(outputs, stagelight::is_enabled(), None, |mut lowered| {
-            codegen::machine_code(&mut lowered, &self.name, target)
+        self.inspect(outputs, None, |mut lowered| {
+            codegen::machine_code(&mut lowered, &self.name, target, cores())
         })
     }
 
     fn inspect<T: Send>(
         &self,
         outputs: &[Func],
-        profiled: bool,
         trace: lower::Trace<'_>,
         look: impl FnOnce(Lowered) -> Result<T> + Send,
     ) -> Result<T> {
-        let layouts = Layouts::planar(&Arguments::new(self, outputs));
-        on_deep_stack(&self.name, || look(lower::lower(self, outputs, &layouts, profiled, trace)?))
+        let strides = KnownStrides::planar(&Arguments::new(self, outputs));
+        let profiled = stagelight::is_enabled();
+        on_deep_stack(&self.name, || look(lower::lower(self, outputs, &strides, profiled, trace)?))
     }
 }
 
@@ -144,9 +141,9 @@ impl Compiled {
 
     /// Compiles the instrumented code now, so that turning profiling on later delays no call.
     pub fn prepare_profiling(&self) -> Result<(), Error> {
-        let layouts: Vec<Layouts> =
-            self.0.variants().iter().map(|variant| variant.layouts.clone()).collect();
-        layouts.iter().try_for_each(|layouts| self.0.variant(layouts, true).map(drop))
+        let strides: Vec<KnownStrides> =
+            self.0.variants().iter().map(|variant| variant.strides.clone()).collect();
+        strides.iter().try_for_each(|strides| self.0.variant(strides, true).map(drop))
     }
 }
 
@@ -162,11 +159,11 @@ impl Shared {
     }
 
     /// No lock is held while compiling, so racing threads may both compile; one result is kept.
-    pub(super) fn variant(&self, layouts: &Layouts, profiled: bool) -> Result<Arc<Variant>> {
+    pub(super) fn variant(&self, strides: &KnownStrides, profiled: bool) -> Result<Arc<Variant>> {
         let find = |variants: &[Arc<Variant>]| {
             variants
                 .iter()
-                .find(|variant| variant.layouts == *layouts && variant.rows.is_some() == profiled)
+                .find(|variant| variant.strides == *strides && variant.rows.is_some() == profiled)
                 .cloned()
         };
         if let Some(variant) = find(&self.variants()) {
@@ -175,14 +172,15 @@ impl Shared {
         let (name, started) = (&self.pipeline.name, Instant::now());
         let _span = Profiler::current().keeps_timeline().then(|| Span::start(name, "compile"));
         let variant = on_deep_stack(name, || {
-            let mut lowered = lower::lower(&self.pipeline, &self.outputs, layouts, profiled, None)?;
-            let code = codegen::generate(&mut lowered, name, self.target.unwrap_or_default())?;
+            let mut lowered = lower::lower(&self.pipeline, &self.outputs, strides, profiled, None)?;
+            let code =
+                codegen::generate(&mut lowered, name, self.target.unwrap_or_default(), cores())?;
             let Lowered { plan, rows, buffers, sources, .. } = lowered;
             let buffers = buffers.into_iter().map(|buffer| buffer.name).collect();
             let has_externs =
                 sources.iter().any(|&func| self.pipeline.funcs[func].external.is_some());
             Ok(Arc::new(Variant {
-                layouts: layouts.clone(),
+                strides: strides.clone(),
                 brief_loops: code.functions.iter().map(|_| AtomicBool::new(false)).collect(),
                 code,
                 plan,

@@ -246,6 +246,10 @@ impl Graph {
         }
     }
 
+    fn map_operands(&mut self, id: Id, mut map: impl FnMut(&mut Self, Id) -> Id) -> Operands {
+        self[id].operands.clone().into_iter().map(|operand| map(self, operand)).collect()
+    }
+
     /// Rebuilds `id` from the bottom up, passing each node through `replace`. Nodes that `descend`
     /// refuses keep their operands.
     pub(crate) fn rewrite(
@@ -261,12 +265,8 @@ impl Graph {
         if let Some(&done) = memo.get(&id) {
             return done;
         }
-        let operands: Operands = self[id]
-            .operands
-            .clone()
-            .iter()
-            .map(|&operand| self.rewrite(operand, memo, descend, replace))
-            .collect();
+        let operands =
+            self.map_operands(id, |graph, operand| graph.rewrite(operand, memo, descend, replace));
         let rebuilt = self.rebuild(id, &operands);
         // A node that simplified to one of its operands has been through `replace` already.
         let done = if operands.contains(&rebuilt) { rebuilt } else { replace(self, rebuilt) };
@@ -275,12 +275,15 @@ impl Graph {
     }
 
     /// `id` with each symbol among `uses` replaced by what `value` gives for it.
+    ///
+    /// [`rewrite`](Self::rewrite) would not do: with `x - 1` for `x`, it would rebuild `x + 1` as `x`
+    /// and replace that again.
     pub(crate) fn substitute(
         &mut self,
         id: Id,
         memo: &mut Memo,
         uses: Uses,
-        value: impl Fn(Op) -> Option<Id>,
+        value: impl Fn(Op) -> Option<Id> + Copy,
     ) -> Id {
         if !self[id].uses.any(uses) {
             return id;
@@ -288,25 +291,11 @@ impl Graph {
         if self[id].operands.is_empty() {
             return value(self[id].op).unwrap_or(id);
         }
-        self.substitute_operands(id, memo, uses, &value)
-    }
-
-    fn substitute_operands(
-        &mut self,
-        id: Id,
-        memo: &mut Memo,
-        uses: Uses,
-        value: &dyn Fn(Op) -> Option<Id>,
-    ) -> Id {
         if let Some(&done) = memo.get(&id) {
             return done;
         }
-        let operands: Operands = self[id]
-            .operands
-            .clone()
-            .iter()
-            .map(|&operand| self.substitute(operand, memo, uses, value))
-            .collect();
+        let operands =
+            self.map_operands(id, |graph, operand| graph.substitute(operand, memo, uses, value));
         let done = self.rebuild(id, &operands);
         memo.insert(id, done);
         done

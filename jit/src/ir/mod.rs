@@ -12,6 +12,7 @@ mod index;
 mod interval;
 mod lanes;
 mod print;
+mod prove;
 mod range;
 mod stmt;
 mod value;

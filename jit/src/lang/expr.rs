@@ -20,6 +20,8 @@ pub struct Expr(Arc<Node>);
 
 struct Node {
     kind: Kind,
+    /// For a plain number, its value as written. It adopts the type of what it is combined with.
+    literal: Option<Scalar>,
     ty: Type,
     operands: Vec<Expr>,
     depth: usize,
@@ -32,8 +34,6 @@ struct Node {
 #[derive(Clone, Copy, Debug, PartialEq, Hash)]
 pub(crate) enum Kind {
     Const(Scalar),
-    /// A number that adopts the type of what it is combined with.
-    Literal(Scalar),
     Var(Var),
     Param(Handle),
     Edge {
@@ -69,7 +69,16 @@ impl Expr {
         let hash = hasher.finish();
         let has_reduction =
             matches!(kind, Kind::Reduce(..)) || operands.iter().any(Self::has_reduction);
-        Self(Arc::new(Node { kind, ty, operands, depth, has_reduction, hash, error: None }))
+        Self(Arc::new(Node {
+            kind,
+            literal: None,
+            ty,
+            operands,
+            depth,
+            has_reduction,
+            hash,
+            error: None,
+        }))
     }
 
     pub(super) fn invalid(
@@ -81,6 +90,7 @@ impl Expr {
             (Some(kind.of("", cause, mend)), Kind::Const(Scalar::from_int(Type::I32, 0)));
         Self(Arc::new(Node {
             kind,
+            literal: None,
             ty: Type::I32,
             operands: Vec::new(),
             depth: 0,
@@ -99,16 +109,20 @@ impl Expr {
         Self::new(Kind::Const(value), value.ty, Vec::new())
     }
 
+    /// A plain number, which has the type `default` until it adopts another.
+    fn plain(value: Scalar, default: Type) -> Self {
+        let mut number = Self::of(value.cast(default));
+        Arc::get_mut(&mut number.0).expect("it is new").literal = Some(value);
+        number
+    }
+
     /// The type of the value. A plain number counts as `i32` or `f32`.
     pub fn ty(&self) -> Type {
         self.0.ty
     }
 
     pub(crate) fn kind(&self) -> Kind {
-        match self.0.kind {
-            Kind::Literal(value) => Kind::Const(value.cast(self.ty())),
-            kind => kind,
-        }
+        self.0.kind
     }
 
     pub(crate) fn operands(&self) -> &[Self] {
@@ -129,7 +143,7 @@ impl Expr {
     }
 
     pub(super) fn literal(&self) -> Option<Scalar> {
-        if let Kind::Literal(value) = self.0.kind { Some(value) } else { None }
+        self.0.literal
     }
 
     /// Gives a plain number the type `ty`; anything else is returned as it is.
@@ -307,7 +321,7 @@ macro_rules! numbers {
         $(impl From<$plain> for Expr {
             fn from(value: $plain) -> Self {
                 let value = Scalar { ty: <$plain>::TYPE, word: value.into_word() };
-                Self::new(Kind::Literal(value), Type::$default, Vec::new())
+                Self::plain(value, Type::$default)
             }
         })*
         $(impl From<$typed> for Expr {

@@ -9,6 +9,7 @@ use crate::{Func, Pipeline, Shape, Type};
 
 /// Strides up to this are compiled in, so that interleaved buffers use shuffles.
 const MAX_KNOWN_STRIDE: isize = 4;
+const WORDS_PER_DIMENSION: usize = 3;
 
 #[derive(Clone, Debug)]
 pub(crate) struct BufferArgument {
@@ -21,6 +22,23 @@ pub(crate) struct BufferArgument {
     pub(crate) output: Option<(Func, usize)>,
 }
 
+/// A dimension's first coordinate, last coordinate and stride.
+type DimensionWords = [i64; WORDS_PER_DIMENSION];
+
+impl BufferArgument {
+    /// The slot of a dimension's first word.
+    #[inline]
+    fn slot_of(&self, dimension: usize) -> usize {
+        self.slot + 1 + WORDS_PER_DIMENSION * dimension
+    }
+
+    /// The buffer's dimensions among the words of a call.
+    #[inline]
+    pub(crate) fn dims_in<'w>(&self, words: &'w mut [i64]) -> &'w mut [DimensionWords] {
+        words[self.slot_of(0)..self.slot_of(self.dimensions)].as_chunks_mut().0
+    }
+}
+
 #[derive(Clone, Debug)]
 pub(crate) struct Arguments {
     pub(crate) buffers: Vec<BufferArgument>,
@@ -30,16 +48,16 @@ pub(crate) struct Arguments {
 
 /// For each buffer and dimension, the stride that code is compiled for, or 0 for any.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Layouts(Vec<[i8; crate::limits::DIMENSIONS]>);
+pub(crate) struct KnownStrides(Vec<[i8; crate::limits::DIMENSIONS]>);
 
-impl Layouts {
+impl KnownStrides {
     /// Every buffer dense in its first dimension.
     pub(crate) fn planar(arguments: &Arguments) -> Self {
         Self::of(arguments.buffers.iter().map(|_| None))
     }
 
     pub(crate) fn of<'a>(shapes: impl Iterator<Item = Option<&'a Shape>>) -> Self {
-        let layout = |shape: Option<&Shape>| {
+        let known = |shape: Option<&Shape>| {
             let mut strides = std::array::from_fn(|dimension| i8::from(dimension == 0));
             // With one coordinate a stride is never used, so any code will do.
             let dims = shape.map_or(&[][..], Shape::dims);
@@ -54,7 +72,7 @@ impl Layouts {
             }
             strides
         };
-        Self(shapes.map(layout).collect())
+        Self(shapes.map(known).collect())
     }
 }
 
@@ -102,7 +120,7 @@ impl Arguments {
     }
 
     fn word(&self, graph: &mut Graph, buffer: usize, dimension: usize, word: usize) -> Id {
-        let slot = (self.buffers[buffer].slot + 1 + 3 * dimension + word) as u32;
+        let slot = (self.buffers[buffer].slot_of(dimension) + word) as u32;
         graph.symbol(Op::Arg { slot, is_coordinate: word < 2 })
     }
 
@@ -114,8 +132,13 @@ impl Arguments {
         (0..self.buffers[buffer].dimensions).map(range).collect()
     }
 
-    pub(super) fn strides(&self, graph: &mut Graph, layouts: &Layouts, buffer: usize) -> Vec<Id> {
-        let stride = |dimension: usize| match layouts.0[buffer][dimension] {
+    pub(super) fn strides(
+        &self,
+        graph: &mut Graph,
+        known_strides: &KnownStrides,
+        buffer: usize,
+    ) -> Vec<Id> {
+        let stride = |dimension: usize| match known_strides.0[buffer][dimension] {
             0 => self.word(graph, buffer, dimension, 2),
             known => graph.int(known.into()),
         };

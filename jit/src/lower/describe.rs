@@ -1,12 +1,13 @@
-//! Tells the profiler what a program's funcs are, and writes out its loop nest.
+//! Tells the profiler what a program's funcs are.
 
 use rustc_hash::FxHashMap;
 use stagelight::profile::FuncDetails;
 use stagelight::{FuncId, FuncSpec, PipelineBuilder, TallyId};
 
 use super::inline::operations;
-use super::program::{LoopRef, Program};
-use crate::ir::{BufferInfo, Graph, LoopKind, Op, Storage, Uses};
+use super::outline;
+use super::program::{LoopRef, Program, StageRef};
+use crate::ir::{BufferInfo, Graph, Op, Storage, Uses};
 
 /// The profiler's side of instrumented code.
 #[derive(Debug)]
@@ -20,9 +21,6 @@ pub(crate) struct Rows {
     /// The row that a run starts in.
     pub(crate) first: usize,
 }
-
-/// A stage, by its func and its place in that.
-pub(super) type StageRef = (usize, usize);
 
 /// The stage whose row `stage` is billed to: itself, unless its func opted out.
 fn billed_to(program: &Program<'_>, mut stage: StageRef) -> StageRef {
@@ -80,21 +78,14 @@ pub(super) fn add_rows(
         rows.insert((func, stage), ids.len());
         ids.push(builder.func(spec));
     }
-    for (line, stage) in loop_nest(program) {
+    for (line, stage) in outline::lines(program) {
         builder.nest_line(line, stage.and_then(|stage| rows.get(&stage)).map(|&row| ids[row]));
     }
     (ids, stages.into_iter().map(|stage| (stage, rows[&billed_to(program, stage)])).collect())
 }
 
 fn name_place(program: &Program<'_>, path: &[LoopRef]) -> String {
-    path.last().map_or("root()".into(), |step| {
-        let func = &program.funcs[step.func];
-        format!(
-            "at({}, {})",
-            func.def.stage_name(step.stage),
-            func.stages[step.stage].loops.at(step.index).label
-        )
-    })
+    path.last().map_or("root()".into(), |step| format!("at({})", program.name_loop(step)))
 }
 
 fn details(
@@ -169,58 +160,5 @@ fn details(
             .reachable(coordinates.copied(), |node| node.is_index())
             .into_iter()
             .any(is_lookup),
-    }
-}
-
-/// The loop nest as indented lines, each with the stage that starts there.
-pub(super) fn loop_nest(program: &Program<'_>) -> Vec<(String, Option<StageRef>)> {
-    let mut lines = Vec::new();
-    write_level(program, &[], 0, &mut lines);
-    lines
-}
-
-fn write_level(
-    program: &Program<'_>,
-    path: &[LoopRef],
-    indent: usize,
-    lines: &mut Vec<(String, Option<StageRef>)>,
-) {
-    let line = |indent: usize, text: String| {
-        format!("{:width$}{}", "", stagelight::report::plain_text(&text), width = 2 * indent)
-    };
-    for stored in program.funcs.iter().filter(|func| func.store == path && func.compute != path) {
-        lines.push((line(indent, format!("store {}", stored.def.name)), None));
-    }
-    for func in program.computed_at(path) {
-        let def = program.funcs[func].def;
-        for (stage, own) in program.funcs[func].stages.iter().enumerate() {
-            lines.push((
-                line(indent, format!("produce {}:", def.stage_name(stage))),
-                Some((func, stage)),
-            ));
-            for index in 0..own.loops.order.len() {
-                let axis = own.loops.at(index);
-                let text = match axis.kind {
-                    LoopKind::Parallel => format!("parallel for {}:", axis.label),
-                    LoopKind::Unrolled => format!("unrolled for {}:", axis.label),
-                    LoopKind::Vector { lanes, .. } => {
-                        format!("for {}, {lanes} lanes at a time:", axis.label)
-                    }
-                    _ => format!("for {}:", axis.label),
-                };
-                lines.push((line(indent + 1 + index, text), None));
-                write_level(
-                    program,
-                    &program.path_into(func, stage, index + 1),
-                    indent + 2 + index,
-                    lines,
-                );
-            }
-            let value = if def.external.is_some() { "extern call" } else { "..." };
-            lines.push((
-                line(indent + 1 + own.loops.order.len(), format!("{}(...) = {value}", def.name)),
-                None,
-            ));
-        }
     }
 }

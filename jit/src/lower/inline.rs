@@ -187,7 +187,7 @@ impl<'a> Inliner<'a> {
 
     fn convert(&mut self, expr: &Expr, scope: &mut Scope<'a>) -> Result<Id> {
         Ok(match expr.kind() {
-            Kind::Const(value) | Kind::Literal(value) => self.graph.constant(value),
+            Kind::Const(value) => self.graph.constant(value),
             Kind::Var(var) => {
                 scope.vars.iter().rfind(|(own, _)| *own == var).expect("scopes were checked").1
             }

@@ -8,9 +8,9 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 use stagelight::{Counters, FuncId, PipelineBuilder, TallyId};
 
-use super::describe::{self, Rows, StageRef};
+use super::describe::{self, Rows};
 use super::plan::RootRegions;
-use super::program::Program;
+use super::program::{Program, StageRef};
 use crate::ir::{Access, BufferInfo, Graph, Id, LoopKind, Place, Stmt, Storage, Uses, Write};
 
 /// Counts that are not yet in the code: for each number of trips, what each row does on one.

@@ -20,6 +20,15 @@ pub(super) struct Iteration<'a> {
     limits: Vec<Option<Id>>,
 }
 
+/// A stage's loops for when every vector and unrolled loop is whole, as all but the last are.
+pub(super) struct Whole<'a> {
+    /// How many loops must be entered before `condition` is known.
+    pub(super) entered: usize,
+    pub(super) condition: Id,
+    /// The loops without the limits that the condition meets. Their extents are then constants.
+    pub(super) iteration: Iteration<'a>,
+}
+
 impl<'a> Iteration<'a> {
     /// `ranges` has an interval for each of `loops.vars`.
     pub(super) fn new(graph: &mut Graph, loops: &'a Loops, base: u8, ranges: &[Interval]) -> Self {
@@ -154,64 +163,73 @@ impl<'a> Iteration<'a> {
         .collect()
     }
 
-    /// The same loops for when every vector and unrolled loop is whole, as all but the last are.
-    ///
-    /// Returns how many loops must be entered before that is known, the condition, and the loops
-    /// without the limits that it meets. Their extents are then constants.
-    pub(super) fn when_whole(&self, graph: &mut Graph) -> Option<(usize, Id, Self)> {
-        let indices = 0..self.loops.order.len();
-        let involves = |graph: &Graph, limit: Id, index: usize| {
-            graph[limit].uses.any(Uses::of_loop(self.depth(index)))
-        };
-        let is_short = |index: usize| self.loops.at(index).var.is_none();
-        let mut fixed: Vec<usize> = indices.clone().filter(|&index| is_short(index)).collect();
-        // A joined vector loop finds its own steady range.
-        let is_plain = |graph: &Graph, limit: Id, short: usize| {
-            let in_joined = |index: usize| {
-                !is_short(index)
-                    && matches!(self.loops.at(index).kind, LoopKind::Vector { .. })
-                    && involves(graph, limit, index)
-            };
-            is_linear(graph, limit, self.depth(short)) && !indices.clone().any(in_joined)
-        };
-        fixed.retain(|&index| {
-            self.limits
-                .iter()
-                .flatten()
-                .all(|&limit| !involves(graph, limit, index) || is_plain(graph, limit, index))
-        });
+    /// The version of the loops that needs fewer limits, if there is one.
+    pub(super) fn when_whole(&self, graph: &mut Graph) -> Option<Whole<'a>> {
+        let mut fixed: Vec<usize> =
+            (0..self.loops.order.len()).filter(|&index| self.can_be_fixed(graph, index)).collect();
+        // A loop that is entered before the condition is known cannot gain from it.
         let (entered, met) = loop {
-            let met = |limit: &Id| fixed.iter().any(|&index| involves(graph, *limit, index));
-            let met: Vec<Id> = self.limits.iter().flatten().copied().filter(met).collect();
+            let met = self.limits_on(graph, &fixed);
             let decides = |index: &usize| {
-                !fixed.contains(index) && met.iter().any(|&limit| involves(graph, limit, *index))
+                !fixed.contains(index)
+                    && met.iter().any(|&limit| self.involves(graph, limit, *index))
             };
-            let entered = indices.clone().filter(decides).map(|index| index + 1).max().unwrap_or(0);
+            let entered = (0..self.loops.order.len()).rfind(decides).map_or(0, |index| index + 1);
             if fixed.iter().all(|&index| index >= entered) {
                 break (entered, met);
             }
             fixed.retain(|&index| index >= entered);
         };
-        let lasts: Vec<(Op, Id)> = fixed
-            .iter()
-            .map(|&index| {
-                (
-                    Op::Loop(self.depth(index)),
-                    graph.offset(self.extents[self.loops.order[index]], -1),
-                )
-            })
-            .collect();
-        let conditions = met.iter().map(|&limit| {
-            let last =
-                |op: Op| lasts.iter().find(|(counter, _)| *counter == op).map(|&(_, last)| last);
-            let worst =
-                graph.substitute(limit, &mut Memo::default(), Uses::loops_from(self.base), last);
-            graph.at_most_zero(worst, false)
-        });
-        let conditions: Vec<Id> = conditions.collect();
+        if met.is_empty() {
+            return None;
+        }
+        let condition = self.hold_on_last_trips(graph, &met, &fixed);
         let limits =
             self.limits.iter().map(|limit| limit.filter(|limit| !met.contains(limit))).collect();
-        (!met.is_empty()).then(|| (entered, graph.all(conditions), Self { limits, ..self.clone() }))
+        Some(Whole { entered, condition, iteration: Self { limits, ..self.clone() } })
+    }
+
+    fn involves(&self, graph: &Graph, limit: Id, index: usize) -> bool {
+        graph[limit].uses.any(Uses::of_loop(self.depth(index)))
+    }
+
+    /// The limits that involve any of the loops at `indices`.
+    fn limits_on(&self, graph: &Graph, indices: &[usize]) -> Vec<Id> {
+        let is_on = |&limit: &Id| indices.iter().any(|&index| self.involves(graph, limit, index));
+        self.limits.iter().flatten().copied().filter(is_on).collect()
+    }
+
+    /// Whether the loop at `index` is over lanes or unrolled copies, and has only limits that hold on
+    /// every trip if they hold on the last.
+    fn can_be_fixed(&self, graph: &Graph, index: usize) -> bool {
+        // A joined vector loop finds its own steady range.
+        let is_joined = |other: &usize| {
+            let axis = self.loops.at(*other);
+            axis.var.is_some() && matches!(axis.kind, LoopKind::Vector { .. })
+        };
+        let joined = (0..self.loops.order.len()).find(is_joined);
+        self.loops.at(index).var.is_none()
+            && self.limits_on(graph, &[index]).into_iter().all(|limit| {
+                is_linear(graph, limit, self.depth(index))
+                    && !joined.is_some_and(|joined| self.involves(graph, limit, joined))
+            })
+    }
+
+    /// The condition that `limits` hold on the last trip of each of the loops at `indices`.
+    fn hold_on_last_trips(&self, graph: &mut Graph, limits: &[Id], indices: &[usize]) -> Id {
+        let mut lasts = Vec::new();
+        for &index in indices {
+            let last = graph.offset(self.extents[self.loops.order[index]], -1);
+            lasts.push((Op::Loop(self.depth(index)), last));
+        }
+        let last = |op: Op| lasts.iter().find(|(counter, _)| *counter == op).map(|&(_, last)| last);
+        let mut conditions = Vec::new();
+        for &limit in limits {
+            let worst =
+                graph.substitute(limit, &mut Memo::default(), Uses::loops_from(self.base), last);
+            conditions.push(graph.at_most_zero(worst, false));
+        }
+        graph.all(conditions)
     }
 }
 

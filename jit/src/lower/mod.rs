@@ -9,6 +9,7 @@ mod interleave;
 mod iteration;
 mod loops;
 mod nest;
+mod outline;
 mod place;
 mod plan;
 mod program;
@@ -20,7 +21,7 @@ mod storage;
 mod unroll;
 mod vectorize;
 
-pub(crate) use arguments::{Arguments, Layouts};
+pub(crate) use arguments::{Arguments, KnownStrides};
 pub(crate) use describe::Rows;
 pub(crate) use plan::Plan;
 use program::Program;
@@ -38,7 +39,6 @@ pub(crate) struct Lowered {
     pub(crate) plan: Plan,
     /// Each func's place in the pipeline, by its place in the program.
     pub(crate) sources: Vec<usize>,
-    pub(crate) loop_nest: String,
     pub(crate) rows: Option<Rows>,
 }
 
@@ -48,7 +48,7 @@ pub(crate) type Trace<'a> = Option<&'a mut (dyn FnMut(&'static str, String) + Se
 pub(crate) fn lower(
     pipeline: &Pipeline,
     outputs: &[Func],
-    layouts: &Layouts,
+    known_strides: &KnownStrides,
     profiled: bool,
     mut trace: Trace<'_>,
 ) -> Result<Lowered> {
@@ -57,7 +57,7 @@ pub(crate) fn lower(
     let program = Program::new(graph, pipeline, outputs, &arguments)?;
     let (plan, root) = plan::plan(graph, &program, &mut arguments)?;
     let nest::Nest { mut body, buffers, mut locals } =
-        nest::build(graph, &program, &arguments, layouts, &root)?;
+        nest::build(graph, &program, &arguments, known_strides, &root)?;
 
     let mut after = |pass: &'static str, graph: &Graph, body: &[Stmt]| {
         if let Some(trace) = &mut trace {
@@ -88,9 +88,14 @@ pub(crate) fn lower(
     after("promote to registers", graph, &body)?;
 
     let sources = program.funcs.iter().map(|func| func.def.func.handle.index).collect();
-    let loop_nest =
-        describe::loop_nest(&program).into_iter().map(|(line, _)| line + "\n").collect();
-    Ok(Lowered { graph: std::mem::take(graph), body, buffers, plan, sources, loop_nest, rows })
+    Ok(Lowered { graph: std::mem::take(graph), body, buffers, plan, sources, rows })
+}
+
+/// The loops that the schedule makes, as indented text.
+pub(crate) fn loop_nest(pipeline: &Pipeline, outputs: &[Func]) -> Result<String> {
+    let arguments = Arguments::new(pipeline, outputs);
+    let program = Program::new(&mut Graph::default(), pipeline, outputs, &arguments)?;
+    Ok(outline::lines(&program).into_iter().map(|(line, _)| line + "\n").collect())
 }
 
 fn check_size(graph: &Graph, subject: &str) -> Result<()> {

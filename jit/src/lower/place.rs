@@ -68,30 +68,20 @@ fn place(program: &Program<'_>, func: usize) -> Result<(Path, Path)> {
             "which is not at or outside where it is computed",
         )?,
     };
-    let axis = |step: &LoopRef| program.funcs[step.func].stages[step.stage].loops.at(step.index);
     if let Some(step) =
-        compute[store.len()..].iter().rfind(|step| axis(step).kind == LoopKind::Parallel)
+        compute[store.len()..].iter().rfind(|step| program.axis(step).kind == LoopKind::Parallel)
     {
         let cause = format!(
             "it is stored outside the parallel loop `{}` but computed inside, so threads would race",
-            axis(step).label
+            program.axis(step).label
         );
         return Err(ErrorKind::Race.of(
             &def.name,
             cause,
-            format!("use `store_at({})`", name_loop(program, step)),
+            format!("use `store_at({})`", program.name_loop(step)),
         ));
     }
     Ok((compute, store))
-}
-
-fn name_loop(program: &Program<'_>, step: &LoopRef) -> String {
-    let func = &program.funcs[step.func];
-    format!(
-        "{}, {}",
-        func.def.stage_name(step.stage),
-        func.stages[step.stage].loops.at(step.index).label
-    )
 }
 
 /// The part of `legal` that leads to `wanted`.
@@ -104,8 +94,7 @@ fn find(
     why: &str,
 ) -> Result<Path> {
     let Some(Placement::At(stage, var)) = wanted else { return Ok(Path::new()) };
-    let var_of =
-        |step: &LoopRef| program.funcs[step.func].stages[step.stage].loops.at(step.index).var;
+    let var_of = |step: &LoopRef| program.axis(step).var;
     let consumer = program.func_of(Callee::Func(stage.func));
     if let Some(last) = legal.iter().position(|step| {
         (Some(step.func), step.stage, var_of(step)) == (consumer, stage.index, Some(var))
@@ -119,7 +108,7 @@ fn find(
     let named = legal
         .iter()
         .filter(|step| var_of(step).is_some())
-        .map(|step| format!("{verb}_at({})", name_loop(program, step)));
+        .map(|step| format!("{verb}_at({})", program.name_loop(step)));
     let choices: Vec<String> = [format!("{verb}_root()")].into_iter().chain(named).collect();
     let cause = format!("it cannot {verb}_at({consumer}, {var}), {why}");
     Err(ErrorKind::Placement.of(
@@ -138,7 +127,7 @@ fn check_nesting(program: &Program<'_>, func: usize) -> Result<()> {
             let factor = |made: &Step| match *made {
                 Step::Split { inner, factor, .. }
                     if inner == loops.order[step.index]
-                        && loops.at(step.index).kind == LoopKind::Unrolled =>
+                        && program.axis(step).kind == LoopKind::Unrolled =>
                 {
                     Some(factor)
                 }

@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 use stagelight::profile::Inlined;
 
 use super::inline::Inliner;
-use super::loops::Loops;
+use super::loops::{Axis, Loops};
 use super::{Arguments, place};
 use crate::error::Result;
 use crate::ir::{Graph, Id, Interval};
@@ -21,6 +21,9 @@ pub(super) struct LoopRef {
     pub(super) stage: usize,
     pub(super) index: usize,
 }
+
+/// A stage, by its func and its place in that.
+pub(super) type StageRef = (usize, usize);
 
 /// A place in the loop nest, as the loops around it. The root has none.
 pub(super) type Path = Vec<LoopRef>;
@@ -41,7 +44,7 @@ pub(super) struct Realized<'a> {
     pub(super) is_output: bool,
     pub(super) bounds: Vec<Option<Interval>>,
     /// The stages of other funcs that read it.
-    pub(super) consumers: Vec<(usize, usize)>,
+    pub(super) consumers: Vec<StageRef>,
     pub(super) compute: Path,
     pub(super) store: Path,
 }
@@ -142,6 +145,22 @@ impl<'a> Program<'a> {
     /// Whether anything needs the func. Its reads may all have simplified away.
     pub(super) fn is_needed(&self, func: usize) -> bool {
         self.funcs[func].is_output || !self.funcs[func].consumers.is_empty()
+    }
+
+    /// Whether an extern func writes or reads the func's storage.
+    pub(super) fn is_lent(&self, func: usize) -> bool {
+        let is_extern = |func: usize| self.funcs[func].def.external.is_some();
+        is_extern(func)
+            || self.funcs[func].consumers.iter().any(|&(consumer, _)| is_extern(consumer))
+    }
+
+    pub(super) fn axis(&self, step: &LoopRef) -> &Axis {
+        self.funcs[step.func].stages[step.stage].loops.at(step.index)
+    }
+
+    /// A loop as the arguments of `compute_at` name it.
+    pub(super) fn name_loop(&self, step: &LoopRef) -> String {
+        format!("{}, {}", self.funcs[step.func].def.stage_name(step.stage), self.axis(step).label)
     }
 
     /// The needed funcs that are computed directly at `path`.
