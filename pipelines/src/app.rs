@@ -3,13 +3,15 @@
 use image::DynamicImage;
 use stagelight_jit::{Buffer, Call, Compiled, Func, Input, Pipeline};
 
+/// About what the buffers of any pipeline take at its [`App::max_pixels`].
+const MAX_BYTES: u64 = 4 << 30;
+
 /// Which schedule to use.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Tuning {
     /// Stage after stage over the whole picture, scalar and serial.
     Naive,
     /// Tiled, vectorised and parallel.
-    #[default]
     Tuned,
 }
 
@@ -74,6 +76,11 @@ impl App {
     /// The pipeline called `name`.
     pub fn named(name: &str) -> Option<Self> {
         crate::APPS.into_iter().find(|app| app.name == name)
+    }
+
+    /// Roughly the most memory that [`buffers`](Self::buffers) takes for each pixel of a large picture.
+    pub fn bytes_per_pixel(&self) -> u64 {
+        MAX_BYTES / self.max_pixels
     }
 
     /// Writes out the algorithm and a schedule.

@@ -23,6 +23,7 @@ Exit status: 0 on success, 1 if `diff --fail-above` finds a regression, 2 on any
 #[command(name = "stagelight", version, after_help = EXAMPLES)]
 pub(crate) enum Command {
     /// List the built-in pipelines
+    #[command(after_help = "Example:\n  stagelight list")]
     List,
     /// Run a built-in pipeline and report on it (STAGELIGHT=off for no report)
     #[command(
@@ -61,8 +62,8 @@ pub(crate) struct Run {
     /// Save the result as PNG or JPEG
     #[arg(long, value_name = "IMAGE")]
     pub(crate) output: Option<PathBuf>,
-    #[arg(long, ignore_case = true, default_value = "tuned")]
     /// Scalar and serial, or tiled, vectorised and parallel
+    #[arg(long, ignore_case = true, default_value = "tuned")]
     pub(crate) schedule: Schedule,
     /// Exactly this many runs [default: as many as fit in a second]
     #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..=100_000_000))]
@@ -70,7 +71,7 @@ pub(crate) struct Run {
     /// Threads for parallel loops [default: one for each core]
     #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=1024))]
     pub(crate) threads: Option<u16>,
-    /// Print compile_ns, median_ns, total_ns and checksum as JSON
+    /// Print runs, compile_ns, median_ns, total_ns and checksum as JSON
     #[arg(long)]
     pub(crate) json: bool,
 }
@@ -107,7 +108,7 @@ pub(crate) struct Report {
     /// Show only the N costliest pipelines, and of each its N costliest funcs, in text
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
     pub(crate) top: Option<u32>,
-    /// Keep only the pipelines of this name
+    /// Keep only the pipelines of this name; all spans stay
     #[arg(long, value_name = "NAME")]
     pub(crate) pipeline: Option<String>,
     /// List every span of the timeline, in text
@@ -141,7 +142,7 @@ pub(crate) struct Diff {
     pub(crate) old: PathBuf,
     /// The profile from after
     pub(crate) new: PathBuf,
-    /// Exit with 1 if a median run time or a peak of memory has grown by more than this, beyond noise
+    /// Exit with 1 if a median run time or a peak of memory has grown by more than this, beyond noise, or if a pipeline now always fails
     #[arg(long, value_name = "PERCENT", value_parser = percent)]
     pub(crate) fail_above: Option<f64>,
 }

@@ -85,10 +85,9 @@ fn pair_by<'a, T, K: Eq + std::hash::Hash>(
 /// Pairs pipelines by name. Among several of one name, the unchanged ones find each other first.
 pub(crate) fn pair<'a>(old: &'a Profile, new: &'a Profile) -> Pairs<'a, PipelineStats> {
     let ran = |profile: &'a Profile| {
-        profile
-            .pipelines
-            .iter()
-            .filter(|pipeline| pipeline.runs > 0 && pipeline.folded_pipelines == 0)
+        profile.pipelines.iter().filter(|pipeline| {
+            (pipeline.runs > 0 || pipeline.failed_runs > 0) && pipeline.folded_pipelines == 0
+        })
     };
     let same = pair_by(ran(old), ran(new), |pipeline| (&pipeline.name, &pipeline.fingerprint));
     let (mut pairs, rest): (Vec<_>, Vec<_>) =

@@ -28,7 +28,7 @@ pub(crate) fn diff(arguments: &Diff) -> Result<ExitCode> {
 }
 
 /// The text, and whether the gate fails.
-fn render(old: &Profile, new: &Profile, limit: Option<f64>) -> Result<(String, bool)> {
+pub(crate) fn render(old: &Profile, new: &Profile, limit: Option<f64>) -> Result<(String, bool)> {
     let (mut out, mut failures) = (String::new(), Vec::new());
     if old.machines.iter().any(|machine| !new.machines.contains(machine))
         || old.machines.len() != new.machines.len()
@@ -42,11 +42,21 @@ fn render(old: &Profile, new: &Profile, limit: Option<f64>) -> Result<(String, b
     }
     let pairs = pair(old, new);
     ensure!(
-        pairs.iter().any(|pair| pair.0.is_some() && pair.1.is_some()),
+        pairs.iter().any(|pair| pair.0.is_some_and(|old| old.runs > 0) && pair.1.is_some()),
         "there is nothing to compare: no pipeline of the same name ran in both profiles"
     );
     for pair in pairs {
         match pair {
+            (old, Some(new)) if new.runs == 0 => {
+                let name = plain_text(&new.name);
+                writeln!(out, "{name}  every run failed ({})\n", count(new.failed_runs))?;
+                if limit.is_some() && old.is_some_and(|old| old.runs > 0) {
+                    failures.push(format!("{name}: it worked before, and now every run fails"));
+                }
+            }
+            (Some(old), Some(new)) if old.runs == 0 => {
+                writeln!(out, "{}  works now; every run failed before\n", plain_text(&new.name))?;
+            }
             (Some(old), Some(new)) => {
                 let comparison = compare(old, new);
                 let describe = |runs: u64, recordings: usize| {
@@ -117,6 +127,7 @@ fn regressions(comparison: &Comparison<'_>, limit: f64) -> Vec<String> {
         let worst = comparison
             .funcs
             .iter()
+            .filter(|func| of(func).difference() > 0.0)
             .max_by(|a, b| of(a).difference().total_cmp(&of(b).difference()));
         worst.map_or(String::new(), |func| format!(", most of all in {}", plain_text(func.name)))
     };

@@ -1,6 +1,7 @@
 //! Reading profiles and writing results.
 
 use std::io::{self, Write};
+use std::os::unix::fs::FileTypeExt;
 use std::path::Path;
 
 use anyhow::{Context, Result};
@@ -17,11 +18,24 @@ pub(crate) fn write(
     fill: impl FnOnce(&mut dyn Write) -> io::Result<()>,
 ) -> Result<()> {
     match path {
-        Some(path) => {
-            write_atomically(path, fill).with_context(|| format!("cannot write {}", path.display()))
-        }
+        Some(path) => unless_reader_left(write_atomically(path, fill))
+            .with_context(|| format!("cannot write {}", path.display())),
         None => print(io::BufWriter::new(io::stdout().lock()), fill),
     }
+}
+
+/// Fails as [`write()`] would before its first byte, and leaves the file as it is.
+pub(crate) fn check_writable(path: &Path) -> Result<()> {
+    // Opening and closing a named pipe would end its reader's input.
+    if path.metadata().is_ok_and(|existing| existing.file_type().is_fifo()) {
+        return Ok(());
+    }
+    let mut is_open = false;
+    let abandoned = write(Some(path), |_| {
+        is_open = true;
+        Err(io::ErrorKind::Other.into())
+    });
+    if is_open { Ok(()) } else { abandoned }
 }
 
 /// Prints text with ANSI styles, which stay only on a terminal.
@@ -30,12 +44,14 @@ pub(crate) fn print_styled(text: &str) -> Result<()> {
     print(&mut stdout, |out| out.write_all(text.as_bytes()))
 }
 
-/// A reader that has had enough, as `head` does, is no error.
 fn print(mut out: impl Write, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
-    match fill(&mut out).and_then(|()| out.flush()) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-            Err(error).context("cannot write to standard output")
-        }
-        _ => Ok(()),
-    }
+    unless_reader_left(fill(&mut out).and_then(|()| out.flush()))
+        .context("cannot write to standard output")
+}
+
+/// A reader that has had enough, as `head` does, is no error.
+fn unless_reader_left(written: io::Result<()>) -> io::Result<()> {
+    written.or_else(
+        |error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) },
+    )
 }

@@ -9,7 +9,7 @@ use stagelight::report::Options;
 use stagelight::{Profile, Settings};
 
 use crate::arguments::{Format, Report};
-use crate::{export, files, html};
+use crate::{export, files, html, say};
 
 pub(crate) fn report(arguments: &Report) -> Result<ExitCode> {
     let output = arguments.output.as_deref();
@@ -76,7 +76,7 @@ fn keep_pipeline(profile: &mut Profile, wanted: &str) -> Result<()> {
 
 fn options(arguments: &Report) -> Options {
     let mut settings = Settings::default();
-    settings.read_environment();
+    settings.read_environment().iter().for_each(|error| say(format_args!("{error}")));
     let (usual, top) = (Options::default(), arguments.top.map(|top| top as usize));
     Options {
         sort: arguments.sort.unwrap_or(settings.sort),

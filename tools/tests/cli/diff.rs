@@ -1,6 +1,8 @@
 //! `diff`, and its gate.
 
-use stagelight::Profile;
+use std::time::Duration;
+
+use stagelight::{Pipeline, Profile, Settings, Simulation};
 
 use crate::made_up::made_up;
 use crate::{Folder, VERSION_1};
@@ -65,4 +67,74 @@ fn nothing_to_compare_is_an_error() {
     made_up(["other", "func"], 1, 1).save(folder.path("other.json")).unwrap();
     folder.refuses(&["diff", VERSION_1, "other.json", "--fail-above", "5"], "nothing to compare");
     folder.refuses(&["diff", VERSION_1, VERSION_1, "--fail-above", "NaN"], "give a percentage");
+}
+
+/// One run of the pipeline `compose`, which does `work`.
+fn one_run(
+    work: impl FnOnce(&Simulation, stagelight::Run<'_>, [stagelight::FuncId; 2]),
+) -> Profile {
+    let simulation = Simulation::with(Settings::default(), 2, 1);
+    let _current = simulation.profiler().make_current();
+    let mut builder = Pipeline::builder("compose");
+    let funcs = ["first", "second"].map(|name| builder.func(name));
+    let pipeline = builder.build();
+    work(&simulation, pipeline.start_in(funcs[0]), funcs);
+    simulation.profiler().snapshot()
+}
+
+fn saved(old: &Profile, new: &Profile) -> Folder {
+    let folder = Folder::new();
+    old.save(folder.path("old.json")).unwrap();
+    new.save(folder.path("new.json")).unwrap();
+    folder
+}
+
+#[test]
+fn the_gate_fails_on_a_pipeline_that_no_longer_works() {
+    let beside_another = |profile| Profile::merge([profile, made_up(["other", "func"], 1, 1)]);
+    let working = beside_another(one_run(|_, _, _| ()));
+    let failing = beside_another(one_run(|_, run, _| run.fail()));
+    let folder = saved(&working, &failing);
+    let (text, _) = folder.expect(1, &GATE);
+    assert!(text.contains("FAIL  compose: it worked before, and now every run fails"), "{text}");
+    assert!(folder.print(&GATE[..3]).contains("compose  every run failed (1)"));
+    assert!(saved(&failing, &working).print(&GATE).contains("compose  works now"));
+    saved(&failing, &failing).print(&GATE);
+}
+
+#[test]
+fn no_func_is_blamed_when_only_their_overlap_grew() {
+    let [apart, together] = [false, true].map(|overlaps| {
+        one_run(|_, run, [first, second]| {
+            run.allocated(first, 1000);
+            if !overlaps {
+                run.freed(first, 1000);
+            }
+            run.allocated(second, 1000);
+        })
+    });
+    let (text, _) = saved(&apart, &together).expect(1, &GATE);
+    assert!(text.ends_with("(+100.0%)\n"), "{text}");
+}
+
+#[test]
+fn a_change_in_working_threads_gets_a_warning() {
+    let [one, two] = [1, 2].map(|threads| {
+        one_run(|simulation, run, [func, _]| {
+            let barrier = std::sync::Barrier::new(threads);
+            run.parallel(|tasks| {
+                let work = || {
+                    let _task = tasks.start(func);
+                    if barrier.wait().is_leader() {
+                        simulation.advance(Duration::from_secs(2));
+                    }
+                    barrier.wait();
+                };
+                std::thread::scope(|scope| (0..threads).for_each(|_| _ = scope.spawn(work)));
+            });
+        })
+    });
+    let text = saved(&one, &two).print(&GATE);
+    assert!(text.contains("warning: the threads working at once went from 1 to 2"), "{text}");
+    assert!(!saved(&two, &two).print(&GATE).contains("warning"));
 }

@@ -1,10 +1,12 @@
 //! The command, as users call it.
 
 mod diff;
+mod help;
 mod made_up;
 mod record;
 mod report;
 mod run;
+mod terminal;
 
 use std::path::PathBuf;
 use std::process::Command;
@@ -26,13 +28,23 @@ impl Folder {
     }
 
     fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = Command::new(BINARY);
+        self.program(BINARY, arguments)
+    }
+
+    fn program(&self, program: &str, arguments: &[&str]) -> Command {
+        let mut command = Command::new(program);
         command
             .args(arguments)
             .current_dir(&self.0)
             .env_clear()
             .envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
         command
+    }
+
+    /// Runs a shell script, in which `$0` is the command, and returns its status and standard error.
+    fn script(&self, script: &str) -> (Option<i32>, String) {
+        let output = self.program("sh", &["-c", script, BINARY]).output().unwrap();
+        (output.status.code(), String::from_utf8(output.stderr).unwrap())
     }
 
     /// Runs a command that must end with `status`, and returns its standard output and error.

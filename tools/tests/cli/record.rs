@@ -27,12 +27,14 @@ fn streams_and_status_pass_through_and_children_are_gathered() {
 fn with_nothing_profiled_it_says_so_and_saves_nothing() {
     let folder = Folder::new();
     std::fs::write(folder.path("old.json"), "kept").unwrap();
-    assert!(
-        folder
-            .expect(128 + 9, &["record", "-o", "old.json", "--", "sh", "-c", "kill -9 $$"])
-            .1
-            .contains("nothing was profiled")
-    );
+    for (script, status, why) in [
+        ("true", 0, "ran no Stagelight pipeline and no span"),
+        ("kill -9 $$", 128 + 9, "was killed by signal 9 before it saved a profile"),
+    ] {
+        let (_, message) =
+            folder.expect(status, &["record", "-o", "old.json", "--", "sh", "-c", script]);
+        assert_eq!(message, format!("stagelight: nothing was saved: sh {why}\n"));
+    }
     folder.refuses(&["record", "-o", "old.json", "--", "./missing"], "cannot run ./missing");
     folder.refuses(
         &["record", "-o", "missing/new.json", "--", "sh", "-c", "echo ran > old.json"],
@@ -58,4 +60,38 @@ fn a_log_behind_dev_stderr_is_kept_and_a_dangling_link_followed() {
     let log = std::fs::read_to_string(folder.path("log")).unwrap();
     assert!(log.starts_with("earlier\nstagelight report"), "{log}");
     assert!(folder.path("saved.json").is_file());
+}
+
+/// The files in the folder that `message` ends by naming.
+fn kept_files(message: &str) -> Vec<std::path::PathBuf> {
+    let (_, kept) = message.trim_end().split_once("is kept in ").expect(message);
+    std::fs::read_dir(kept).unwrap().map(|entry| entry.unwrap().path()).collect()
+}
+
+#[test]
+fn one_unreadable_file_does_not_lose_the_others() {
+    let folder = Folder::new();
+    let script = "\"$0\" run blur --size 9x9 --runs 2; echo '{' > \"${STAGELIGHT_OUT%/*}/1.json\"";
+    let (_, message) = folder.expect(0, &["record", "--", "sh", "-c", script, BINARY]);
+    assert!(
+        message.contains("left out") && message.contains("1.json: it is empty or cut short"),
+        "{message}"
+    );
+    assert_eq!(Profile::load(folder.path("stagelight.json")).unwrap().pipelines[0].runs, 2);
+    assert_eq!(kept_files(&message).len(), 2);
+}
+
+#[test]
+fn a_recording_that_cannot_be_saved_is_kept() {
+    let folder = Folder::new();
+    let script = "\"$0\" run blur --size 9x9 --runs 2; mkdir stagelight.json";
+    let (_, message) = folder.expect(2, &["record", "--", "sh", "-c", script, BINARY]);
+    assert!(message.contains("cannot write stagelight.json"), "{message}");
+    assert_eq!(Profile::load(&kept_files(&message)[0]).unwrap().pipelines[0].runs, 2);
+}
+
+#[test]
+fn a_signal_that_is_ignored_stays_ignored_in_the_program() {
+    let script = "trap '' HUP; \"$0\" record -- sh -c 'kill -HUP $$; exit 7'";
+    assert_eq!(Folder::new().script(script).0, Some(7));
 }

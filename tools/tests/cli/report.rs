@@ -124,6 +124,7 @@ fn colour_is_for_terminals_and_a_closed_pipe_is_no_error() {
         &["list"][..],
         &["report", VERSION_1],
         &["report", VERSION_1, "--format", "chrome"],
+        &["report", VERSION_1, "-o", "/dev/stdout"],
         &["diff", VERSION_1, VERSION_1],
     ] {
         let (reader, writer) = std::io::pipe().unwrap();
@@ -166,5 +167,35 @@ fn merging_adds_files_up() {
     assert_eq!(
         (sum.runs, sum.time, sum.recordings.len(), sum.latency.later_runs()),
         (24, 3 * one.time, 3, 21)
+    );
+}
+
+#[test]
+fn per_run_repeats_the_spans_for_each_run() {
+    let folder = Folder::new();
+    let headings = |more: &[&str]| {
+        let text = folder.print(&[&["report", VERSION_1], more].concat());
+        let runs = text.lines().filter(|line| line.starts_with("run ")).count();
+        let tables = text.lines().filter(|line| line.trim_start().starts_with("span ")).count();
+        (runs, tables)
+    };
+    assert_eq!([headings(&[]), headings(&["--per-run"])], [(0, 1), (8, 9)]);
+}
+
+#[test]
+fn the_order_comes_from_the_environment_and_a_bad_one_gets_a_message() {
+    let folder = Folder::new();
+    let sorted = |key| {
+        let output =
+            folder.command(&["report", VERSION_1]).env("STAGELIGHT_SORT", key).output().unwrap();
+        [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap())
+    };
+    assert_eq!(sorted("name"), [&folder.print(&["report", VERSION_1, "--sort", "name"]), ""]);
+    assert_eq!(
+        sorted("size"),
+        [
+            &folder.print(&["report", VERSION_1]),
+            "stagelight: STAGELIGHT_SORT=\"size\" is ignored: use tree, time or name\n"
+        ]
     );
 }

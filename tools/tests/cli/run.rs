@@ -1,6 +1,7 @@
 //! `list` and `run`.
 
 use image::codecs::jpeg::JpegEncoder;
+use image::codecs::png::PngEncoder;
 use image::{ColorType, DynamicImage, GenericImageView, ImageBuffer, ImageEncoder, Luma};
 use serde_json::Value;
 use stagelight_pipelines::{APPS, test_card};
@@ -10,9 +11,9 @@ use crate::Folder;
 #[test]
 fn every_pipeline_reports_and_gives_one_checksum_under_both_schedules() {
     let folder = Folder::new();
-    assert!(
-        folder.print(&["list"]).lines().zip(APPS).all(|(line, app)| line.starts_with(app.name))
-    );
+    let list = folder.print(&["list"]);
+    let names = list.lines().filter_map(|line| line.split(' ').next());
+    assert_eq!(names.collect::<Vec<_>>(), APPS.map(|app| app.name));
     for app in APPS {
         let checksums = [["naive", "1"], ["Tuned", "3"]].map(|[schedule, threads]| {
             let (json, report) = folder.expect(
@@ -42,6 +43,7 @@ fn every_pipeline_reports_and_gives_one_checksum_under_both_schedules() {
                     .iter()
                     .all(|key| json[key].as_u64() > Some(0))
             );
+            assert_eq!(json["runs"], 2);
             json["checksum"].as_str().unwrap().to_owned()
         });
         assert_eq!(checksums[0], checksums[1], "{}", app.name);
@@ -129,10 +131,53 @@ fn bad_arguments_are_refused_before_any_work() {
         &["run", "blur", "--size", "4000000000x4000000000", "--output", "out.png"],
         "too large: blur takes at most 134,217,728 pixels",
     );
+    folder.refuses(&["run", "conv_layer", "--size", "65536x1"], "and 65,535 on a side");
+    // The output is the one that is named, so it is checked before the input is even opened.
+    std::fs::create_dir(folder.path("folder.png")).unwrap();
+    for output in ["missing/out.png", "folder.png"] {
+        folder.refuses(
+            &["run", "blur", "--input", "missing.png", "--output", output],
+            &format!("cannot write {output}"),
+        );
+    }
     folder.refuses(&["run", "blur", "--output", "out.tiff"], "must end in .png, .jpg or .jpeg");
     folder.refuses(
         &["run", "blur", "--input", "out.png", "--output", "out.png"],
         "cannot use out.png",
     );
     assert_eq!(std::fs::read_to_string(folder.path("out.png")).unwrap(), "kept");
+}
+
+#[test]
+fn a_palette_and_a_progressive_jpeg_keep_their_colours() {
+    let folder = Folder::new();
+    // Each is 32x16, orange on the left and blue on the right.
+    for name in ["palette.png", "progressive.jpg"] {
+        let path = format!("{}/tests/fixtures/{name}", env!("CARGO_MANIFEST_DIR"));
+        let result = sharpen(&folder, &path, "out.png").into_rgb8();
+        assert_eq!(result.dimensions(), (32, 16));
+        for (x, expected) in [(2, [200, 120, 40]), (29, [40, 80, 200])] {
+            let found = result.get_pixel(x, 8).0;
+            assert!((0..3).all(|c| found[c].abs_diff(expected[c]) < 6), "{name}: {found:?}");
+        }
+    }
+}
+
+#[test]
+fn a_picture_too_large_for_the_memory_is_an_error() {
+    let (status, message) =
+        Folder::new().script("ulimit -v 2000000; \"$0\" run unsharp --size 11000x11000");
+    assert!(status == Some(2) && message.contains("not enough memory"), "{message}");
+}
+
+#[test]
+fn a_huge_colour_profile_in_a_small_file_is_not_unpacked() {
+    let (folder, mut png) = (Folder::new(), Vec::new());
+    let mut encoder = PngEncoder::new(&mut png);
+    encoder.set_icc_profile(vec![0; 256 << 20]).unwrap();
+    test_card(4, 4).write_with_encoder(encoder).unwrap();
+    std::fs::write(folder.path("small.png"), png).unwrap();
+    let (status, message) =
+        folder.script("ulimit -d 200000; \"$0\" run blur --input small.png --runs 1 --threads 1");
+    assert_eq!(status, Some(0), "{message}");
 }
