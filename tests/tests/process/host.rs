@@ -1,6 +1,6 @@
 //! Exits, forks, signals and failing files.
 
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
 use stagelight::Profile;
@@ -13,6 +13,20 @@ fn host(scenario: &str) -> Command {
     let mut command = command(env!("CARGO_BIN_EXE_host"));
     command.arg(scenario).env("STAGELIGHT", "1");
     command
+}
+
+/// Kills a process that would never end, even if the test panics.
+struct KillOnDrop(Child);
+
+impl Drop for KillOnDrop {
+    fn drop(&mut self) {
+        let _ = self.0.kill().and_then(|()| self.0.wait());
+    }
+}
+
+#[test]
+fn on_means_one_sampler_thread() {
+    assert_eq!(finish(&mut host("return"), 0).0, "sampler threads: 1\n");
 }
 
 #[test]
@@ -119,6 +133,14 @@ self_checking! {
     memory_levels_off_over_100_000_pipelines: "many queries",
     memory_and_mappings_level_off_over_10_000_compilations: "many pipelines",
     code_links_across_many_gigabytes: "far apart",
+    a_fork_during_the_first_run_leaves_the_child_able_to_profile: "fork during the first run",
+    a_failed_allocation_in_a_parallel_loop_leaves_the_next_run_right: "no memory",
+}
+
+#[test]
+fn what_is_past_the_limits_is_refused_under_a_cap_on_memory_and_time() {
+    let folder = tempfile::tempdir().unwrap();
+    finish(host("past the limits").current_dir(&folder), 0);
 }
 
 #[test]
@@ -165,12 +187,12 @@ fn a_file_that_cannot_be_written_gets_one_message_and_keeps_its_old_contents() {
 fn a_killed_process_leaves_a_valid_file_that_it_kept_fresh() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("profile.json");
-    let mut child = host("for ever").env("STAGELIGHT_OUT", &path).spawn().unwrap();
+    let child = KillOnDrop(host("for ever").env("STAGELIGHT_OUT", &path).spawn().unwrap());
     let runs = || path.exists().then(|| Profile::load(&path).unwrap().pipelines[0].runs);
     let mut polls =
         (0..1200).filter_map(|_| (std::thread::sleep(Duration::from_millis(50)), runs()).1);
     let later = polls.next().and_then(|first| polls.find(|&later| later > first));
-    child.kill().and_then(|()| child.wait()).unwrap();
+    drop(child);
     assert!(later.is_some() && runs() >= later);
 }
 

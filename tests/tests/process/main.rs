@@ -2,6 +2,7 @@
 
 mod c_library;
 mod host;
+mod tutorial;
 
 use std::process::{Command, Output};
 

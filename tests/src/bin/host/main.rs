@@ -1,12 +1,17 @@
 //! `host SCENARIO`: a program that embeds the profiler, for tests that need a process of their own.
 #![allow(unsafe_code)]
 
-use std::sync::mpsc;
+mod limits;
+
+use std::sync::{Barrier, mpsc};
 use std::time::{Duration, Instant};
 
 use stagelight_jit::{Compiled, Func, Pipeline, Threads};
 use stagelight_tests::footprint;
 use stagelight_tests::simulated::{X, Y, doing, nested, realize};
+
+/// The whole name of the sampler's thread; others only start with it.
+const SAMPLER: &str = "stagelight\n";
 
 fn parallel_pipeline(offset: i32) -> (Compiled, Func) {
     let mut p = Pipeline::new("hosted");
@@ -39,6 +44,12 @@ fn threads(name: &str, field: &str) -> Vec<String> {
     .collect()
 }
 
+/// A field of the status of the sampler's thread, once that has given itself its name.
+fn of_sampler(field: &str) -> String {
+    eventually(|| threads(SAMPLER, field).len() == 1);
+    threads(SAMPLER, field).remove(0)
+}
+
 /// Waits for something that should take about a second, however busy the machine is.
 fn eventually(mut holds: impl FnMut() -> bool) {
     let started = Instant::now();
@@ -60,6 +71,33 @@ fn fork(child: impl FnOnce()) {
             // SAFETY: `status` is valid for the call.
             assert_eq!((unsafe { libc::waitpid(id, &mut status, 0) }, status), (id, 0));
         }
+    }
+}
+
+/// The first profiled run calibrates the clock, under a lock that a child must not inherit held.
+fn fork_during_the_first_run() {
+    let first_run = || {
+        drop(nested("first").0.start());
+        assert_eq!(stagelight::snapshot().pipeline("first").map(|stats| stats.runs), Some(1));
+    };
+    // A process has only one first run, so each delay gets a process of its own.
+    for delay in (0..12).map(|step| Duration::from_micros(2 << step)) {
+        fork(|| {
+            let both = Barrier::new(2);
+            std::thread::scope(|scope| {
+                scope.spawn(|| {
+                    both.wait();
+                    first_run();
+                });
+                both.wait();
+                std::thread::sleep(delay);
+                fork(|| {
+                    // SAFETY: this only sets a timer, which ends a child that is stuck.
+                    unsafe { libc::alarm(60) };
+                    first_run();
+                });
+            });
+        });
     }
 }
 
@@ -149,12 +187,16 @@ fn main() {
         // SAFETY: this is how C programs start.
         unsafe { libc::signal(libc::SIGPIPE, libc::SIG_DFL) };
     }
+    if scenario == "fork during the first run" {
+        return fork_during_the_first_run();
+    }
     let pipeline = parallel_pipeline(0);
     (0..3).for_each(|_| run_checked(&pipeline, 0));
     let (by_hand, stage, _) = nested("by hand");
     match &*scenario {
         "return" | "default sigpipe" => {
-            println!("sampler threads: {}", threads("stagelight\n", "Pid:").len())
+            eventually(|| !stagelight::is_enabled() || !threads(SAMPLER, "Pid:").is_empty());
+            println!("sampler threads: {}", threads(SAMPLER, "Pid:").len())
         }
         "exit" => std::process::exit(3),
         "panic" => panic!("on purpose"),
@@ -213,7 +255,7 @@ fn main() {
             );
         }
         "parks" => {
-            let switches = || threads("stagelight\n", "voluntary_ctxt_switches:");
+            let switches = || of_sampler("voluntary_ctxt_switches:");
             let is_still =
                 || (switches(), std::thread::sleep(Duration::from_millis(300))).0 == switches();
             eventually(is_still);
@@ -233,6 +275,8 @@ fn main() {
         }
         "many pipelines" => many_pipelines(),
         "far apart" => far_apart(),
+        "past the limits" => limits::past_the_limits(),
+        "no memory" => limits::no_memory(),
         "for ever" => loop {
             run_checked(&pipeline, 0);
             std::thread::sleep(Duration::from_millis(5));

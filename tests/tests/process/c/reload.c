@@ -2,6 +2,7 @@
 #include <assert.h>
 #include <dirent.h>
 #include <dlfcn.h>
+#include <pthread.h>
 #include <time.h>
 
 #include "stagelight.h"
@@ -17,9 +18,26 @@ static int threads(void) {
 }
 
 // A thread that has been joined may stay listed for a moment.
-static bool is_alone(void) {
-  for (int tries = 0; tries < 10000 && threads() > 1; tries++) nanosleep(&(struct timespec){0, 1000000}, NULL);
-  return threads() == 1;
+static bool threads_settle_at(int count) {
+  for (int tries = 0; tries < 10000 && threads() > count; tries++) nanosleep(&(struct timespec){0, 1000000}, NULL);
+  return threads() == count;
+}
+
+static void *use(void *library) {
+  stagelight_func func = {.name = "func", .parent = STAGELIGHT_ROOT};
+  stagelight_pipeline *pipeline;
+  assert(CALL(stagelight_pipeline_create)("reloaded", 0, &func, 1, NULL, 0, &pipeline) == STAGELIGHT_OK);
+  for (int session = 0; session < 2; session++) {
+    stagelight_worker *run;
+    CALL(stagelight_run_begin)(pipeline, &run);
+    assert(threads() == 3);
+    CALL(stagelight_end)(run, false);
+    CALL(stagelight_shutdown)();
+    CALL(stagelight_shutdown)();
+    assert(threads_settle_at(2));
+  }
+  CALL(stagelight_pipeline_destroy)(pipeline);
+  return NULL;
 }
 
 int main(int argc, char **argv) {
@@ -27,20 +45,12 @@ int main(int argc, char **argv) {
   for (int round = 0; round < 100; round++) {
     void *library = dlopen(argv[1], RTLD_NOW);
     assert(library);
-    stagelight_func func = {.name = "func", .parent = STAGELIGHT_ROOT};
-    stagelight_pipeline *pipeline;
-    assert(CALL(stagelight_pipeline_create)("reloaded", 0, &func, 1, NULL, 0, &pipeline) == STAGELIGHT_OK);
-    for (int session = 0; session < 2; session++) {
-      stagelight_worker *run;
-      CALL(stagelight_run_begin)(pipeline, &run);
-      assert(threads() == 2);
-      CALL(stagelight_end)(run, false);
-      CALL(stagelight_shutdown)();
-      CALL(stagelight_shutdown)();
-      assert(is_alone());
-    }
-    CALL(stagelight_pipeline_destroy)(pipeline);
+    // A library stays loaded while any thread has its thread-local destructors still to run.
+    pthread_t user;
+    assert(pthread_create(&user, NULL, use, library) == 0 && pthread_join(user, NULL) == 0);
+    assert(threads_settle_at(1));
     assert(dlclose(library) == 0);
+    assert(!dlopen(argv[1], RTLD_NOW | RTLD_NOLOAD));
   }
   return 0;
 }
