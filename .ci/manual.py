@@ -1,7 +1,8 @@
 """Runs the shell commands in the manual, with the programs that `cargo test` has built.
 
 Building again with `--release` would double the time, so `cargo` stands for a function that finds the
-target and runs its test build. In a block marked `slow`, a target must only exist.
+target and runs its test build. Only `cargo run` runs anything, and not in a block marked `slow`;
+otherwise the packages and targets that are named must only exist.
 """
 
 import os
@@ -11,7 +12,7 @@ import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-BUILT = ROOT / "target" / "debug"
+BUILT = ROOT / os.environ.get("CARGO_TARGET_DIR", "target") / "debug"
 
 PRELUDE = r"""
 set -eu
@@ -45,6 +46,16 @@ def check_links(page: Path) -> None:
             raise SystemExit(f"{page}: the link to {target} is broken")
 
 
+def check_rust_is_tested(page: Path) -> None:
+    doctests = ROOT / "tests" / "src" / "lib.rs"
+    is_listed = f'"../../{page.relative_to(ROOT)}"' in doctests.read_text()
+    if (
+        re.search(r"^ *```(rust|rs)\b", page.read_text(), re.MULTILINE)
+        and not is_listed
+    ):
+        raise SystemExit(f"{page}: its Rust is never compiled; list it in {doctests}")
+
+
 def run_commands(page: Path) -> int:
     blocks = re.findall(
         r"^```sh( slow)?\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL
@@ -71,6 +82,7 @@ def main() -> None:
     pages = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
     for page in pages:
         check_links(page)
+        check_rust_is_tested(page)
     print(f"the manual's {sum(map(run_commands, pages))} blocks of commands work")
 
 

@@ -12,7 +12,8 @@ from typing import Any
 from google.protobuf import descriptor_pb2, message_factory
 
 HERE = Path(__file__).resolve().parent
-STAGELIGHT = HERE.parent / "target" / "debug" / "stagelight"
+BUILT = HERE.parent / os.environ.get("CARGO_TARGET_DIR", "target") / "debug"
+STAGELIGHT = BUILT / "stagelight"
 
 Profile = dict[str, Any]
 
