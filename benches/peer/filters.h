@@ -86,7 +86,8 @@ inline Definition stencil_chain(const Tuning &t) {
     for (int last = group; last <= 32; last += group) {
         Func out = stages[last].compute_root();
         if (t.schedule) {
-            out.split(y, task, yi, 160 * t.schedule).parallel(task).vectorize(x, lanes);
+            // The last is for small pictures.
+            out.split(y, task, yi, t.schedule == 3 ? 32 : 160 * t.schedule).parallel(task).vectorize(x, lanes);
         } else {
             out.tile(x, y, xo, yo, xi, yi, 384, 640, TailStrategy::GuardWithIf).fuse(xo, yo, task);
             out.parallel(task).vectorize(xi, lanes);
@@ -133,11 +134,13 @@ inline Definition hist(const Tuning &t) {
 
 inline Func blur_and_transpose(const Tuning &t, Func source, Expr height) {
     const float alpha = 0.1f;
-    Func scan = define({x, y, c}, undef<float>());
+    // The last schedule copies the whole band first, and scans it in place.
+    bool in_place = t.schedule == 2;
+    Func scan = define({x, y, c}, in_place ? Expr(source(x, y, c)) : undef<float>());
     RDom r(1, height - 1);
     Expr back = height - 1 - r;
     scan(x, 0, c) = source(x, 0, c);
-    scan(x, r, c) = (1 - alpha) * scan(x, r - 1, c) + alpha * source(x, r, c);
+    scan(x, r, c) = (1 - alpha) * scan(x, r - 1, c) + alpha * (in_place ? scan : source)(x, r, c);
     scan(x, back, c) = (1 - alpha) * scan(x, back + 1, c) + alpha * scan(x, back, c);
     Func transposed = define({x, y, c}, scan(y, x, c));
 
@@ -149,7 +152,7 @@ inline Func blur_and_transpose(const Tuning &t, Func source, Expr height) {
         scan.in(transposed).compute_at(transposed, y).vectorize(x).unroll(y).in().reorder_storage(y, x, c)
             .compute_at(transposed, y).vectorize(y).unroll(x);
     }
-    scan.compute_at(transposed, task);
+    scan.compute_at(transposed, task).vectorize(x, lanes);
     scan.update(0).vectorize(x, lanes);
     for (int update : {1, 2}) {
         scan.update(update).reorder(x, r).vectorize(x, lanes);

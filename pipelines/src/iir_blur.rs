@@ -32,25 +32,31 @@ fn blur_and_transpose(
     alpha: Param,
     tuning: Tuning,
 ) -> Func {
-    let scan = p.func(format!("{name}_scan"), [X, Y, C], source.at((X, 0, C)));
+    let scan = p.func(format!("{name}_scan"), [X, Y, C], source.at((X, Y, C)));
     let r = p.rdom([(1, &height - 1)]);
-    let mix = |new: Expr, before: Expr| (1.0 - alpha) * scan.at((X, before, C)) + alpha * new;
-    // Even an empty domain counts as reading at its first point, which a picture of one row lacks.
-    let row = r.x().min(&height - 1);
-    let down = p.update(scan, (X, r.x(), C), mix(source.at((X, row, C)), r.x() - 1));
-    let back = height - 1 - r.x();
-    let up = p.update(scan, (X, &back, C), mix(scan.at((X, &back, C)), &back + 1));
+    // Even an empty domain counts as its first point, which a picture of one row lacks.
+    let inside = |row: Expr| row.clamp(0, &height - 1);
+    let back = &height - 1 - r.x();
+    let [down, up] = [(r.x().expr(), -1), (back, 1)].map(|(row, step)| {
+        let (row, before) = (inside(row.clone()), inside(row + step));
+        let mixed = (1.0 - alpha) * scan.at((X, before, C)) + alpha * scan.at((X, &row, C));
+        p.update(scan, (X, row, C), mixed)
+    });
     let transposed = p.func(name, [X, Y, C], scan.at((Y, X, C)));
 
     p.schedule(transposed).compute_root();
     if tuning == Tuning::Tuned {
         // A band of columns is scanned while it is in cache, and leaves as a band of rows.
-        let [band, task, block] = Var::named(["band", "task", "block"]);
+        // Four rows at a time, which lets the compiler transpose in registers.
+        let [band, task, block, four] = Var::named(["band", "task", "block", "four"]);
         p.schedule(transposed)
-            .tile([X, Y], [block, band], [X, Y], [32, 128])
+            .tile([X, Y], [block, band], [X, Y], [32, 64])
             .fuse(band, C, task)
             .parallel(task)
-            .vectorize(X, 32);
+            .split(Y, Y, four, 4)
+            .reorder([four, X, Y])
+            .vectorize(X, 8)
+            .unroll(four, 4);
         p.schedule(scan).compute_at(transposed, task).vectorize(X, 16);
         for update in [down, up] {
             p.schedule(update).reorder([X, r.x()]).vectorize(X, 16);

@@ -11,9 +11,11 @@ thread_local! {
 }
 
 #[inline]
-pub(crate) fn with<R>(work: impl Fn(&Profiler) -> R) -> R {
-    let own = CURRENT.try_with(|current| current.borrow().as_ref().map(&work));
-    own.ok().flatten().unwrap_or_else(|| work(Profiler::global()))
+pub(crate) fn with<R>(mut work: impl FnMut(&Profiler) -> R) -> R {
+    match CURRENT.try_with(|current| current.borrow().as_ref().map(&mut work)) {
+        Ok(Some(result)) => result,
+        _ => work(Profiler::global()),
+    }
 }
 
 /// The current profiler, unless it is the global one.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::compiler_fence;
 
 use crate::records::{Lane, State, Sums};
+use crate::run::Progress;
 use crate::slot::{Activity, Slot};
 use crate::sync::Ordering::{Relaxed, SeqCst};
 use crate::{FuncId, Pipeline};
@@ -51,6 +52,8 @@ pub(crate) struct Seat {
     first_func_id: u32,
     pub(crate) lane: Arc<Lane>,
     pub(crate) sums: Sums,
+    /// A task makes no use of it.
+    pub(crate) progress: Progress,
 }
 
 impl Seat {
@@ -62,6 +65,7 @@ impl Seat {
             run: 0,
             first_func_id: lane.description.first_func_id(),
             sums: Sums::new(&lane.description),
+            progress: Progress::default(),
             lane,
         })
     }

@@ -20,11 +20,6 @@ use crate::{FuncId, Profiler, TallyId};
 pub struct Worker(pub(crate) Option<Box<Seat>>);
 
 impl Worker {
-    #[inline]
-    pub(crate) fn is_profiled(&self) -> bool {
-        self.0.is_some()
-    }
-
     /// Bills this thread's time to `func` from now on. This is one store.
     #[inline]
     pub fn enter(&self, func: FuncId) {

@@ -9,6 +9,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use signal_hook::iterator::Signals;
 use stagelight::Profile;
+use stagelight::host::is_stream;
 
 use crate::arguments::Record;
 use crate::{files, say};
@@ -38,20 +39,12 @@ fn outlive(mut child: Child, signals: &mut Signals) -> Result<ExitStatus> {
 }
 
 pub(crate) fn record(arguments: &Record) -> Result<ExitCode> {
-    // Beside the output, so that a folder that cannot be written is noticed before the program runs.
+    files::check_writable(&arguments.output)?;
     let output = std::path::absolute(&arguments.output)?;
-    let beside = output.parent().filter(|_| {
-        output.metadata().map_or(true, |existing| existing.is_file() || existing.is_dir())
-    });
-    let folder = tempfile::Builder::new()
+    let beside = output.parent().filter(|_| !is_stream(&output));
+    let mut folder = tempfile::Builder::new()
         .prefix(".stagelight")
-        .tempdir_in(beside.map_or_else(std::env::temp_dir, Into::into));
-    let folder = folder.map_err(|error| error.kind()).and_then(|folder| {
-        if output.is_dir() { Err(std::io::ErrorKind::IsADirectory) } else { Ok(folder) }
-    });
-    let mut folder = folder
-        .map_err(std::io::Error::from)
-        .with_context(|| format!("cannot write {}", arguments.output.display()))?;
+        .tempdir_in(beside.map_or_else(std::env::temp_dir, Into::into))?;
 
     let program = &arguments.command[0];
     let mut command = Command::new(program);

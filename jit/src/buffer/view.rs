@@ -55,8 +55,10 @@ impl Raw {
         (self.ty == T::TYPE).then(|| View(self.alias(false), PhantomData))
     }
 
-    pub(crate) fn view_mut<T: Element>(&mut self) -> Option<ViewMut<'_, T>> {
-        (self.ty == T::TYPE && self.writable).then(|| ViewMut(self.alias(true), PhantomData))
+    /// Lends the buffer to `work`, if it can be written as `T`.
+    #[inline]
+    pub(crate) fn lend<T: Element, R>(self, work: impl FnOnce(ViewMut<'_, T>) -> R) -> Option<R> {
+        (self.ty == T::TYPE && self.writable).then(|| work(ViewMut(self, PhantomData)))
     }
 
     #[inline]

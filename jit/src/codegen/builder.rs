@@ -6,6 +6,7 @@ use cranelift_codegen::ir::{
     Block, DataFlowGraph, Function, Immediate, Inst, InstBuilderBase, InstructionData, Type, Value,
 };
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use super::target::Features;
 
@@ -38,6 +39,8 @@ pub(super) struct Builder {
     pub(super) function: Function,
     pub(super) block: Block,
     pub(super) features: Features,
+    /// Whether new blocks go out of the way of the others.
+    pub(super) is_cold: bool,
     scopes: Vec<(ScopeKind, usize)>,
     opened: usize,
     /// How many instructions it may write.
@@ -56,6 +59,7 @@ impl Builder {
             function,
             block,
             features,
+            is_cold: false,
             scopes: vec![(ScopeKind::Branch, 0)],
             opened: 0,
             budget,
@@ -108,6 +112,9 @@ impl Builder {
 
     pub(super) fn switch_to(&mut self, block: Block) {
         self.function.layout.append_block(block);
+        if self.is_cold {
+            self.function.layout.set_cold(block);
+        }
         self.block = block;
     }
 
@@ -164,6 +171,29 @@ impl Builder {
         })
     }
 
+    /// Gives `inst` integer constants of its own. A shared one would hold a register across loops.
+    fn copy_constants(&mut self, inst: Inst) {
+        let (dfg, layout) = (&mut self.function.stencil.dfg, &mut self.function.stencil.layout);
+        let operands: SmallVec<[Value; 4]> = dfg.inst_values(inst).collect();
+        let copies: SmallVec<[Value; 4]> = operands
+            .into_iter()
+            .map(|operand| {
+                let data = dfg.value_def(operand).inst().map(|source| dfg.insts[source]);
+                let Some(data @ InstructionData::UnaryImm { imm, .. }) = data else {
+                    return operand;
+                };
+                if i32::try_from(imm.bits()).is_err() {
+                    return operand;
+                }
+                let copy = dfg.make_inst(data);
+                dfg.make_inst_results(copy, dfg.value_type(operand));
+                layout.insert_inst(copy, inst);
+                dfg.first_result(copy)
+            })
+            .collect();
+        dfg.overwrite_inst_values(inst, copies.into_iter());
+    }
+
     fn write(&mut self, data: InstructionData, ty: Type, freshness: Option<Freshness>) -> Inst {
         let key = freshness.map(|freshness| (data, ty, freshness.version));
         if let Some(&inst) = key.and_then(|key| self.written.get(&key))
@@ -178,6 +208,7 @@ impl Builder {
             Some(jump) => self.function.layout.insert_inst(inst, jump),
             None => self.function.layout.append_inst(inst, self.block),
         }
+        self.copy_constants(inst);
         let home = self.home(hoisted.map_or(self.level(), |(level, _)| level));
         self.function.dfg.inst_results(inst).iter().for_each(|&result| self.homes[result] = home);
         self.written.extend(key.map(|key| (key, inst)));

@@ -161,9 +161,9 @@ impl Emitter<'_> {
     pub(super) fn call_extern(&mut self, func: usize, windows: &[Window]) {
         let mut words = Vec::new();
         for window in windows {
-            let (address, displacement) = self.address(window.buffer, window.words[0], 0);
+            let (address, displacement) = self.address(window.buffer, window.offset, 0);
             words.push(self.builder.pure().iadd_imm_s(address, i64::from(displacement)));
-            words.extend(window.words[1..].iter().map(|&word| self.scalar(word)));
+            words.extend(window.dims.iter().flatten().map(|&word| self.scalar(word)));
         }
         let (func, words) = (self.builder.int(func as i64), self.spill(&words));
         self.call_or_fail(offset_of!(FrameHeader, call_extern), &[func, words]);

@@ -14,7 +14,7 @@ use super::calls::{Task, Tasks};
 use super::target::Features;
 use super::too_much_code;
 use crate::error::Result;
-use crate::ir::{Access, BufferId, BufferInfo, Graph, Id};
+use crate::ir::{Access, BufferId, BufferInfo, Graph, Id, Neighbours};
 use crate::limits;
 use crate::lower::{Lowered, Rows};
 
@@ -39,6 +39,8 @@ pub(super) struct Emitter<'a> {
     pub(super) locals: Locals,
     pub(super) known: FxHashMap<(Id, (u32, u32)), (Value, u32)>,
     pub(super) accesses: FxHashMap<Id, Access>,
+    /// Those of the innermost block.
+    pub(super) neighbours: Neighbours,
     pub(super) statement: u32,
     /// For each buffer, the `clock` when it was last stored to; and the same when the innermost loop began.
     pub(super) versions: Vec<u32>,
@@ -117,6 +119,7 @@ impl<'a> Emitter<'a> {
             locals: Locals::new(),
             known: FxHashMap::default(),
             accesses: FxHashMap::default(),
+            neighbours: Neighbours::default(),
             statement: 0,
             versions: vec![0; buffers.len()],
             loop_version: 0,

@@ -1,5 +1,7 @@
 //! Loads and stores. None touches a byte before a vector's first element or after its last.
 
+use std::ops::Range;
+
 use cranelift_codegen::ir::{self, InstBuilder, MemFlagsData, Value, types};
 use smallvec::SmallVec;
 
@@ -77,6 +79,11 @@ impl Emitter<'_> {
     pub(super) fn load_vector(&mut self, buffer: BufferId, offset: Id, part: u32) -> Value {
         let ty = self.element_type(buffer);
         let lanes = lanes_in(self.graph[offset].lanes, ty.bits(), part);
+        if let Some(&(first, place)) = self.neighbours.get(&(buffer, offset))
+            && lanes.len() as i64 * ty.bytes() == 16
+        {
+            return self.load_transposed(buffer, first, lanes)[place];
+        }
         let Access::Near { base, offsets } = self.access(offset) else {
             return self.assemble(lanes, |emitter, lane| {
                 let offset = emitter.graph.lane(offset, lane);
@@ -113,6 +120,28 @@ impl Emitter<'_> {
             (windows[window], (offset - starts[window]) as u32)
         });
         self.permute(&sources.collect::<Vec<_>>())
+    }
+
+    /// A register for each of the gathers at `first`, `first + 1` and so on. The builder shares the
+    /// instructions among them.
+    fn load_transposed(&mut self, buffer: BufferId, first: Id, lanes: Range<u8>) -> Vec<Value> {
+        let count = lanes.len() as u32;
+        let rows = lanes.map(|lane| {
+            let offset = self.graph.lane(first, lane);
+            self.load_elements(buffer, offset, 0, count.into())
+        });
+        let mut rows: Vec<Value> = rows.collect();
+        // Zipping the upper half of the rows with the lower moves one bit of the row to the column.
+        for _ in 0..count.ilog2() {
+            let (upper, lower) = rows.split_at(rows.len() / 2);
+            let zipped = upper.iter().zip(lower).flat_map(|(&a, &b)| {
+                [0, count / 2].map(|start| {
+                    self.builder.shuffle(a, b, |lane| start + lane / 2 + lane % 2 * count)
+                })
+            });
+            rows = zipped.collect();
+        }
+        rows
     }
 
     /// `count` consecutive elements in the low lanes of a register.

@@ -18,53 +18,69 @@ fn block_args(values: impl IntoIterator<Item = Value>) -> Vec<BlockArg> {
 
 impl Emitter<'_> {
     pub(super) fn block<'s>(&mut self, body: &'s [Stmt], tasks: &mut Tasks<'s>) {
-        for stmt in body {
-            self.statement += 1;
-            match stmt {
-                Stmt::For(each) => {
-                    let range = (self.scalar(each.range.min), self.scalar(each.range.max));
-                    if each.kind == LoopKind::Parallel {
-                        self.parallel(each, range, tasks)
-                    } else {
-                        self.serial(each, range, tasks)
-                    }
+        let neighbours = self.graph.neighbours(body, self.buffers);
+        let outer = std::mem::replace(&mut self.neighbours, neighbours);
+        let both_count =
+            |a: &Stmt, b: &Stmt| matches!([a, b], [Stmt::Count { .. }, Stmt::Count { .. }]);
+        for group in body.chunk_by(both_count) {
+            // What is worked out for counts, or for one stage, holds no register in the code after it.
+            let is_apart = match group[0] {
+                Stmt::Produce { .. } => self.builder.level() == 0,
+                _ => matches!(group[0], Stmt::Count { .. }),
+            };
+            is_apart.then(|| self.builder.open(ScopeKind::Branch));
+            group.iter().for_each(|stmt| self.stmt(stmt, tasks));
+            is_apart.then(|| self.builder.close());
+        }
+        self.neighbours = outer;
+    }
+
+    fn stmt<'s>(&mut self, stmt: &'s Stmt, tasks: &mut Tasks<'s>) {
+        self.statement += 1;
+        match stmt {
+            Stmt::For(each) => {
+                let range = (self.scalar(each.range.min), self.scalar(each.range.max));
+                if each.kind == LoopKind::Parallel {
+                    self.parallel(each, range, tasks)
+                } else {
+                    self.serial(each, range, tasks)
                 }
-                Stmt::If { condition, then, otherwise } => {
-                    self.branch(stmt, *condition, [then, otherwise], tasks)
-                }
-                Stmt::Produce { body, .. } => self.block(body, tasks),
-                Stmt::Store(writes) => self.write(writes),
-                Stmt::Allocate { buffer, elements } => self.allocate(*buffer, *elements),
-                Stmt::Free(buffer) => {
-                    let buffer = self.builder.int(buffer.0.into());
-                    self.call(offset_of!(FrameHeader, free), &[buffer]);
-                }
-                Stmt::Extern { func, windows } => self.call_extern(*func, windows),
-                Stmt::Enter(row) => {
-                    let (slot, rows) = (
-                        self.frame_field(offset_of!(FrameHeader, slot)),
-                        self.rows.expect("only instrumented code has tokens"),
-                    );
-                    emit_token_store(
-                        &mut self.builder.cursor(),
-                        slot,
-                        rows.pipeline.token(rows.funcs[*row]),
-                    );
-                    self.row = *row;
-                }
-                Stmt::Stage(row) => {
-                    self.row = *row;
-                    let row = self.builder.int(*row as i64);
-                    self.call(offset_of!(FrameHeader, start_stage), &[row]);
-                }
-                Stmt::Count { tally, trips } => {
-                    let (trips, tallies) =
-                        (self.scalar(*trips), self.frame_field(offset_of!(FrameHeader, tallies)));
-                    let before =
-                        self.builder.fixed().load(types::I64, TRUSTED, tallies, 8 * *tally as i32);
-                    let after = self.builder.fixed().iadd(before, trips);
-                    self.builder.fixed().store(TRUSTED, after, tallies, 8 * *tally as i32);
-                }
+            }
+            Stmt::If { condition, then, otherwise } => {
+                self.branch(stmt, *condition, [then, otherwise], tasks)
+            }
+            Stmt::Produce { body, .. } => self.block(body, tasks),
+            Stmt::Store(writes) => self.write(writes),
+            Stmt::Allocate { buffer, elements } => self.allocate(*buffer, *elements),
+            Stmt::Free(buffer) => {
+                let buffer = self.builder.int(buffer.0.into());
+                self.call(offset_of!(FrameHeader, free), &[buffer]);
+            }
+            Stmt::Extern { func, windows } => self.call_extern(*func, windows),
+            Stmt::Enter(row) => {
+                let (slot, rows) = (
+                    self.frame_field(offset_of!(FrameHeader, slot)),
+                    self.rows.expect("only instrumented code has tokens"),
+                );
+                emit_token_store(
+                    &mut self.builder.cursor(),
+                    slot,
+                    rows.pipeline.token(rows.funcs[*row]),
+                );
+                self.row = *row;
+            }
+            Stmt::Stage(row) => {
+                self.row = *row;
+                let row = self.builder.int(*row as i64);
+                self.call(offset_of!(FrameHeader, start_stage), &[row]);
+            }
+            Stmt::Count { tally, trips } => {
+                let (trips, tallies) =
+                    (self.scalar(*trips), self.frame_field(offset_of!(FrameHeader, tallies)));
+                let before =
+                    self.builder.fixed().load(types::I64, TRUSTED, tallies, 8 * *tally as i32);
+                let after = self.builder.fixed().iadd(before, trips);
+                self.builder.fixed().store(TRUSTED, after, tallies, 8 * *tally as i32);
             }
         }
     }
@@ -188,11 +204,9 @@ impl Emitter<'_> {
         } else {
             self.builder.fixed().brif(runs, entry, &[], after, &carried);
         }
-        self.builder.open(if each.kind == LoopKind::Remainder {
-            ScopeKind::Apart
-        } else {
-            ScopeKind::Branch
-        });
+        let (is_rare, was_cold) = (each.kind == LoopKind::Remainder, self.builder.is_cold);
+        self.builder.open(if is_rare { ScopeKind::Apart } else { ScopeKind::Branch });
+        self.builder.is_cold |= is_rare;
         self.builder.switch_to(entry);
         self.builder.fixed().jump(head, &[&[first.into()], &carried[..]].concat());
 
@@ -217,14 +231,16 @@ impl Emitter<'_> {
             let tail = self.builder.new_block();
             self.builder.fixed().brif(goes_on, head, &again(next), tail, &[]);
             self.builder.switch_to(tail);
-            let end = self.builder.fixed().iadd_imm_u(last, step);
-            let fell_short = self.builder.fixed().icmp(IntCC::SignedLessThan, next, end);
+            let step = self.builder.int(step);
+            let reached = self.builder.fixed().isub(next, step);
+            let fell_short = self.builder.fixed().icmp(IntCC::SignedLessThan, reached, last);
             self.builder.fixed().brif(fell_short, head, &again(last), after, &carried);
         } else {
             self.builder.fixed().brif(goes_on, head, &again(next), after, &carried);
         }
         self.builder.close();
         self.builder.close();
+        self.builder.is_cold = was_cold;
         self.counters.remove(&each.depth);
         (self.locals, self.bases, self.loop_version) = (before.0, before.1, outer_version);
         self.receive(after, &locals);

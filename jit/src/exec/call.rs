@@ -1,4 +1,5 @@
 //! One call: its arguments, their checks, and the run.
+#![allow(unsafe_code)]
 
 use std::marker::PhantomData;
 use std::sync::Arc;
@@ -166,14 +167,10 @@ impl<'a> Call<'a> {
                 return Ok(Ok(()));
             };
             let threads = self.threads.unwrap_or_else(|| Threads::global());
-            Ok(frame::run(
-                self.shared,
-                variant,
-                words,
-                &mut desk.scratch,
-                threads,
-                self.tag.as_deref(),
-            ))
+            let (scratch, tag) = (&mut desk.scratch, self.tag.as_deref());
+            // SAFETY: `prepare` returns only words that passed the variant's plan, or differ from
+            // such in addresses and unchecked parameters alone. The call borrows their buffers.
+            Ok(unsafe { frame::run(self.shared, variant, words, scratch, threads, tag) })
         });
         outcome?.map_err(|failure| match failure {
             frame::Failure::Error(error) => error,
@@ -207,8 +204,10 @@ impl<'a> Call<'a> {
                     i64::from(dim.min) + dim.extent.min(1 << 32) as i64 - 1,
                     dim.stride as i64,
                 ];
-                is_same &= *old == new;
-                *old = new;
+                // Word by word: compared as a whole, it would wait for the stores that made it.
+                for (old, new) in old.iter_mut().zip(new) {
+                    is_same &= std::mem::replace(old, new) == new;
+                }
             }
         }
         if !is_same {

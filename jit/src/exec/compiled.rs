@@ -200,9 +200,9 @@ impl Shared {
     pub(super) fn with_desk<R>(&self, work: impl FnOnce(&mut Desk) -> R) -> R {
         static THREADS: AtomicUsize = AtomicUsize::new(0);
         thread_local!(static THREAD: usize = THREADS.fetch_add(1, Ordering::Relaxed));
-        let (later, earlier) =
+        let (before, from_own) =
             self.desks.split_at(THREAD.with(|&thread| thread % self.desks.len()));
-        match earlier.iter().chain(later).find_map(|desk| desk.try_lock().ok()) {
+        match from_own.iter().chain(before).find_map(|desk| desk.try_lock().ok()) {
             Some(mut desk) => work(&mut desk),
             None => work(&mut Desk::new(&self.scratch_bytes)),
         }

@@ -48,9 +48,11 @@ struct Frame<'a> {
     run: Option<&'a Run<'a>>,
 }
 
+/// # Safety
+///
 /// `words` must have passed `variant`'s plan, and their buffers must be borrowed.
 #[inline]
-pub(super) fn run(
+pub(super) unsafe fn run(
     shared: &Shared,
     variant: &Variant,
     words: &[i64],

@@ -19,7 +19,7 @@ const HUGE_PAGE: usize = 2 << 20;
 #[derive(Debug)]
 struct Block {
     start: NonNull<u8>,
-    layout: Layout,
+    capacity: usize,
 }
 
 // SAFETY: a block owns its bytes.
@@ -45,24 +45,26 @@ impl Block {
                 )
             };
         }
-        Some(Self { start, layout })
-    }
-
-    fn capacity(&self) -> usize {
-        self.layout.size() - ALIGNMENT
+        Some(Self { start, capacity: bytes })
     }
 }
 
 impl Drop for Block {
     fn drop(&mut self) {
         // SAFETY: it was allocated with this layout.
-        unsafe { alloc::dealloc(self.start.as_ptr(), self.layout) };
+        unsafe {
+            alloc::dealloc(
+                self.start.as_ptr(),
+                Layout::from_size_align_unchecked(self.capacity + ALIGNMENT, 1),
+            )
+        };
     }
 }
 
 /// The profiler's view of a thread's memory: who accounts it, and what each buffer is billed to.
 pub(super) type Billing<'a> = Option<(&'a Worker, &'a [Option<(FuncId, TallyId)>])>;
 
+#[inline(always)]
 fn account(billing: Billing<'_>, buffer: usize, enter: impl FnOnce(&Worker, FuncId, TallyId)) {
     if let Some((worker, buffers)) = billing
         && let Some((func, fresh)) = buffers[buffer]
@@ -119,10 +121,12 @@ impl Scratch {
     /// Makes `buffer`'s site hold `bytes`, and returns whether there was memory for that.
     #[inline]
     pub(super) fn take(&mut self, buffer: usize, bytes: u64, billing: Billing<'_>) -> bool {
-        self.give_back(buffer, billing);
+        if self.sites[buffer].bytes > 0 {
+            self.give_back(buffer, billing);
+        }
         let fits =
-            self.spare.iter().enumerate().filter(|(_, block)| block.capacity() as u64 >= bytes);
-        let best = fits.min_by_key(|(_, block)| block.capacity()).map(|(place, _)| place);
+            self.spare.iter().enumerate().filter(|(_, block)| block.capacity as u64 >= bytes);
+        let best = fits.min_by_key(|(_, block)| block.capacity).map(|(place, _)| place);
         let Some(block) = best
             .map(|place| self.spare.swap_remove(place))
             .or_else(|| self.grow(buffer, bytes, billing))
@@ -141,23 +145,22 @@ impl Scratch {
     /// A new block replaces the largest spare one, so there are never more than were held at once.
     #[cold]
     fn grow(&mut self, buffer: usize, bytes: u64, billing: Billing<'_>) -> Option<Block> {
-        if let Some(largest) =
-            (0..self.spare.len()).max_by_key(|&place| self.spare[place].capacity())
+        if let Some(largest) = (0..self.spare.len()).max_by_key(|&place| self.spare[place].capacity)
         {
             let block = self.spare.swap_remove(largest);
             self.discard(block, billing);
         }
         let block = billed(billing, FuncId::ALLOCATING, || Block::new(bytes.try_into().ok()?))?;
         account(billing, buffer, |worker, _, fresh| worker.count(fresh, bytes));
-        self.bytes += block.capacity();
-        self.all_bytes.fetch_add(block.capacity(), Relaxed);
+        self.bytes += block.capacity;
+        self.all_bytes.fetch_add(block.capacity, Relaxed);
         Some(block)
     }
 
     #[cold]
     fn discard(&mut self, block: Block, billing: Billing<'_>) {
-        self.bytes -= block.capacity();
-        self.all_bytes.fetch_sub(block.capacity(), Relaxed);
+        self.bytes -= block.capacity;
+        self.all_bytes.fetch_sub(block.capacity, Relaxed);
         billed(billing, FuncId::FREEING, || drop(block));
     }
 
@@ -189,10 +192,15 @@ impl Scratch {
     #[inline]
     pub(super) fn report_retained(&mut self, pipeline: &stagelight::Pipeline) {
         if self.reported.as_ref().map_or(0, |&(_, bytes)| bytes) != self.bytes {
-            self.withdraw_report();
-            pipeline.retain(self.bytes as i64);
-            self.reported = Some((pipeline.clone(), self.bytes));
+            self.report_anew(pipeline);
         }
+    }
+
+    #[cold]
+    fn report_anew(&mut self, pipeline: &stagelight::Pipeline) {
+        self.withdraw_report();
+        pipeline.retain(self.bytes as i64);
+        self.reported = Some((pipeline.clone(), self.bytes));
     }
 
     fn withdraw_report(&mut self) {

@@ -77,8 +77,10 @@ pub(crate) struct Write {
 #[derive(Clone, Debug)]
 pub(crate) struct Window {
     pub(crate) buffer: BufferId,
-    /// The offset of the first point, then each dimension's first coordinate, extent and stride.
-    pub(crate) words: Vec<Id>,
+    /// Of the first point.
+    pub(crate) offset: Id,
+    /// Each one's first coordinate, extent and stride.
+    pub(crate) dims: Vec<[Id; 3]>,
 }
 
 #[derive(Clone, Debug)]
@@ -181,7 +183,10 @@ impl Stmt {
                 }
             }
             Self::Extern { windows, .. } => {
-                windows.iter_mut().flat_map(|window| &mut window.words).for_each(visit)
+                for Window { offset, dims, .. } in windows {
+                    visit(offset);
+                    dims.iter_mut().flatten().for_each(&mut *visit);
+                }
             }
             Self::Free(_) | Self::Produce { .. } | Self::Enter(_) | Self::Stage(_) => {}
         }

@@ -92,8 +92,8 @@ impl Pipeline {
                 "use u8",
             )));
         }
-        let closure = move |call: &ExternCall<'_>, mut output: Raw| {
-            output.view_mut().map_or(Ok(()), |output| fill(call, output))
+        let closure = move |call: &ExternCall<'_>, output: Raw| {
+            output.lend(|output| fill(call, output)).unwrap_or(Ok(()))
         };
         self.add_func(
             name,

@@ -11,7 +11,10 @@ use stagelight::{Counters, FuncId, PipelineBuilder, TallyId};
 use super::describe::{self, Rows};
 use super::plan::RootRegions;
 use super::program::{Program, StageRef};
-use crate::ir::{Access, BufferInfo, Graph, Id, LoopKind, Place, Stmt, Storage, Uses, Write};
+use crate::ir::{
+    Access, BufferId, BufferInfo, Graph, Id, Loop, LoopKind, Neighbours, Place, Stmt, Storage,
+    Uses, Window, Write,
+};
 
 /// Counts that are not yet in the code: for each number of trips, what each row does on one.
 type Pending = BTreeMap<Id, BTreeMap<usize, Counters>>;
@@ -111,6 +114,7 @@ impl Instrumenter<'_> {
         let row = stage.map(|stage| self.rows[&stage]);
         // The row whose token is in the slot. It goes back to `row` only when there is work for it.
         let mut entered = row;
+        let neighbours = self.graph.neighbours(body, self.buffers);
         for mut stmt in std::mem::take(body) {
             let wanted = match &stmt {
                 Stmt::Produce { func, stage, .. } => Some(self.rows[&(*func, *stage)]),
@@ -125,38 +129,11 @@ impl Instrumenter<'_> {
                 (Stmt::Produce { func, stage, body }, _) => {
                     let inner = self.block(body, Some((*func, *stage)));
                     self.absorb(&mut pending, inner, once);
-                    self.add_own(
-                        &mut pending,
-                        once,
-                        (*func, *stage),
-                        Counters { productions: 1, ..Counters::default() },
-                    );
+                    let each = Counters { productions: 1, ..Counters::default() };
+                    self.add_own(&mut pending, once, (*func, *stage), each);
                 }
                 (Stmt::For(each), Some(stage)) => {
-                    let mut inner = self.block(&mut each.body, Some(stage));
-                    let varying = inner
-                        .extract_if(.., |&trips, _| {
-                            self.graph[trips].uses.any(Uses::of_loop(each.depth))
-                        })
-                        .collect();
-                    self.flush(varying, &mut each.body);
-                    let trips = each.trips(self.graph);
-                    self.absorb(&mut pending, inner, trips);
-                    body.extend(self.count_by_exception(&mut each.body, trips));
-                    if each.kind == LoopKind::Parallel {
-                        self.add(
-                            &mut pending,
-                            once,
-                            self.rows[&stage],
-                            Counters { parallel_loops: 1, ..Counters::default() },
-                        );
-                        self.add(
-                            &mut pending,
-                            trips,
-                            self.rows[&stage],
-                            Counters { parallel_tasks: 1, ..Counters::default() },
-                        );
-                    }
+                    body.extend(self.count_loop(each, stage, &mut pending))
                 }
                 (Stmt::If { then, otherwise, .. }, _) => {
                     for branch in [then, otherwise] {
@@ -165,38 +142,14 @@ impl Instrumenter<'_> {
                     }
                 }
                 (Stmt::Store(writes), Some(stage)) => {
-                    let each = self.count_store(writes);
+                    let each = self.count_store(writes, &neighbours);
                     self.add_own(&mut pending, once, stage, each);
                 }
                 (Stmt::Extern { windows, .. }, Some(stage)) => {
-                    let extents = windows[windows.len() - 1].words.iter().skip(2).step_by(3);
-                    let points =
-                        extents.fold(once, |points, &extent| self.graph.mul(points, extent));
-                    self.add_own(
-                        &mut pending,
-                        points,
-                        stage,
-                        Counters { points_computed: 1, ..Counters::default() },
-                    );
+                    self.count_extern(windows, stage, &mut pending)
                 }
                 (Stmt::Allocate { buffer, elements }, _) => {
-                    if let BufferInfo { storage: Storage::Heap, func: Some(func), ty, .. } =
-                        self.buffers[buffer.0 as usize]
-                    {
-                        let row = self.rows[&(func, 0)];
-                        self.add(
-                            &mut pending,
-                            once,
-                            row,
-                            Counters { allocations: 1, ..Counters::default() },
-                        );
-                        self.add(
-                            &mut pending,
-                            *elements,
-                            row,
-                            Counters { bytes_allocated: ty.bytes() as u64, ..Counters::default() },
-                        );
-                    }
+                    self.count_buffer(*buffer, *elements, &mut pending)
                 }
                 _ => {}
             }
@@ -204,6 +157,46 @@ impl Instrumenter<'_> {
         }
         body.extend(row.filter(|_| entered != row).map(Stmt::Enter));
         pending
+    }
+
+    /// Instruments a loop's body, and returns the counts to make before the loop.
+    fn count_loop(&mut self, each: &mut Loop, stage: StageRef, pending: &mut Pending) -> Vec<Stmt> {
+        let mut inner = self.block(&mut each.body, Some(stage));
+        let own = Uses::of_loop(each.depth);
+        let varying = inner.extract_if(.., |&trips, _| self.graph[trips].uses.any(own)).collect();
+        self.flush(varying, &mut each.body);
+        let trips = each.trips(self.graph);
+        self.absorb(pending, inner, trips);
+        if each.kind == LoopKind::Parallel {
+            let (row, once) = (self.rows[&stage], self.graph.int(1));
+            self.add(pending, once, row, Counters { parallel_loops: 1, ..Counters::default() });
+            self.add(pending, trips, row, Counters { parallel_tasks: 1, ..Counters::default() });
+        }
+        self.count_by_exception(&mut each.body, trips)
+    }
+
+    fn count_extern(&mut self, windows: &[Window], stage: StageRef, pending: &mut Pending) {
+        let (output, once) = (&windows[windows.len() - 1], self.graph.int(1));
+        let points =
+            output.dims.iter().fold(once, |points, &[_, extent, _]| self.graph.mul(points, extent));
+        self.add_own(
+            pending,
+            points,
+            stage,
+            Counters { points_computed: 1, ..Counters::default() },
+        );
+    }
+
+    fn count_buffer(&mut self, buffer: BufferId, elements: Id, pending: &mut Pending) {
+        let BufferInfo { storage: Storage::Heap, func: Some(func), ty, .. } =
+            self.buffers[buffer.0 as usize]
+        else {
+            return;
+        };
+        let (row, once, bytes_allocated) =
+            (self.rows[&(func, 0)], self.graph.int(1), ty.bytes() as u64);
+        self.add(pending, once, row, Counters { allocations: 1, ..Counters::default() });
+        self.add(pending, elements, row, Counters { bytes_allocated, ..Counters::default() });
     }
 
     /// A loop whose body has a usual version and a rare one is counted beforehand as if it always
@@ -227,9 +220,9 @@ impl Instrumenter<'_> {
         before
     }
 
-    fn count_store(&mut self, writes: &[Write]) -> Counters {
+    fn count_store(&mut self, writes: &[Write], neighbours: &Neighbours) -> Counters {
         let mut each = Counters::default();
-        let bytes = |graph: &Graph, buffer: crate::ir::BufferId, offset: Id| {
+        let bytes = |graph: &Graph, buffer: BufferId, offset: Id| {
             self.buffers[buffer.0 as usize].ty.bytes() as u64
                 * u64::from(graph[offset].lanes.max(1))
         };
@@ -238,6 +231,9 @@ impl Instrumenter<'_> {
             *match self.graph.load_access(offset) {
                 Access::Scalar => &mut each.scalar_loads,
                 Access::Near { .. } => &mut each.vector_loads,
+                Access::Apart if neighbours.contains_key(&(buffer, offset)) => {
+                    &mut each.vector_loads
+                }
                 Access::Apart => &mut each.gathered_loads,
             } += 1;
         }

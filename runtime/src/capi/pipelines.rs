@@ -114,8 +114,7 @@ impl Handle {
         // SAFETY: the box was just made, and nothing else refers to it.
         unsafe {
             let worker = (*handle).worker();
-            let tallies =
-                worker.is_profiled().then(|| worker.tallies().as_ptr().cast::<u64>().cast_mut());
+            let tallies = worker.slot().map(|_| worker.tallies().as_ptr().cast::<u64>().cast_mut());
             (*handle).public.slot =
                 worker.slot().map_or(&raw mut (*handle).unread, AtomicU32::as_ptr);
             (*handle).public.tallies = tallies.unwrap_or_default();

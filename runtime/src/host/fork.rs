@@ -60,6 +60,8 @@ fn forks() -> u32 {
     FORKS.load(Relaxed)
 }
 
+// Every thread reads it, so it shares no cache line with what one of them writes.
+#[repr(align(128))]
 struct Generation<T> {
     forks: u32,
     value: T,

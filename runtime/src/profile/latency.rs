@@ -28,11 +28,28 @@ impl Latency {
         self.first_total += crate::clock::nanos(time);
     }
 
-    /// Adds `runs` later runs of the same `time`.
-    pub(crate) fn record(&mut self, time: Duration, runs: u64) {
-        let time = crate::clock::nanos(time);
-        self.record_later(time, runs);
-        self.max = self.max.max(time);
+    /// Adds later runs, given in units that `length` converts.
+    ///
+    /// Much of what a short run costs to profile would be here, so times within 0.4% of each other
+    /// are counted first, and enter the histogram together.
+    pub(crate) fn record(&mut self, times: &[u64], length: impl Fn(u64) -> Duration) {
+        let nanos = |time: u64| crate::clock::nanos(length(time));
+        let mut groups = [(0, 0); 256];
+        for &time in times {
+            let unsure_bits = (time >> 8).checked_ilog2().unwrap_or(0);
+            let (first, count) = &mut groups[(time >> unsure_bits) as usize % 256];
+            if (*first ^ time) >> unsure_bits != 0 {
+                if *count > 0 {
+                    self.record_later(nanos(*first), *count);
+                }
+                (*first, *count) = (time, 0);
+            }
+            *count += 1;
+        }
+        for (time, count) in groups.into_iter().filter(|&(_, count)| count > 0) {
+            self.record_later(nanos(time), count);
+        }
+        self.max = self.max.max(times.iter().copied().max().map_or(0, nanos));
     }
 
     fn record_later(&mut self, time: u64, count: u64) {

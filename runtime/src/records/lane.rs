@@ -18,7 +18,7 @@ use crate::sync::{AtomicBool, AtomicU64, QuickLock};
 use crate::{Counters, Pipeline};
 
 /// Runs after which a lane offers itself to the books.
-const BATCH: usize = 512;
+const BATCH: usize = 1024;
 
 /// A run that has ended. Committing it clears its sums for the next run.
 #[derive(Clone, Copy)]
@@ -217,9 +217,7 @@ impl Lane {
         stats.failed_runs += ledger.failed_runs;
         stats.memory_peak = stats.memory_peak.max(ledger.memory_peak);
         ledger.first_run.inspect(|&time| stats.latency.record_first(self.clock.length(time)));
-        count_equal(&ledger.latencies, |time, runs| {
-            stats.latency.record(self.clock.length(time), runs)
-        });
+        stats.latency.record(&ledger.latencies, |time| self.clock.length(time));
         SlowRun::keep_slowest(&mut stats.slowest_runs, ledger.slowest.iter().cloned());
         for (stage, time) in stats.stages.iter_mut().zip(ledger.sums.stage_times()) {
             stage.time += self.clock.length(time.get());
@@ -248,24 +246,4 @@ impl Lane {
         ledger.slow_from = 0;
         ledger.slow_times.clear();
     }
-}
-
-/// Calls `each` with values and their counts. Short runs mostly repeat a few times, and it is their
-/// cost that matters; a value may still come more than once.
-fn count_equal(values: &[u64], mut each: impl FnMut(u64, u64)) {
-    let mut recent = [(0, 0); 128];
-    for &value in values {
-        let (known, count) = &mut recent[value as usize % recent.len()];
-        if *known != value {
-            if *count > 0 {
-                each(*known, *count);
-            }
-            (*known, *count) = (value, 0);
-        }
-        *count += 1;
-    }
-    recent
-        .into_iter()
-        .filter(|&(_, count)| count > 0)
-        .for_each(|(value, count)| each(value, count));
 }

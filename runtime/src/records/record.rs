@@ -8,6 +8,8 @@ use crate::sampler::Doubt;
 use crate::sync::{AtomicBool, AtomicU64, Lock, unique_id};
 
 #[derive(Debug)]
+// Runs read it from every thread, so it shares no cache line with what one of them writes.
+#[repr(align(128))]
 pub(crate) struct Record {
     pub(crate) id: u64,
     pub(crate) description: Arc<Description>,

@@ -14,6 +14,8 @@ use crate::sync::{AtomicU64, Lock, unique_id};
 use crate::{Pipeline, Profile, Settings};
 
 #[derive(Debug)]
+// Runs read it from every thread, so it shares no cache line with what one of them writes.
+#[repr(align(128))]
 pub(crate) struct State {
     pub(crate) clock: Clock,
     pub(crate) sampler: Arc<Sampler>,

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
+use crate::pipeline::Description;
 use crate::profile::Tick;
 
 /// The variance that one tick leaves in the share of a func that has half of the time, in a stage
@@ -11,8 +12,6 @@ use crate::profile::Tick;
 const HARD: f64 = 0.16;
 /// A new pipeline counts as hard for this many ticks.
 const PRESUMED_TICKS: f64 = 8.0;
-/// Even clocked stages need ticks, to count their threads.
-const MOST_EASE: f64 = 3.0;
 
 /// How much the ticks of one pipeline disagree about its least certain row.
 #[derive(Debug, Default)]
@@ -41,9 +40,12 @@ impl Doubt {
         }
     }
 
-    /// How many times fewer ticks than a hard pipeline's give intervals as narrow.
-    pub(super) fn ease(&self) -> f64 {
-        let variance = (self.worst + HARD * PRESUMED_TICKS) / (self.ticks + PRESUMED_TICKS);
-        (HARD / variance).clamp(1.0, MOST_EASE)
+    /// How many times fewer ticks than a hard pipeline's give intervals as narrow; it may be infinite.
+    pub(super) fn ease(&self, description: &Description) -> f64 {
+        // If every func is a stage, the clock tells all but the numbers of threads.
+        let is_clocked = description.row_of_stage.len() == description.stage_of_row.len();
+        let presumed = if is_clocked && self.ticks > PRESUMED_TICKS { 0.0 } else { HARD };
+        let variance = (self.worst + presumed * PRESUMED_TICKS) / (self.ticks + PRESUMED_TICKS);
+        (HARD / variance).max(1.0)
     }
 }

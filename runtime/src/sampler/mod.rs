@@ -27,6 +27,8 @@ const LAST_LOOK: Duration = Duration::from_millis(1);
 static OF_PROCESS: ForkLocal<Arc<Sampler>> = ForkLocal::new();
 
 #[derive(Debug)]
+// Runs read it from every thread, so it shares no cache line with what one of them writes.
+#[repr(align(128))]
 pub(crate) struct Sampler {
     /// While this is set, a starting run need not wake the thread.
     is_awake: AtomicBool,

@@ -16,6 +16,9 @@ const LONGEST: Duration = Duration::from_millis(10);
 const TICKS_WHEN_BUSY: u32 = 1200;
 const TICKS_WHEN_SPARE: u32 = 5000;
 
+/// However well its shares are known, a pipeline needs ticks to count the threads of each stage.
+const MOST_EASE: u32 = 3;
+
 /// A tick later than this means that the sampler was stalled.
 const STALL: Duration = Duration::from_millis(1);
 const LOAD_PERIOD: Duration = Duration::from_millis(40);
@@ -60,13 +63,14 @@ impl Pace {
     pub(super) fn follow(&mut self, needs: impl Iterator<Item = Need>, working_threads: usize) {
         self.most_threads = self.most_threads.max(working_threads);
         self.core_is_spare &= working_threads < self.cores;
-        let (ticks, shortest) = match self.core_is_spare {
-            true => (TICKS_WHEN_SPARE, SHORTEST_WHEN_SPARE),
-            false => (TICKS_WHEN_BUSY, SHORTEST_WHEN_BUSY),
-        };
         let wanted = needs.map(|need| match need {
             Need::Fixed(interval) => interval,
-            Need::Observed(time, ease) => (time / ticks).max(shortest).mul_f64(ease).min(LONGEST),
+            Need::Observed(time, ease) => {
+                let busy = (time / TICKS_WHEN_BUSY).max(SHORTEST_WHEN_BUSY);
+                let spare = (time / TICKS_WHEN_SPARE).max(SHORTEST_WHEN_SPARE);
+                let hard = if self.core_is_spare { spare } else { busy };
+                hard.mul_f64(ease.min(LONGEST.div_duration_f64(hard))).min(busy * MOST_EASE)
+            }
         });
         self.mean = wanted.min().unwrap_or(self.mean);
     }

@@ -60,7 +60,7 @@ impl Ticker {
             let mut doubt = record.doubt.lock();
             doubt.observed += weight;
             self.needs.push(match record.fixed_interval.load(Relaxed) {
-                0 => Need::Observed(doubt.observed, doubt.ease()),
+                0 => Need::Observed(doubt.observed, doubt.ease(&record.description)),
                 interval => Need::Fixed(Duration::from_nanos(interval)),
             });
         }

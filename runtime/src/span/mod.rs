@@ -2,12 +2,14 @@
 
 mod book;
 mod log;
+mod of_run;
 mod recorder;
 
 use std::rc::Rc;
 
 pub(crate) use book::{MAX_NAMES, Names, OTHER_NAME, SpanBook};
 pub(crate) use log::Log;
+pub(crate) use of_run::RunSpans;
 use recorder::Recorder;
 
 use crate::sync::{AtomicU32, Ordering};

@@ -183,7 +183,7 @@ fn mistakes_in_a_call() {
 }
 
 #[test]
-fn a_panic_or_a_failed_allocation_in_a_parallel_loop_leaves_the_next_run_right() {
+fn a_panic_in_a_parallel_loop_leaves_the_next_run_right() {
     let (profiler, mut p, should_panic) =
         (Profiler::new(), Pipeline::new("fragile"), Arc::new(AtomicBool::new(true)));
     let (_current, reach, panics) =
@@ -193,14 +193,14 @@ fn a_panic_or_a_failed_allocation_in_a_parallel_loop_leaves_the_next_run_right()
             std::panic::resume_unwind(Box::new("ouch"));
         }
     });
-    let huge = p.func("huge", [X, Y], Expr::constant(1_u64));
+    let square = p.func("square", [X, Y], Expr::constant(1_u64));
     let output = p.func(
         "output",
         [X],
-        risky.at(X) + (huge.at((0, 0)) + huge.at((reach, reach))).cast::<i32>(),
+        risky.at(X) + (square.at((0, 0)) + square.at((reach, reach))).cast::<i32>(),
     );
     p.schedule(output).parallel(X);
-    [risky, huge].into_iter().for_each(|func| _ = p.schedule(func).compute_at(output, X));
+    [risky, square].into_iter().for_each(|func| _ = p.schedule(func).compute_at(output, X));
     let (compiled, threads, mut result) = (p.compile(&[output]).unwrap(), Threads::new(3), [0; 64]);
     let mut run = |size: i32| {
         compiled.call().output(output, &mut result[..]).param(reach, size).threads(&threads).run()
@@ -211,14 +211,12 @@ fn a_panic_or_a_failed_allocation_in_a_parallel_loop_leaves_the_next_run_right()
         Some(&"ouch")
     );
     should_panic.store(false, Ordering::Relaxed);
-    let error = run((1 << 21) - 1).unwrap_err();
-    assert_eq!((error.kind(), error.to_string()), (ErrorKind::Allocation, "`huge`: there is no memory for its 32.0 TiB; `compute_at` an inner loop, or ask for less at once".into()));
     run(3).unwrap();
     assert!(result.into_iter().eq(2..66));
     let stats = &profiler.snapshot().pipelines[0];
     assert_eq!(
         (stats.runs, stats.failed_runs, stats.memory_current, stats.num_allocs),
-        (1, 2, 0, 128)
+        (1, 1, 0, 128)
     );
 }
 

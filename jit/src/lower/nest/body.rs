@@ -77,14 +77,12 @@ impl Builder<'_> {
         let windows = boxes.map(|(callee, part, region)| {
             let layout = &self.layouts[&callee][part];
             let first: Vec<Id> = region.iter().map(|range| range.min).collect();
-            let mut words = vec![layout.offset(graph, &first)];
-            words.extend(
-                region
-                    .iter()
-                    .zip(&layout.strides)
-                    .flat_map(|(range, &stride)| [range.min, range.extent(graph), stride]),
-            );
-            Window { buffer: layout.buffer, words }
+            let offset = layout.offset(graph, &first);
+            let dims = region
+                .iter()
+                .zip(&layout.strides)
+                .map(|(range, &stride)| [range.min, range.extent(graph), stride]);
+            Window { buffer: layout.buffer, offset, dims: dims.collect() }
         });
         Stmt::Extern { func, windows: windows.collect() }
     }

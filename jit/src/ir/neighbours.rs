@@ -1,0 +1,49 @@
+//! Gathers that together read whole registers.
+//!
+//! If a block gathers `f(x, lanes)`, `f(x + 1, lanes)` and so on, enough to fill a register along
+//! `x`, then each lane needs one load for all of them, and shuffles can transpose the result.
+
+use std::collections::BTreeMap;
+
+use rustc_hash::FxHashMap;
+
+use super::{Access, BufferId, BufferInfo, Graph, Id, Stmt};
+
+/// For each such gather, the offset of the first of its group, and its place in that.
+pub(crate) type Neighbours = FxHashMap<(BufferId, Id), (Id, usize)>;
+
+impl Graph {
+    /// Looks at the stores directly in `body`, which run all or not at all.
+    pub(crate) fn neighbours(&mut self, body: &[Stmt], buffers: &[BufferInfo]) -> Neighbours {
+        let mut found = Neighbours::default();
+        // Otherwise the gathers might be from two lives of a buffer.
+        if body.iter().any(|stmt| matches!(stmt, Stmt::Allocate { .. })) {
+            return found;
+        }
+        let mut rows = BTreeMap::<_, BTreeMap<i64, Id>>::new();
+        for stmt in body {
+            let Stmt::Store(writes) = stmt else { continue };
+            for (buffer, offset) in Stmt::loads(self, writes) {
+                if self[offset].lanes > 0 {
+                    let linear = self.linear(offset);
+                    rows.entry((buffer, linear.terms)).or_default().insert(linear.constant, offset);
+                }
+            }
+        }
+        for ((buffer, _), row) in rows {
+            let count = 16 / buffers[buffer.0 as usize].ty.bytes() as usize;
+            let row = Vec::from_iter(row);
+            let runs = row.chunk_by(|a, b| a.0.checked_add(1) == Some(b.0));
+            for group in runs.flat_map(|run| run.chunks_exact(count)) {
+                let first = group[0].1;
+                if usize::from(self[first].lanes) >= count
+                    && self.load_access(first) == Access::Apart
+                {
+                    let places = group.iter().enumerate();
+                    found.extend(places.map(|(place, load)| ((buffer, load.1), (first, place))));
+                }
+            }
+        }
+        found
+    }
+}
