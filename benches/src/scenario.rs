@@ -19,16 +19,23 @@ const X: Var = Var::new("x");
 static SPENT: [[AtomicU64; MAX_FUNCS]; 16] =
     [const { [const { AtomicU64::new(0) }; MAX_FUNCS] }; 16];
 
-extern "C" fn spin(func: c_int, nanoseconds: c_int) {
+/// Spins until `nanoseconds` have passed. Looking those up is part of what the func spends.
+fn spin(func: c_int, nanoseconds: impl FnOnce() -> c_int) {
     static CLOCK: LazyLock<quanta::Clock> = LazyLock::new(quanta::Clock::new);
     static THREADS: AtomicUsize = AtomicUsize::new(0);
     thread_local!(static THREAD: usize = THREADS.fetch_add(1, Relaxed) % SPENT.len());
-    if nanoseconds > 0 {
-        let started = CLOCK.raw();
+    let started = CLOCK.raw();
+    let (wanted, total) =
+        (nanoseconds() as u64, &SPENT[THREAD.with(|&thread| thread)][func as usize]);
+    if wanted > 0 {
         let spent = std::iter::repeat_with(|| CLOCK.delta_as_nanos(started, CLOCK.raw()))
-            .find(|&spent| spent >= nanoseconds as u64);
-        SPENT[THREAD.with(|&thread| thread)][func as usize].fetch_add(spent.unwrap_or(0), Relaxed);
+            .find(|&spent| spent >= wanted);
+        total.fetch_add(spent.unwrap_or(0), Relaxed);
     }
+}
+
+extern "C" fn spin_for_halide(func: c_int, nanoseconds: c_int) {
+    spin(func, || nanoseconds);
 }
 
 /// Each func's share of what has been spent since the last call.
@@ -126,14 +133,24 @@ impl Scenario {
 
     fn define(&self) -> (Pipeline, Func) {
         let (mut p, funcs) = (Pipeline::new("scenario"), self.size()[1] as i32);
-        let spinner = |func: i32| {
-            let costs = self.costs.clone();
-            p.extern_func::<i32>(format!("spin_{func}"), [X], (), move |_, output| {
-                output.shape().dims()[0].range().for_each(|task| spin(func, costs[[task, func]]));
-                Ok(())
-            })
-        };
-        let spinners: Vec<Func> = (0..funcs).map(spinner).collect();
+        let mut spinners: Vec<Func> = Vec::new();
+        for func in 0..funcs {
+            // At the root each reads the one before, as on Halide's side, and the last is the output.
+            let before = spinners.last().filter(|_| self.nesting == Nesting::Root);
+            let (reads, costs) =
+                (Vec::from_iter(before.map(|before| before.at(X))), self.costs.clone());
+            spinners.push(p.extern_func::<i32>(
+                format!("spin_{func}"),
+                [X],
+                reads,
+                move |_, output| {
+                    spin(func, || {
+                        output.shape().dims()[0].range().map(|task| costs[[task, func]]).sum()
+                    });
+                    Ok(())
+                },
+            ));
+        }
         let sum = |funcs: &[Func]| funcs.iter().map(|func| func.at(X)).sum::<Expr>();
         let inside = |p: &mut Pipeline, funcs: &[Func], consumer: Func| {
             for &func in funcs {
@@ -141,7 +158,7 @@ impl Scenario {
             }
         };
         let output = match self.nesting {
-            Nesting::Root => p.func("output", [X], sum(&spinners)),
+            Nesting::Root => spinners[spinners.len() - 1],
             Nesting::InTasks | Nesting::InSerialLoop => {
                 // The last func is the one with the loop, and calls the outside function itself.
                 let output = p.func(format!("spin_{}", funcs - 1), [X], sum(&spinners));
@@ -194,7 +211,7 @@ impl Scenario {
         let mut call = compiled.call();
         call.output(output, &mut result).threads(&threads);
         // The clock that the funcs spin on is calibrated on first use.
-        spin(0, 1);
+        spin(0, || 1);
         take_truth(funcs);
         let stopwatch = self.repeat(|| call.run().unwrap());
         stagelight::shutdown();
@@ -214,7 +231,7 @@ impl Scenario {
         let (mut costs, mut result) = (self.costs.clone(), Buffer::new(&[self.size()[0]]));
         let mut arguments = Arguments::list([&mut costs, &mut result]);
         let mut run = peer.pipeline(name, 0, "profile")?.runner(&mut arguments);
-        peer.set_spin(spin);
+        peer.set_spin(spin_for_halide);
         peer.set_threads(self.threads);
         take_truth(3);
         self.repeat(|| assert!(run()));

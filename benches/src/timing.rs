@@ -84,14 +84,11 @@ impl Estimate {
 
 /// Seconds for each call of `work`, over about `block` and after one call to warm up.
 pub fn seconds_each(block: Duration, mut work: impl FnMut()) -> f64 {
-    let started = Instant::now();
     work();
-    // Reading the clock must not count for much, however short the work is.
-    let batch = (Duration::from_micros(200)
-        .div_duration_f64(started.elapsed().max(Duration::from_nanos(20))) as u64)
-        .max(1);
-    let (started, mut calls) = (Instant::now(), 0);
+    let (started, mut calls) = (Instant::now(), 0_u64);
     while calls == 0 || started.elapsed() < block {
+        // Reading the clock must not count for much, however short the work is.
+        let batch = 1 + calls / 16;
         (0..batch).for_each(|_| work());
         calls += batch;
     }

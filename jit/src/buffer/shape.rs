@@ -20,6 +20,7 @@ pub struct Dim {
 
 impl Dim {
     /// The coordinates.
+    #[inline]
     pub fn range(&self) -> Range<i32> {
         self.min..self.min.saturating_add(self.extent.try_into().unwrap_or(i32::MAX))
     }
@@ -31,8 +32,12 @@ pub struct Shape(pub(crate) SmallVec<[Dim; 4]>);
 
 impl Shape {
     /// Any layout.
+    #[inline]
     pub fn new(dims: impl IntoIterator<Item = Dim>) -> Self {
-        Self(dims.into_iter().collect())
+        // Far quicker than `collect`, which every call of an extern func would feel.
+        let mut shape = Self(SmallVec::new());
+        dims.into_iter().for_each(|dim| shape.0.push(dim));
+        shape
     }
 
     /// Packed from coordinate 0, with the first dimension densest: for a picture, one plane per channel.
@@ -58,6 +63,7 @@ impl Shape {
     }
 
     /// The dimensions.
+    #[inline]
     pub fn dims(&self) -> &[Dim] {
         &self.0
     }

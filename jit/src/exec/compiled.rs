@@ -8,6 +8,7 @@ use crossbeam_utils::CachePadded;
 use stagelight::{Profiler, Span};
 
 use super::call::Prepared;
+use super::extern_stage::ExternStage;
 use super::scratch::Scratch;
 use super::{Call, cores, on_deep_stack};
 use crate::codegen::{self, Code};
@@ -44,8 +45,8 @@ pub(super) struct Variant {
     pub(super) rows: Option<Rows>,
     /// Each buffer's name.
     pub(super) buffers: Vec<String>,
-    /// Each func's place in the pipeline, by the number that the code knows it by.
-    pub(super) sources: Vec<usize>,
+    /// By the number that the code knows each func by.
+    pub(super) externs: Vec<Option<ExternStage>>,
     pub(super) has_externs: bool,
     /// For each function, whether its parallel loop was too short to share when it last ran.
     pub(super) brief_loops: Vec<AtomicBool>,
@@ -177,8 +178,8 @@ impl Shared {
                 codegen::generate(&mut lowered, name, self.target.unwrap_or_default(), cores())?;
             let Lowered { plan, rows, buffers, sources, .. } = lowered;
             let buffers = buffers.into_iter().map(|buffer| buffer.name).collect();
-            let has_externs =
-                sources.iter().any(|&func| self.pipeline.funcs[func].external.is_some());
+            let externs =
+                Vec::from_iter(sources.iter().map(|&func| ExternStage::of(&self.pipeline, func)));
             Ok(Arc::new(Variant {
                 strides: strides.clone(),
                 brief_loops: code.functions.iter().map(|_| AtomicBool::new(false)).collect(),
@@ -186,8 +187,8 @@ impl Shared {
                 plan,
                 rows,
                 buffers,
-                sources,
-                has_externs,
+                has_externs: externs.iter().any(Option::is_some),
+                externs,
             }))
         })?;
         variant.rows.iter().for_each(|rows| rows.pipeline.compiled_in(started.elapsed()));

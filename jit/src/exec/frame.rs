@@ -14,13 +14,14 @@ use stagelight::{Profiler, Run, Worker};
 
 use super::Threads;
 use super::compiled::{Shared, Variant};
+use super::extern_stage::{ExternStage, Kind};
 use super::scratch::{Billing, Scratch};
 use super::threads::Chunks;
 use crate::buffer::Raw;
 use crate::codegen::{FrameHeader, Status};
 use crate::error::extern_failed;
-use crate::lang::Callee;
-use crate::{Dim, Error, ErrorKind, ExternCall, Shape, Type};
+
+use crate::{Dim, Error, ErrorKind, ExternCall, Shape};
 
 pub(super) enum Failure {
     Error(Error),
@@ -44,6 +45,7 @@ struct Frame<'a> {
     context: &'a Context<'a>,
     scratch: &'a mut Scratch,
     worker: Option<&'a Worker>,
+    billing: Billing<'a>,
     /// Only the pipeline's entry starts stages.
     run: Option<&'a Run<'a>>,
 }
@@ -115,15 +117,11 @@ impl Context<'_> {
             call_extern,
             parallel,
         };
-        let mut frame = Frame { header, context: self, scratch, worker, run };
+        let billing = worker.zip(self.variant.rows.as_ref().map(|rows| &rows.buffers[..]));
+        let mut frame = Frame { header, context: self, scratch, worker, billing, run };
         work((&raw mut frame).cast());
-        frame.scratch.give_back_since(kept, self.billing(worker));
+        frame.scratch.give_back_since(kept, billing);
         self.variant.rows.iter().for_each(|rows| frame.scratch.report_retained(&rows.pipeline));
-    }
-
-    #[inline]
-    fn billing<'a>(&'a self, worker: Option<&'a Worker>) -> Billing<'a> {
-        worker.zip(self.variant.rows.as_ref().map(|rows| &rows.buffers[..]))
     }
 
     #[cold]
@@ -143,8 +141,8 @@ unsafe fn frame<'a>(header: *mut FrameHeader) -> &'a mut Frame<'a> {
 
 unsafe extern "C" fn allocate(header: *mut FrameHeader, buffer: usize, bytes: u64) -> Status {
     // SAFETY: compiled code passes its own frame.
-    let Frame { context, scratch, worker, .. } = unsafe { frame(header) };
-    if scratch.take(buffer, bytes, context.billing(*worker)) {
+    let Frame { context, scratch, billing, .. } = unsafe { frame(header) };
+    if scratch.take(buffer, bytes, *billing) {
         return 0;
     }
     let cause = format!("there is no memory for its {}", stagelight::report::units::bytes(bytes));
@@ -157,8 +155,8 @@ unsafe extern "C" fn allocate(header: *mut FrameHeader, buffer: usize, bytes: u6
 
 unsafe extern "C" fn free(header: *mut FrameHeader, buffer: usize) -> Status {
     // SAFETY: compiled code passes its own frame.
-    let Frame { context, scratch, worker, .. } = unsafe { frame(header) };
-    scratch.give_back(buffer, context.billing(*worker));
+    let Frame { scratch, billing, .. } = unsafe { frame(header) };
+    scratch.give_back(buffer, *billing);
     0
 }
 
@@ -169,6 +167,27 @@ unsafe extern "C" fn start_stage(header: *mut FrameHeader, row: usize) -> Status
     0
 }
 
+/// Reads an address and each dimension's first coordinate, extent and stride, and moves past them.
+///
+/// # Safety
+///
+/// Those must describe a buffer of this `kind`, for which [`Raw`]'s invariant holds.
+#[inline(always)]
+unsafe fn next_window(words: &mut *const i64, (ty, dimensions): Kind, writable: bool) -> Raw {
+    // SAFETY: the caller vouches for the words and the buffer.
+    unsafe {
+        let first = std::ptr::with_exposed_provenance_mut(**words as usize);
+        let dims = std::slice::from_raw_parts(words.add(1).cast::<[i64; 3]>(), dimensions);
+        *words = words.add(1 + 3 * dimensions);
+        let dims = dims.iter().map(|&[min, extent, stride]| Dim {
+            min: min as i32,
+            extent: extent as usize,
+            stride: stride as isize,
+        });
+        Raw::new(first, Shape::new(dims), ty, writable)
+    }
+}
+
 unsafe extern "C" fn call_extern(
     header: *mut FrameHeader,
     func: usize,
@@ -176,46 +195,26 @@ unsafe extern "C" fn call_extern(
 ) -> Status {
     // SAFETY: compiled code passes its own frame.
     let context = unsafe { frame(header) }.context;
-    let pipeline = &context.shared.pipeline;
-    let def = &pipeline.funcs[context.variant.sources[func]];
-    let Some(external) = &def.external else { return 0 };
-    let mut window = |callee: Callee, part: usize, writable: bool| {
-        let (ty, dimensions) = match callee {
-            Callee::Input(input) => {
-                (Some(pipeline.inputs[input.index].1.ty), pipeline.inputs[input.index].1.dimensions)
-            }
-            Callee::Func(func) => {
-                (pipeline.funcs[func.index].func.types[part], pipeline.funcs[func.index].vars.len())
-            }
-        };
-        // SAFETY: the code wrote a window for each source and then the output. A source's points have
-        // been computed, and nothing else touches the output's until the call returns.
-        unsafe {
-            let words = std::slice::from_raw_parts(windows, 1 + 3 * dimensions);
-            windows = windows.add(words.len());
-            let dims = words[1..].chunks_exact(3).map(|dim| Dim {
-                min: dim[0] as i32,
-                extent: dim[1] as usize,
-                stride: dim[2] as isize,
-            });
-            Raw::new(
-                std::ptr::with_exposed_provenance_mut(words[0] as usize),
-                Shape::new(dims),
-                ty.unwrap_or(Type::U8),
-                writable,
-            )
-        }
+    let Some(ExternStage { name, closure, sources: kinds, output }) =
+        &context.variant.externs[func]
+    else {
+        return 0;
     };
-    let sources: SmallVec<[Raw; 2]> =
-        external.sources.iter().map(|&(callee, part)| window(callee, part, false)).collect();
-    let output = window(Callee::Func(def.func.handle), 0, true);
+    let mut sources = SmallVec::<[Raw; 2]>::new();
+    // SAFETY: the code wrote a window for each source and then the output. A source's points have
+    // been computed, and nothing else touches the output's until the call returns.
+    let output = unsafe {
+        for &kind in kinds {
+            sources.push(next_window(&mut windows, kind, false));
+        }
+        next_window(&mut windows, *output, true)
+    };
     // A panic cannot unwind through compiled code, so it is carried round to the caller.
     match catch_unwind(AssertUnwindSafe(|| {
-        (external.closure)(&ExternCall { name: &def.name, sources: &sources }, output)
-            .map_err(|error| extern_failed(&def.name, error))
+        closure(&ExternCall { name, sources: &sources }, output)
     })) {
         Ok(Ok(())) => 0,
-        Ok(Err(error)) => context.fail(Failure::Error(error)),
+        Ok(Err(error)) => context.fail(Failure::Error(extern_failed(name, error))),
         Err(panic) => context.fail(Failure::Panic(panic)),
     }
 }

@@ -2,6 +2,7 @@
 
 mod call;
 mod compiled;
+mod extern_stage;
 mod frame;
 mod scratch;
 mod threads;

@@ -8,7 +8,7 @@ use super::{Callee, Exprs, Func, Kind, Pipeline, Var};
 use crate::buffer::Raw;
 use crate::{Element, Error, ErrorKind, Type, View, ViewMut};
 
-type Closure = dyn Fn(&ExternCall<'_>, Raw) -> Result<(), BoxError> + Send + Sync;
+pub(crate) type Closure = dyn Fn(&ExternCall<'_>, Raw) -> Result<(), BoxError> + Send + Sync;
 
 #[derive(Clone)]
 pub(crate) struct Extern {

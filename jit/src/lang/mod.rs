@@ -14,6 +14,7 @@ mod schedule;
 pub use edges::Edges;
 pub(crate) use expr::Kind;
 pub use expr::{Expr, Exprs};
+pub(crate) use external::Closure;
 pub(crate) use external::Extern;
 pub use external::ExternCall;
 pub(crate) use handles::{Callee, Handle};

@@ -34,9 +34,11 @@ impl Latency {
     /// are counted first, and enter the histogram together.
     pub(crate) fn record(&mut self, times: &[u64], length: impl Fn(u64) -> Duration) {
         let nanos = |time: u64| crate::clock::nanos(length(time));
-        let mut groups = [(0, 0); 256];
+        let (least, most) = times
+            .iter()
+            .fold((u64::MAX, 0), |(least, most), &time| (least.min(time), most.max(time)));
+        let (unsure_bits, mut groups) = ((least >> 8).checked_ilog2().unwrap_or(0), [(0, 0); 256]);
         for &time in times {
-            let unsure_bits = (time >> 8).checked_ilog2().unwrap_or(0);
             let (first, count) = &mut groups[(time >> unsure_bits) as usize % 256];
             if (*first ^ time) >> unsure_bits != 0 {
                 if *count > 0 {
@@ -49,7 +51,7 @@ impl Latency {
         for (time, count) in groups.into_iter().filter(|&(_, count)| count > 0) {
             self.record_later(nanos(time), count);
         }
-        self.max = self.max.max(times.iter().copied().max().map_or(0, nanos));
+        self.max = self.max.max(nanos(most));
     }
 
     fn record_later(&mut self, time: u64, count: u64) {

@@ -12,18 +12,18 @@ struct Gauge {
 
 impl Gauge {
     #[inline]
-    fn raise(&self, bytes: u64, is_shared: bool) {
-        let held = update(&self.current, is_shared, |held| held.saturating_add(bytes))
-            .saturating_add(bytes);
-        if held > self.peak.load(Relaxed) {
-            update(&self.peak, is_shared, |peak| peak.max(held));
+    fn raise<const IS_SHARED: bool>(&self, bytes: u64) {
+        let before = update::<IS_SHARED>(&self.current, |held| held.saturating_add(bytes));
+        let held = before.saturating_add(bytes);
+        if !IS_SHARED || held > self.peak.load(Relaxed) {
+            update::<IS_SHARED>(&self.peak, |peak| peak.max(held));
         }
     }
 
     /// Returns how much was really given back, which is never more than was held.
     #[inline]
-    fn lower(&self, bytes: u64, is_shared: bool) -> u64 {
-        update(&self.current, is_shared, |held| held.saturating_sub(bytes)).min(bytes)
+    fn lower<const IS_SHARED: bool>(&self, bytes: u64) -> u64 {
+        update::<IS_SHARED>(&self.current, |held| held.saturating_sub(bytes)).min(bytes)
     }
 
     /// Empties the gauge, and returns its peak.
@@ -36,8 +36,8 @@ impl Gauge {
 
 /// Changes a counter and returns what it was. Only one that threads share needs a locked instruction.
 #[inline]
-fn update(counter: &AtomicU64, is_shared: bool, change: impl Fn(u64) -> u64) -> u64 {
-    if is_shared {
+fn update<const IS_SHARED: bool>(counter: &AtomicU64, change: impl Fn(u64) -> u64) -> u64 {
+    if IS_SHARED {
         return counter.update(Relaxed, Relaxed, change);
     }
     let before = counter.load(Relaxed);
@@ -48,7 +48,7 @@ fn update(counter: &AtomicU64, is_shared: bool, change: impl Fn(u64) -> u64) -> 
 /// Empties a counter, once the run's tasks have ended.
 #[inline]
 pub(super) fn take(counter: &AtomicU64) -> u64 {
-    update(counter, false, |_| 0)
+    update::<false>(counter, |_| 0)
 }
 
 #[derive(Debug, Default)]
@@ -94,17 +94,21 @@ impl Memory {
     #[inline]
     pub(crate) fn hold(&self, func: FuncId, bytes: u64) {
         if let Some(func) = self.funcs.get(func.0 as usize) {
-            let is_shared = self.is_shared.load(Relaxed);
-            func.held.raise(bytes, is_shared);
-            self.all.raise(bytes, is_shared);
+            let gauges = [&func.held, &self.all].into_iter();
+            match self.is_shared.load(Relaxed) {
+                true => gauges.for_each(|gauge| gauge.raise::<true>(bytes)),
+                false => gauges.for_each(|gauge| gauge.raise::<false>(bytes)),
+            }
         }
     }
 
     #[inline]
     pub(crate) fn release(&self, func: FuncId, bytes: u64) {
         if let Some(func) = self.funcs.get(func.0 as usize) {
-            let is_shared = self.is_shared.load(Relaxed);
-            self.all.lower(func.held.lower(bytes, is_shared), is_shared);
+            match self.is_shared.load(Relaxed) {
+                true => self.all.lower::<true>(func.held.lower::<true>(bytes)),
+                false => self.all.lower::<false>(func.held.lower::<false>(bytes)),
+            };
         }
     }
 
