@@ -132,9 +132,7 @@ impl Instrumenter<'_> {
                     let each = Counters { productions: 1, ..Counters::default() };
                     self.add_own(&mut pending, once, (*func, *stage), each);
                 }
-                (Stmt::For(each), Some(stage)) => {
-                    body.extend(self.count_loop(each, stage, &mut pending))
-                }
+                (Stmt::For(each), Some(stage)) => self.count_loop(each, stage, &mut pending),
                 (Stmt::If { then, otherwise, .. }, _) => {
                     for branch in [then, otherwise] {
                         let inner = self.block(branch, stage);
@@ -159,8 +157,7 @@ impl Instrumenter<'_> {
         pending
     }
 
-    /// Instruments a loop's body, and returns the counts to make before the loop.
-    fn count_loop(&mut self, each: &mut Loop, stage: StageRef, pending: &mut Pending) -> Vec<Stmt> {
+    fn count_loop(&mut self, each: &mut Loop, stage: StageRef, pending: &mut Pending) {
         let mut inner = self.block(&mut each.body, Some(stage));
         let own = Uses::of_loop(each.depth);
         let varying = inner.extract_if(.., |&trips, _| self.graph[trips].uses.any(own)).collect();
@@ -172,7 +169,6 @@ impl Instrumenter<'_> {
             self.add(pending, once, row, Counters { parallel_loops: 1, ..Counters::default() });
             self.add(pending, trips, row, Counters { parallel_tasks: 1, ..Counters::default() });
         }
-        self.count_by_exception(&mut each.body, trips)
     }
 
     fn count_extern(&mut self, windows: &[Window], stage: StageRef, pending: &mut Pending) {
@@ -197,27 +193,6 @@ impl Instrumenter<'_> {
             (self.rows[&(func, 0)], self.graph.int(1), ty.bytes() as u64);
         self.add(pending, once, row, Counters { allocations: 1, ..Counters::default() });
         self.add(pending, elements, row, Counters { bytes_allocated, ..Counters::default() });
-    }
-
-    /// A loop whose body has a usual version and a rare one is counted beforehand as if it always
-    /// took the usual one, and the rare one takes its trip back. Returns the counts to make first.
-    fn count_by_exception(&mut self, body: &mut [Stmt], iterations: Id) -> Vec<Stmt> {
-        let (mut before, once) = (Vec::new(), self.graph.int(1));
-        for stmt in body {
-            if let Stmt::If { then, otherwise, .. } = stmt
-                && !otherwise.is_empty()
-            {
-                then.retain(|stmt| match *stmt {
-                    Stmt::Count { tally, trips } if trips == once => {
-                        otherwise.push(Stmt::Count { tally, trips: self.graph.int(-1) });
-                        before.push(Stmt::Count { tally, trips: iterations });
-                        false
-                    }
-                    _ => true,
-                });
-            }
-        }
-        before
     }
 
     fn count_store(&mut self, writes: &[Write], neighbours: &Neighbours) -> Counters {

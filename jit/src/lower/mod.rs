@@ -10,6 +10,7 @@ mod iteration;
 mod loops;
 mod nest;
 mod outline;
+mod peel;
 mod place;
 mod plan;
 mod program;
@@ -79,6 +80,8 @@ pub(crate) fn lower(
     // After unrolling, which puts the stores side by side.
     interleave::run(graph, &mut body);
     after("interleave stores", graph, &body)?;
+    peel::run(graph, &mut body);
+    after("peel tails", graph, &body)?;
     // Before promotion, which hides loads and stores that the counters should see.
     let rows = profiled.then(|| {
         instrument::run(graph, &mut body, &program, &buffers, &root, pipeline.fingerprint(outputs))

@@ -1,7 +1,7 @@
 //! Compiled code equals the interpreter, bit for bit.
 
 use fastrand::Rng;
-use stagelight_jit::{Expr, Func, Input, Pipeline, Shape, Target, Threads, Type};
+use stagelight_jit::{Expr, Func, Input, Pipeline, Shape, Target, Threads, Type, Var};
 use stagelight_tests::random::{
     Array, Outcome, TARGETS, TYPES, call, check, constant, declare, operations,
 };
@@ -70,6 +70,36 @@ fn every_operation_type_and_width_with_constant_and_variable_operands() {
             lanes,
             rng,
         );
+    }
+}
+
+#[test]
+fn gathers_of_neighbours_are_transposed_in_registers() {
+    let (rng, threads) = (&mut Rng::with_seed(2), Threads::new(1));
+    for ((ty, lanes), target) in TYPES
+        .into_iter()
+        .flat_map(|ty| [16, 19].map(|lanes| (ty, lanes)))
+        .zip(TARGETS.iter().cycle())
+    {
+        let mut p = Pipeline::new("transpose");
+        let (input, rows) = (declare(&mut p, "input", ty, 2), Var::new("rows"));
+        let output = p.func("output", [X, Y], input.at((Y, X)));
+        p.schedule(output)
+            .split(Y, Y, rows, 16)
+            .reorder([rows, X, Y])
+            .vectorize(X, lanes)
+            .unroll(rows, 16);
+        let inputs = [(input, Array::with_shape(rng, ty, Shape::planar(&[35, 41]), 35 * 41))];
+        let mut expected =
+            [(output, Array::with_shape(rng, ty, Shape::planar(&[41, 35]), 35 * 41))];
+        let mut actual = expected.clone();
+        call(&p.compile_for(&[output], *target).unwrap(), &inputs, &mut actual, &threads).unwrap();
+        call(&p.interpreter(&[output]).unwrap(), &inputs, &mut expected, &threads).unwrap();
+        assert_eq!(actual[0].1.difference(&expected[0].1), None, "{ty} in {lanes} lanes");
+        if ty.bits() == 32 {
+            let code = p.machine_code(&[output], Target::X86Sse41).unwrap();
+            assert!(code[0].assembly.contains("punpckhdq"), "{ty} is gathered lane by lane");
+        }
     }
 }
 
