@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 use std::process::ExitCode;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use stagelight::Profiler;
 use stagelight_benches::peer::{Peer, Theirs};
@@ -21,7 +21,7 @@ struct Timings {
     off: Sample,
     /// The same as `off`, to show the noise.
     control: Sample,
-    /// Under a new profiler for each block, so at the rate of the first second.
+    /// Under a profiler that has watched the workload for less than a second.
     fresh: Sample,
     settled: Sample,
     /// Without and with its profiler.
@@ -71,10 +71,21 @@ fn measure(
     if settle {
         time_ours(Some(&settled), SETTLING);
     }
+    let (mut fresh, mut watched) = (Profiler::new(), Duration::ZERO);
+    let mut time_fresh = || {
+        let started = Instant::now();
+        let seconds = time_ours(Some(&fresh), BLOCK);
+        let block = started.elapsed();
+        watched += block;
+        if watched + block > Duration::from_secs(1) {
+            (fresh, watched) = (Profiler::new(), Duration::ZERO);
+        }
+        seconds
+    };
     let sides: &mut [&mut dyn FnMut() -> f64] = &mut [
         &mut || time_ours(None, BLOCK),
         &mut || time_ours(None, BLOCK),
-        &mut || time_ours(Some(&Profiler::new()), BLOCK),
+        &mut time_fresh,
         &mut || if settle { time_ours(Some(&settled), BLOCK) } else { 0.0 },
         &mut || time_theirs(0),
         &mut || time_theirs(1),

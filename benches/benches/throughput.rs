@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::process::ExitCode;
 use std::time::Duration;
 
+use stagelight_benches::conditions::{CONDITIONS, Condition};
 use stagelight_benches::held_out::HELD_OUT;
 use stagelight_benches::peer::{Arguments, Peer};
 use stagelight_benches::scoreboard::{Scoreboard, largest, row, smallest, times};
@@ -151,18 +152,7 @@ fn empty_loop(board: &mut Scoreboard, peer: Option<Peer>) {
 fn main() -> ExitCode {
     let (mut board, peer) = (Scoreboard::from_arguments(), Peer::ahead_of_time());
     let rounds = board.rounds();
-    // Each table: its name, its threads, and the size for a pipeline of a given usual size.
-    type Resize = fn([u32; 2]) -> [u32; 2];
-    let tables: [(&str, usize, Resize); 5] = [
-        ("usual size", 2, |size| size),
-        ("64x64", 2, |_| [64, 64]),
-        ("1001x777", 2, |[width, _]| if width < 1000 { [101, 77] } else { [1001, 777] }),
-        ("one thread", 1, |size| size),
-        ("ten times the size", 2, |size| {
-            size.map(|side| (f64::from(side) * 10_f64.sqrt()) as u32 / 8 * 8)
-        }),
-    ];
-    for (index, (table, threads, resize)) in tables.into_iter().enumerate() {
+    for (index, Condition { name: table, threads, resize }) in CONDITIONS.into_iter().enumerate() {
         let wants = |name: &str| board.wants(&format!("{name} at {table}"));
         if !APPS.iter().map(|app| app.name).chain(HELD_OUT.map(|held_out| held_out.0)).any(wants) {
             continue;

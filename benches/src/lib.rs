@@ -1,6 +1,7 @@
 //! What the benchmarks share: paired timing, tables against targets, workloads, and the peer.
 
 pub mod cases;
+pub mod conditions;
 pub mod held_out;
 pub mod lessons;
 pub mod memory;

@@ -61,6 +61,7 @@ pub enum Data {
 }
 
 /// Evaluates `$body` with `$buffer` bound to whichever buffer `$data` holds.
+#[doc(hidden)]
 #[macro_export]
 macro_rules! with_buffer {
     ($data:expr, $buffer:ident => $body:expr) => {

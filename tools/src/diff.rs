@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use stagelight::Profile;
-use stagelight::profile::{Machine, PipelineStats};
+use stagelight::profile::PipelineStats;
 use stagelight::report::plain_text;
 use stagelight::report::units::{bytes, count, time};
 use tabwriter::TabWriter;
@@ -36,8 +36,8 @@ pub(crate) fn render(old: &Profile, new: &Profile, limit: Option<f64>) -> Result
         writeln!(
             out,
             "warning: the machines differ, so times may not be comparable\n  old: {}\n  new: {}\n",
-            machines(&old.machines),
-            machines(&new.machines)
+            old.describe_machines(),
+            new.describe_machines()
         )?;
     }
     let pairs = pair(old, new);
@@ -100,14 +100,6 @@ pub(crate) fn render(old: &Profile, new: &Profile, limit: Option<f64>) -> Result
         )?;
     }
     Ok((out, !failures.is_empty()))
-}
-
-fn machines(machines: &[Machine]) -> String {
-    machines
-        .iter()
-        .map(|machine| format!("{}, {} threads", plain_text(&machine.cpu), machine.threads))
-        .collect::<Vec<_>>()
-        .join("; ")
 }
 
 fn signed(fraction: f64) -> String {

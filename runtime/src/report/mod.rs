@@ -100,18 +100,19 @@ impl Profile {
         out
     }
 
+    /// Where it was recorded, on one line of plain text.
+    pub fn describe_machines(&self) -> String {
+        let machines = self.machines.iter().map(|machine| {
+            format!("{}, {}", plain_text(&machine.cpu), counted(machine.threads as u64, "core"))
+        });
+        machines.collect::<Vec<_>>().join("; ")
+    }
+
     fn render(&self, out: &mut String, options: &Options) -> std::fmt::Result {
         if self.is_empty() {
             return writeln!(out, "stagelight: nothing was profiled");
         }
-        let machines = self.machines.iter().map(|machine| {
-            format!("{}, {}", plain_text(&machine.cpu), counted(machine.threads as u64, "core"))
-        });
-        writeln!(
-            out,
-            "{DIM}stagelight report · {}{DIM:#}",
-            machines.collect::<Vec<_>>().join("; ")
-        )?;
+        writeln!(out, "{DIM}stagelight report · {}{DIM:#}", self.describe_machines())?;
 
         let (full, rest) = self.pipelines.split_at(options.pipelines.min(self.pipelines.len()));
         for stats in full {

@@ -2,6 +2,7 @@
 //!
 //! One profiler is only ever taken from, so its counts must come out exact. Another is toggled and
 //! reset, so it must only stay whole. Over a minute or more, memory must also stay flat.
+#![allow(unsafe_code)]
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
@@ -43,6 +44,13 @@ fn totals(profile: &Profile) -> [u64; 2] {
         profile.pipelines.iter().map(|stats| stats.runs).sum(),
         profile.spans.named("step").map_or(0, |stats| stats.count),
     ]
+}
+
+/// KiB that are resident, and that are allocated. The allocator keeps some of what is freed.
+fn memory() -> [usize; 2] {
+    // SAFETY: it only reads the allocator's figures.
+    let heap = unsafe { libc::mallinfo2() };
+    [footprint().0, heap.uordblks + heap.hblkhd].map(|bytes| bytes >> 10)
 }
 
 fn main() {
@@ -93,7 +101,7 @@ fn main() {
             [region.finish(), toggled.snapshot()].iter().for_each(|profile| _ = totals(profile));
         }),
     ];
-    let resident: Vec<usize> = std::thread::scope(|scope| {
+    let (resident, allocated): (Vec<_>, Vec<_>) = std::thread::scope(|scope| {
         for (profiler, activity) in activities {
             let done = &done;
             scope.spawn(move || {
@@ -101,17 +109,23 @@ fn main() {
                 (0..).take_while(|_| !done.load(Relaxed)).for_each(activity);
             });
         }
-        let resident = (0..10)
-            .map(|_| (std::thread::sleep(Duration::from_millis(100 * seconds)), footprint().0).1)
-            .collect();
+        // The least of each tenth, since what is in use swings with every fold and snapshot.
+        let tenth = |_| {
+            let readings =
+                (0..seconds).map(|_| (std::thread::sleep(Duration::from_millis(100)), memory()).1);
+            readings.fold((usize::MAX, usize::MAX), |least, now| {
+                (least.0.min(now[0]), least.1.min(now[1]))
+            })
+        };
+        let tenths = (0..10).map(tenth).collect();
         done.store(true, Relaxed);
-        resident
+        tenths
     });
     take();
-    println!(
-        "{made:?} runs made, {taken:?} runs and spans counted; resident KiB: {:?}",
-        resident.iter().map(|bytes| bytes >> 10).collect::<Vec<_>>()
-    );
+    println!("{made:?} runs made, {taken:?} runs and spans counted");
+    println!("resident KiB: {resident:?}\nallocated KiB: {allocated:?}");
     assert_eq!(taken.map(AtomicU64::into_inner), [made.into_inner(); 2]);
-    assert!(seconds < 60 || resident[9] < resident[2] + (4 << 20));
+    assert!(
+        seconds < 60 || (allocated[9] < allocated[2] + 512 && resident[9] < resident[2] + 4096)
+    );
 }

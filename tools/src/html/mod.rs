@@ -56,13 +56,8 @@ pub(crate) fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
 
 /// JSON that cannot end the element that it is in.
 fn data(profile: &Profile) -> serde_json::Result<String> {
-    let machines: Vec<_> = profile
-        .machines
-        .iter()
-        .map(|machine| format!("{} · {} cores", plain_text(&machine.cpu), machine.threads))
-        .collect();
     let page = Page {
-        machines: machines.join("; "),
+        machines: profile.describe_machines(),
         pipelines: profile.pipelines.iter().map(pipeline).collect(),
         spans: profile.spans.statistics.iter().map(span).collect(),
         dropped: profile.spans.dropped,
