@@ -190,7 +190,7 @@ typedef struct stagelight_pipeline_stats {
   uint64_t runs;
   // Runs that failed.
   uint64_t failed_runs;
-  // Ticks that found it running.
+  // Times that a tick found one of its runs.
   uint64_t samples;
   // Heap buffers.
   uint64_t num_allocs;

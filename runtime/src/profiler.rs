@@ -7,7 +7,6 @@ use crate::clock::Clock;
 use crate::current::{self, Current};
 use crate::host::{ForkLocal, without_forks};
 use crate::records::{MAIN_WINDOW, State};
-
 use crate::sampler::Sampler;
 use crate::settings::INTERVALS;
 use crate::sync::Ordering::Relaxed;

@@ -112,6 +112,7 @@ fn commit(mut seat: Box<Seat>, failed: bool) {
     let end = clock_stage(&seat);
     let failed = failed || (std::thread::panicking() && !seat.progress.was_panicking);
     if failed {
+        // Before the slot closes, or the sampler would take the run to have ended well.
         seat.lane.forget_samples(seat.run);
     } else {
         queue::note_stages(&seat);

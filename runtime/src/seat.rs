@@ -17,12 +17,13 @@ thread_local!(static SEATS: Seats = const {
     Seats { latest: Cell::new(None), earlier: RefCell::new(Vec::new()) }
 });
 
+/// The ids of a pipeline and of a profiler's session.
+type Key = (u64, u64);
+
 struct Seats {
     /// That of the thread's last run. It alone keeps its slot, because the sampler reads every one.
     latest: Cell<Option<Box<Seat>>>,
-    /// Oldest first.
-    #[allow(clippy::vec_box, reason = "seats move in and out of runs")]
-    earlier: RefCell<Vec<Box<Seat>>>,
+    earlier: RefCell<Vec<(Key, Box<Seat>)>>,
 }
 
 impl Seats {
@@ -31,9 +32,16 @@ impl Seats {
         seat.slot.give_back();
         let mut earlier = self.earlier.borrow_mut();
         if earlier.len() == KEPT {
-            earlier.remove(0);
+            // Not the oldest: a thread that goes round more pipelines needs that one next.
+            earlier.swap_remove(fastrand::Rng::with_seed(seat.run ^ seat.key.0).usize(..KEPT));
         }
-        earlier.push(seat);
+        earlier.push((seat.key, seat));
+    }
+
+    fn unshelve(&self, key: Key) -> Option<Box<Seat>> {
+        let mut earlier = self.earlier.borrow_mut();
+        let place = earlier.iter().position(|(other, _)| *other == key)?;
+        Some(earlier.swap_remove(place).1)
     }
 }
 
@@ -45,8 +53,8 @@ impl Drop for Seats {
 
 #[derive(Debug)]
 pub(crate) struct Seat {
-    /// The ids of its pipeline and of the profiler's session.
-    key: (u64, u64),
+    key: Key,
+    /// While the seat is shelved, this is no longer its own.
     pub(crate) slot: &'static Slot,
     pub(crate) run: u64,
     first_func_id: u32,
@@ -83,14 +91,14 @@ impl Seat {
     #[cold]
     fn exchange(
         latest: Option<Box<Self>>,
-        key: (u64, u64),
+        key: Key,
         pipeline: &Pipeline,
         state: &Arc<State>,
     ) -> Box<Self> {
         let kept = SEATS.try_with(|seats| {
+            let kept = seats.unshelve(key);
             latest.into_iter().for_each(|latest| seats.shelve(latest));
-            let mut earlier = seats.earlier.borrow_mut();
-            earlier.iter().rposition(|seat| seat.key == key).map(|place| earlier.remove(place))
+            kept
         });
         let mut seat = match kept {
             Ok(Some(mut seat)) => {

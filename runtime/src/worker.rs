@@ -6,7 +6,6 @@ use std::ops::Deref;
 use crate::current::{self, Current};
 use crate::records::Lane;
 use crate::seat::Seat;
-
 use crate::span::{Span, SpanId};
 use crate::sync::AtomicU32;
 use crate::sync::Ordering::Relaxed;

@@ -1,4 +1,4 @@
-//! Whether `stagelight run`, with its profiler on, is as fast as the library without.
+//! Whether the median run of `stagelight run`, with its profiler on, is as fast as the library's without.
 
 use std::process::{Command, ExitCode};
 use std::time::{Duration, Instant};
@@ -21,6 +21,7 @@ fn command(app: &App, [width, height]: [u32; 2], threads: usize, runs: u64) -> [
         .args([format!("--threads={threads}"), format!("--runs={runs}")])
         .output()
         .unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     let summary: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap();
     let seconds = |key: &str| summary[key].as_f64().unwrap() * 1e-9;
     [seconds("median_ns"), started.elapsed().as_secs_f64() - seconds("total_ns")]
@@ -30,9 +31,17 @@ fn compare(app: &App, condition: Condition, rounds: usize) -> Estimate {
     let (size, pool) = ((condition.resize)(app.size), Threads::new(condition.threads));
     let Workload { definition, mut buffers, .. } = Workload::of(app, size);
     let ours = Ours::compile(&definition, Target::Host);
-    let mut library = || ours.time(&mut buffers, &pool, BLOCK);
     // With three or more, the median is not the first.
-    let (runs, mut around) = (((BLOCK.as_secs_f64() / library()) as u64).max(3), Vec::new());
+    let runs = ((BLOCK.as_secs_f64() / ours.time(&mut buffers, &pool, BLOCK)) as u64).max(3);
+    let mut library = || {
+        let timed = |_| {
+            let started = Instant::now();
+            ours.run(&mut buffers, &pool);
+            started.elapsed().as_secs_f64()
+        };
+        (0..runs).map(timed).collect::<Sample>().median().value
+    };
+    let mut around = Vec::new();
     let mut through_command = || {
         let [run, rest] = command(app, size, condition.threads, runs);
         around.push(rest);

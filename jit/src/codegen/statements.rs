@@ -24,13 +24,17 @@ impl Emitter<'_> {
             |a: &Stmt, b: &Stmt| matches!([a, b], [Stmt::Count { .. }, Stmt::Count { .. }]);
         for group in body.chunk_by(both_count) {
             // What is worked out for counts, or for one stage, holds no register in the code after it.
-            let is_apart = match group[0] {
+            let is_scoped = match group[0] {
                 Stmt::Produce { .. } => self.builder.level() == 0,
                 _ => matches!(group[0], Stmt::Count { .. }),
             };
-            is_apart.then(|| self.builder.open(ScopeKind::Branch));
+            if is_scoped {
+                self.builder.open(ScopeKind::Branch);
+            }
             group.iter().for_each(|stmt| self.stmt(stmt, tasks));
-            is_apart.then(|| self.builder.close());
+            if is_scoped {
+                self.builder.close();
+            }
         }
         self.neighbours = outer;
     }

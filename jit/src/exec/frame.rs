@@ -20,7 +20,6 @@ use super::threads::Chunks;
 use crate::buffer::Raw;
 use crate::codegen::{FrameHeader, Status};
 use crate::error::extern_failed;
-
 use crate::{Dim, Error, ErrorKind, ExternCall, Shape};
 
 pub(super) enum Failure {

@@ -16,10 +16,11 @@ impl Graph {
     /// Looks at the stores directly in `body`, which run all or not at all.
     pub(crate) fn neighbours(&mut self, body: &[Stmt], buffers: &[BufferInfo]) -> Neighbours {
         let mut found = Neighbours::default();
-        // Otherwise the gathers might be from two lives of a buffer.
-        if body.iter().any(|stmt| matches!(stmt, Stmt::Allocate { .. })) {
-            return found;
-        }
+        // Gathers from a buffer that is allocated here might be from two of its lives.
+        let is_new = |buffer: BufferId| {
+            body.iter()
+                .any(|stmt| matches!(stmt, Stmt::Allocate { buffer: new, .. } if *new == buffer))
+        };
         let mut rows = BTreeMap::<_, BTreeMap<i64, Id>>::new();
         for stmt in body {
             let Stmt::Store(writes) = stmt else { continue };
@@ -38,6 +39,7 @@ impl Graph {
                 let first = group[0].1;
                 if usize::from(self[first].lanes) >= count
                     && self.load_access(first) == Access::Apart
+                    && !is_new(buffer)
                 {
                     let places = group.iter().enumerate();
                     found.extend(places.map(|(place, load)| ((buffer, load.1), (first, place))));

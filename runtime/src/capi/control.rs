@@ -7,7 +7,6 @@ use std::path::Path;
 use super::stagelight_status::STAGELIGHT_IO_ERROR;
 use super::{guarded, required, stagelight_status, stagelight_text};
 use crate::host::{os, write_atomically};
-
 use crate::{Profiler, Settings, output};
 
 fn configure(change: impl FnOnce(&mut Settings)) -> stagelight_status {

@@ -58,7 +58,7 @@ pub struct stagelight_pipeline_stats {
     pub runs: u64,
     /// Runs that failed.
     pub failed_runs: u64,
-    /// Ticks that found it running.
+    /// Times that a tick found one of its runs.
     pub samples: u64,
     /// Heap buffers.
     pub num_allocs: u64,

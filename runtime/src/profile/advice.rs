@@ -12,7 +12,7 @@ use crate::report::units::{bytes, count, number, percent, time};
 /// The share of a pipeline's time that must be at stake.
 const WORTHWHILE: f64 = 0.08;
 /// Ticks that a stage needs before its shares or its thread count are trusted.
-const ENOUGH_TICKS: u64 = 25;
+const ENOUGH_TICKS: f64 = 25.0;
 const REGISTER_BYTES: f64 = 16.0;
 /// A parallel loop shorter than this cannot repay waking another thread.
 const SHORTEST_LOOP: Duration = Duration::from_micros(10);
@@ -85,7 +85,7 @@ pub(super) fn for_pipeline(pipeline: &PipelineStats, cores: usize) -> Vec<Advice
     for stage in pipeline.stages.iter().filter(|stage| pipeline.share(stage.time) >= WORTHWHILE) {
         let members = Vec::from_iter(members[stage.func].iter().map(|&func| &pipeline.funcs[func]));
         adviser.threads(stage, &members, any_parallel);
-        if members.len() > 1 && stage.samples.ticks < ENOUGH_TICKS {
+        if members.len() > 1 && stage.samples.effective_ticks() < ENOUGH_TICKS {
             unsure.push(stage);
             continue;
         }
@@ -257,7 +257,7 @@ impl Adviser<'_> {
                 evidence,
                 suggestion,
             );
-        } else if stage.samples.ticks >= ENOUGH_TICKS && per_loop < 8.0 * self.cores {
+        } else if stage.samples.effective_ticks() >= ENOUGH_TICKS && per_loop < 8.0 * self.cores {
             let most = f64::from(stage.samples.most_threads).min(self.cores);
             let busy = stage.samples.mean_threads();
             if busy < 0.8 * most {

@@ -132,8 +132,13 @@ impl Samples {
         let variance = ratio(squares.max(0.0), weight * weight);
         // A func seen rarely or never has a variance near 0 but is not known well. As in Wilson's
         // interval, allow for the share that could have gone unseen in this many ticks.
-        let unseen = Z_SQUARED / (ratio(weight * weight, weight_squared) + Z_SQUARED);
+        let unseen = Z_SQUARED / (self.effective_ticks() + Z_SQUARED);
         Estimate { value, margin: (Z_SQUARED * variance + unseen * unseen).sqrt() }
+    }
+
+    /// How many ticks of equal weight, each seeing one run, would tell as much.
+    pub(super) fn effective_ticks(&self) -> f64 {
+        ratio(self.runs.0 * self.runs.0, self.runs.1)
     }
 
     /// Threads working on a run of the stage, on average.

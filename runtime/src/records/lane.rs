@@ -76,7 +76,6 @@ pub(crate) struct Lane {
     pub(crate) record: Arc<Record>,
     pub(crate) clock: Clock,
     pub(crate) memory: Memory,
-
     /// Trips of the current run's tasks.
     task_trips: Box<[AtomicU64]>,
     tasks_counted: AtomicBool,
@@ -91,7 +90,6 @@ impl Lane {
             record: record.clone(),
             clock: state.clock.clone(),
             memory: Memory::new(description.funcs.len()),
-
             task_trips: description.tallies.iter().map(|_| AtomicU64::new(0)).collect(),
             tasks_counted: AtomicBool::new(false),
             ledger: CachePadded::new(QuickLock::new(Ledger::new(&description, state.epoch()))),

@@ -42,10 +42,11 @@ impl NewSamples {
         }
     }
 
-    /// Pools the samples of the runs that have ended.
+    /// Pools the samples of the runs that have ended, as far as a look at the slots tells. That may
+    /// be older than a void run, which is therefore kept.
     pub(crate) fn settle(&mut self, is_going: impl Fn(u64) -> bool) {
-        let ended = self.open.extract_if(.., |open| !is_going(open.run));
-        for (stage, samples) in ended.filter(|run| !run.is_void).flat_map(|run| run.stages) {
+        let ended = self.open.extract_if(.., |open| !open.is_void && !is_going(open.run));
+        for (stage, samples) in ended.flat_map(|run| run.stages) {
             self.settled[stage].add(&samples);
         }
     }
@@ -58,6 +59,7 @@ impl NewSamples {
             .map(|thread| thread.run)
             .collect();
         self.settle(|run| going.contains(&run));
+        self.open.retain(|open| going.contains(&open.run));
         going
     }
 

@@ -4,7 +4,6 @@ use std::sync::{Arc, MutexGuard};
 
 use super::{Books, Lane};
 use crate::clock::{Clock, nanos};
-
 use crate::profile::{Machine, PipelineStats, Spans};
 use crate::sampler::Sampler;
 use crate::saver::Saver;

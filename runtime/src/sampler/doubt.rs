@@ -20,8 +20,8 @@ pub(crate) struct Doubt {
     pub(super) observed: Duration,
     ticks: f64,
     ticks_by_stage: FxHashMap<usize, f64>,
-    /// The sum of a row's fractions of each tick, and of their squares.
-    sums_by_row: FxHashMap<usize, (f64, f64)>,
+    /// By stage and row, the sum of the row's fractions of each tick, and of their squares.
+    sums: FxHashMap<(usize, usize), (f64, f64)>,
     /// The largest sum of squared differences between a row's fractions and their mean.
     worst: f64,
 }
@@ -33,7 +33,7 @@ impl Doubt {
         self.ticks += 1.0;
         for seen in tick.sightings {
             let fraction = seen.wall / tick.runs as f64;
-            let (sum, squares) = self.sums_by_row.entry(seen.func).or_default();
+            let (sum, squares) = self.sums.entry((stage, seen.func)).or_default();
             *sum += fraction;
             *squares += fraction * fraction;
             self.worst = self.worst.max(*squares - *sum * *sum / *in_stage);
