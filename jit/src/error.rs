@@ -38,9 +38,16 @@ pub enum ErrorKind {
 }
 
 /// A pipeline that cannot be compiled, or a call that cannot be made.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, PartialEq, Eq, thiserror::Error)]
 #[error(transparent)]
 pub struct Error(Box<Details>);
+
+/// This is what `unwrap` and `main` print.
+impl std::fmt::Debug for Error {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{self} ({:?})", self.0.kind)
+    }
+}
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("`{}`: {}; {}", plain_text(.subject), plain_text(.cause), plain_text(.mend))]

@@ -8,7 +8,6 @@ use std::sync::Arc;
 use crate::records::{Finished, State};
 use crate::seat::Seat;
 use crate::span::RunSpans;
-use crate::sync::Ordering::Relaxed;
 use crate::{FuncId, Pipeline, Profiler, Worker, current, queue};
 
 /// One execution of a [`Pipeline`], on the thread that started it. It is counted when dropped.
@@ -53,8 +52,7 @@ impl Run<'_> {
         let description = &*seat.lane.description;
         let Some(stage) = description.stage(func) else { return };
         seat.progress.stage.set(stage);
-        seat.slot.signal.stage.store(stage as u32, Relaxed);
-        seat.store(seat.token(func));
+        seat.slot.signal.switch_stage(stage as u32, seat.token(func));
         if let Some(spans) = &seat.progress.spans {
             spans.borrow_mut().switch_stage(description, stage);
         }

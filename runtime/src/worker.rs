@@ -126,8 +126,17 @@ struct Origin {
 
 impl Tasks {
     /// Counts this thread as working on `func` until the task is dropped, and makes the run's
-    /// profiler current on it.
+    /// profiler current on it. This takes tens of nanoseconds, so call it for each chunk or in rayon's
+    /// `map_init`, and not for each small item.
+    #[inline]
     pub fn start(&self, func: FuncId) -> Task {
+        if self.origin.is_none() && !crate::profiler::any_enabled() {
+            return Task { worker: Worker(None), surroundings: None };
+        }
+        self.start_recording(func)
+    }
+
+    fn start_recording(&self, func: FuncId) -> Task {
         let current = Current::set(self.profiler.clone());
         let span = self.origin.as_ref().and_then(|origin| {
             let description = &origin.lane.description;
@@ -141,7 +150,7 @@ impl Tasks {
             seat.open(*run, *stage, func);
             seat
         });
-        Task { worker: Worker(seat), _span: span, _current: current }
+        Task { worker: Worker(seat), surroundings: Some((span, current)) }
     }
 }
 
@@ -150,8 +159,8 @@ impl Tasks {
 #[must_use = "the thread counts as working only while this lives"]
 pub struct Task {
     worker: Worker,
-    _span: Option<Span>,
-    _current: Current,
+    /// Its span, which ends while its profiler is still current.
+    surroundings: Option<(Option<Span>, Current)>,
 }
 
 impl Deref for Task {
@@ -163,11 +172,21 @@ impl Deref for Task {
     }
 }
 
-impl Drop for Task {
-    fn drop(&mut self) {
-        if let Some(seat) = &self.worker.0 {
+impl Task {
+    fn end(&mut self) {
+        if let Some(seat) = self.worker.0.take() {
             seat.lane.add_task_trips(seat.sums.trips());
             seat.slot.give_back();
+        }
+        self.surroundings = None;
+    }
+}
+
+impl Drop for Task {
+    #[inline]
+    fn drop(&mut self) {
+        if self.surroundings.is_some() {
+            self.end();
         }
     }
 }

@@ -69,13 +69,8 @@ pub(crate) fn render(old: &Profile, new: &Profile, limit: Option<f64>) -> Result
                     describe(old.runs, old.each_recording().len()),
                     describe(new.runs, new.each_recording().len())
                 )?;
-                if let [Some(before), Some(after)] = [old, new].map(PipelineStats::most_threads)
-                    && before != after
-                {
-                    writeln!(
-                        out,
-                        "  warning: the threads working at once went from {before} to {after}"
-                    )?;
+                if let Some(change) = change_of_threads(old, new) {
+                    writeln!(out, "  warning: the threads working {change}")?;
                 }
                 writeln!(out, "{}", table(&comparison)?)?;
                 failures.extend(
@@ -100,6 +95,17 @@ pub(crate) fn render(old: &Profile, new: &Profile, limit: Option<f64>) -> Result
         )?;
     }
     Ok((out, !failures.is_empty()))
+}
+
+/// Another pool, or other programs on the cores, change times whatever the code does.
+fn change_of_threads(old: &PipelineStats, new: &PipelineStats) -> Option<String> {
+    let (before, after) = (old.most_threads()?, new.most_threads()?);
+    if before != after {
+        return Some(format!("at once went from {before} to {after}"));
+    }
+    let (before, after) = (old.threads()?, new.threads()?);
+    (before.max(after) > 1.2 * before.min(after))
+        .then(|| format!("on average went from {before:.1} to {after:.1}"))
 }
 
 fn signed(fraction: f64) -> String {

@@ -78,7 +78,10 @@ fn place(program: &Program<'_>, func: usize) -> Result<(Path, Path)> {
         return Err(ErrorKind::Race.of(
             &def.name,
             cause,
-            format!("use `store_at({})`", program.name_loop(step)),
+            format!(
+                "use `store_at({})`; to keep a sliding window, `split` that loop into strips first",
+                program.name_loop(step)
+            ),
         ));
     }
     Ok((compute, store))

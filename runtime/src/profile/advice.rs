@@ -16,6 +16,10 @@ const ENOUGH_TICKS: f64 = 25.0;
 const REGISTER_BYTES: f64 = 16.0;
 /// A parallel loop shorter than this cannot repay waking another thread.
 const SHORTEST_LOOP: Duration = Duration::from_micros(10);
+/// A stage this long is worth sharing even if nothing else is parallel.
+const LONG_STAGE: Duration = Duration::from_millis(1);
+/// Waking threads seldom explains this share of the time.
+const MUCH_WAITING: f64 = 0.2;
 const SHORTEST_TASK: Duration = Duration::from_nanos(25);
 /// About the fastest that a system hands out zeroed pages.
 const FRESH_BYTES_PER_NANOSECOND: u64 = 50;
@@ -47,6 +51,8 @@ pub enum Rule {
     Allocation,
     /// An expensive func is inlined many times.
     Inlining,
+    /// A hand-written parallel loop spends much of its time outside its tasks.
+    Waiting,
     /// There are too few samples to tell.
     FewSamples,
 }
@@ -95,6 +101,10 @@ pub(super) fn for_pipeline(pipeline: &PipelineStats, cores: usize) -> Vec<Advice
         }
     }
     adviser.allocation();
+    if !any_parallel {
+        adviser.waiting();
+        adviser.last_of_all_threads();
+    }
     adviser.advice.sort_by_key(|advice| std::cmp::Reverse(advice.at_stake));
     adviser.advice.extend(unsure.into_iter().max_by_key(|stage| stage.time).map(|stage| Advice {
         rule: Rule::FewSamples,
@@ -273,6 +283,43 @@ impl Adviser<'_> {
                     "`split` by a smaller factor",
                 );
             }
+        }
+    }
+
+    /// A pipeline may be serial on purpose, so this comes only when nothing else is left to try.
+    fn last_of_all_threads(&mut self) {
+        let pipeline = self.pipeline;
+        let Some(stage) = pipeline.stages.iter().max_by_key(|stage| stage.time) else { return };
+        let root = &pipeline.funcs[stage.func];
+        // Without counts, nothing says that it has no parallel loops.
+        let can_gain = root.counters.points_computed > 0 && !root.details.is_sequential;
+        if self.advice.is_empty() && can_gain && pipeline.per_run(stage.time) >= LONG_STAGE {
+            let evidence = format!("the pipeline runs on one of {} cores", self.cores);
+            let suggestion =
+                "make its outer loop `parallel`, in strips if a window slides along it";
+            self.give(
+                Rule::Serial,
+                &root.name,
+                (stage.time, 1.0 - self.cores.recip()),
+                evidence,
+                suggestion,
+            );
+        }
+    }
+
+    fn waiting(&mut self) {
+        let pipeline = self.pipeline;
+        let Some(row) = pipeline.funcs.iter().find(|row| row.kind == FuncKind::Waiting) else {
+            return;
+        };
+        let at_least = row.time.saturating_sub(row.time_margin);
+        if pipeline.share(at_least) >= MUCH_WAITING {
+            let evidence = format!(
+                "no thread is in a task for {} of the time",
+                percent(pipeline.share(row.time))
+            );
+            let suggestion = "inside `parallel`, put all work in tasks, and start one for each chunk rather than each item";
+            self.give(Rule::Waiting, &row.name, (at_least, 1.0), evidence, suggestion);
         }
     }
 

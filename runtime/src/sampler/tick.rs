@@ -100,10 +100,7 @@ fn sample_stage(
 fn sight(description: &Description, threads: &[Activity], sightings: &mut Vec<Sighting>) -> bool {
     let func_of = |thread: &Activity| description.func_of_token(thread.token);
     let working_row = |thread: &Activity| {
-        let row = description.row(func_of(thread))?;
-        let belongs = description.stage_of_row[row] == thread.stage
-            || [FuncId::ALLOCATING, FuncId::FREEING].contains(&func_of(thread));
-        (belongs && func_of(thread) != FuncId::WAITING).then_some(row)
+        description.row(func_of(thread)).filter(|_| func_of(thread) != FuncId::WAITING)
     };
     let mut add = |func: usize, wall: f64, threads: f64| match sightings
         .iter_mut()

@@ -7,19 +7,21 @@
 //! |---|---|---|
 //! | `open` | `record`, `stage`, `token`, then `run` | a fence before, so that a reader of the new fields sees the old run closed; release on `run` |
 //! | switch func | `token` | relaxed: compiled code uses one plain store |
-//! | switch stage | `stage` | relaxed |
+//! | `switch_stage` | `token = BETWEEN`, `stage`, then `token` | release on the last two |
 //! | `close` | `run = 0` | relaxed |
 //!
-//! `read` loads `run`, the fields, and `run` again, as a seqlock does. If both loads agree, the
-//! record is that run's. Two races are tolerated, because each lasts for one store:
+//! `read` loads `run`, the fields, and then `run` and `stage` again, as a seqlock does. If they agree,
+//! the record is that run's and the token that stage's. Two races are tolerated:
 //!
-//! - Stage and token are two stores, so a sample may pair a new stage with an old token. The
-//!   sampler drops a sample whose token is outside the record's range or the stage's funcs.
+//! - A sample may find `BETWEEN`. The sampler drops it, as it does any token outside the record's range.
 //! - A worker may close a slot and open it again for the same run between the two loads. Every
 //!   field read then still belongs to that run.
 
 use crate::sync::Ordering::{Acquire, Relaxed, Release};
 use crate::sync::{AtomicU32, AtomicU64, fence};
+
+/// No pipeline has this token.
+pub(crate) const BETWEEN: u32 = u32::MAX;
 
 /// What a thread is doing.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -49,6 +51,13 @@ impl Signal {
     }
 
     #[inline]
+    pub(crate) fn switch_stage(&self, stage: u32, token: u32) {
+        self.token.store(BETWEEN, Relaxed);
+        self.stage.store(stage, Release);
+        self.token.store(token, Release);
+    }
+
+    #[inline]
     pub(crate) fn close(&self) {
         self.run.store(0, Relaxed);
     }
@@ -57,10 +66,13 @@ impl Signal {
         let activity = Activity {
             run: self.run.load(Acquire),
             record: self.record.load(Relaxed),
-            stage: self.stage.load(Relaxed),
+            stage: self.stage.load(Acquire),
             token: self.token.load(Relaxed),
         };
         fence(Acquire);
-        (activity.run != 0 && self.run.load(Relaxed) == activity.run).then_some(activity)
+        let is_whole = self.run.load(Relaxed) == activity.run;
+        let token =
+            if self.stage.load(Relaxed) == activity.stage { activity.token } else { BETWEEN };
+        (activity.run != 0 && is_whole).then_some(Activity { token, ..activity })
     }
 }

@@ -129,3 +129,23 @@ fn with_too_few_samples_there_is_a_note_instead() {
     drop(run);
     assert_eq!(rules(&costliest(&simulation)), [Rule::FewSamples]);
 }
+
+#[test]
+fn work_outside_tasks_is_pointed_out() {
+    let advice = [false, true].map(|in_task| {
+        let (simulation, (pipeline, outer, _)) = (Simulation::new(1), nested("by hand"));
+        let _current = simulation.profiler().make_current();
+        pipeline.start_in(outer).parallel(|tasks| {
+            let _task = in_task.then(|| tasks.start(outer));
+            simulation.advance(ms(1000));
+        });
+        rules(&on_two_cores(simulation.profiler().snapshot(), |_| ()))
+    });
+    assert_eq!(advice, [vec![Rule::Waiting], vec![]]);
+}
+
+#[test]
+fn a_wholly_serial_pipeline_hears_of_threads_when_nothing_else_is_left() {
+    let stats = with_even_times(stagelight_benches::cases::tiny());
+    assert_eq!(rules(&stats), [Rule::Serial]);
+}

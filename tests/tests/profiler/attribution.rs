@@ -429,3 +429,17 @@ fn runs_in_lockstep_are_known_no_better_than_one_of_them() {
     });
     assert!(margins[0] > 0.02 && (margins[0] - margins[1]).abs() < 1e-6, "{margins:?}");
 }
+
+#[test]
+fn a_func_entered_in_a_stage_that_is_not_its_own_still_gets_its_time() {
+    let (simulation, mut funcs) = (simulation(), stagelight::Pipeline::builder("flat"));
+    let (_current, [tone, gamma]) =
+        (simulation.profiler().make_current(), ["tone", "gamma"].map(|name| funcs.func(name)));
+    let pipeline = funcs.build();
+    for _ in 0..2000 {
+        let run = pipeline.start_in(tone);
+        simulation.advance(ms(1));
+        run.within(gamma, || simulation.advance(ms(3)));
+    }
+    assert_share(&costliest(&simulation), "gamma", 0.75);
+}
