@@ -204,4 +204,11 @@ impl Graph {
         let rest = self.sum(0, &[(id, 1), (counter, -coefficient)]);
         (!self[rest].uses.any(Uses::of_loop(depth))).then_some((coefficient, rest))
     }
+
+    /// The last counter for which `scale * counter + rest <= 0`, or with a negative `scale`, the first.
+    pub(crate) fn solve(&mut self, scale: i64, rest: Id) -> Id {
+        let room = self.sum(0, &[(rest, -1)]);
+        let steps = self.div(room, scale.abs());
+        self.sum(0, &[(steps, scale.signum())])
+    }
 }

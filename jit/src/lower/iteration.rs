@@ -3,6 +3,7 @@
 //! No loop ever steps outside the region. Where a split does not divide its axis, a *limit* (an index
 //! that must be at most 0) shortens the loops that it involves, or guards them if it is not linear.
 
+use super::block::Block;
 use super::loops::{Loops, Step};
 use crate::ir::{Graph, Id, Interval, LoopKind, Memo, Op, Uses};
 use crate::scalar::Arith;
@@ -14,6 +15,8 @@ pub(super) struct Iteration<'a> {
     base: u8,
     /// Per var: its first coordinate.
     mins: Vec<Id>,
+    /// Per var: its block, whose loops count as 0 in `values`.
+    blocks: Vec<Option<Block>>,
     /// Per axis.
     extents: Vec<Id>,
     values: Vec<Id>,
@@ -58,6 +61,18 @@ impl<'a> Iteration<'a> {
                 graph.symbol(Op::Loop(depth))
             };
         }
+        let blocks: Vec<Option<Block>> = (0..loops.vars.len())
+            .map(|var| loops.has_blocks.then(|| Block::of(graph, loops, &extents, var)).flatten())
+            .collect();
+        for (block, &extent) in blocks.iter().zip(&extents) {
+            let Some(Block { loops: own, .. }) = block else { continue };
+            let mut terms = vec![(extent, -1)];
+            for &(index, step) in own {
+                terms.push((std::mem::replace(&mut values[loops.order[index]], zero), step));
+            }
+            // This binds only in a region that is smaller than one block.
+            limits[loops.order[own[0].0]] = Some(graph.sum(1, &terms));
+        }
         for &step in loops.steps.iter().rev() {
             match step {
                 Step::Split { whole, outer, inner, factor } => {
@@ -78,6 +93,7 @@ impl<'a> Iteration<'a> {
             loops,
             base,
             mins: ranges.iter().map(|range| range.min).collect(),
+            blocks,
             extents,
             values,
             limits,
@@ -110,11 +126,11 @@ impl<'a> Iteration<'a> {
             // Inner loops only add to a linear limit, so it must hold with them at 0.
             let limit = graph.substitute(limit, &mut Memo::default(), inner, |_| Some(zero));
             let (scale, rest) = graph.split_off_loop(limit, depth).expect("the limit is linear");
-            let room = graph.sum(0, &[(rest, -1)]);
-            let last = graph.div(room, scale);
+            let last = graph.solve(scale, rest);
             max = graph.min(max, last);
         }
-        ((self.values[axis] != zero).then_some(Interval { min: zero, max }), graph.all(guards))
+        let repeats = graph.as_int(self.extents[axis]) != Some(1);
+        (repeats.then_some(Interval { min: zero, max }), graph.all(guards))
     }
 
     /// The coordinates that each var takes inside the first `entered` loops.
@@ -125,7 +141,9 @@ impl<'a> Iteration<'a> {
             .iter()
             .map(|&extent| Interval { min: zero, max: graph.offset(extent, -1) })
             .collect();
-        for &axis in &self.loops.order[..entered] {
+        let in_blocks = self.blocks.iter().flatten().flat_map(|block| &block.loops);
+        for index in (0..entered).chain(in_blocks.map(|&(index, _)| index)) {
+            let axis = self.loops.order[index];
             ranges[axis] = Interval::point(self.values[axis]);
         }
         let is_settled = |graph: &Graph, axis: usize| {
@@ -156,11 +174,45 @@ impl<'a> Iteration<'a> {
                 }
             }
         }
+        for (var, block) in self.blocks.iter().enumerate() {
+            if let Some(block) = block {
+                ranges[var] = self.covered_by(graph, block, var, ranges[var], entered);
+            }
+        }
         let vars = self.loops.vars.iter().zip(&self.mins).zip(ranges);
         vars.map(|((&var, &first), range)| {
             (var, Interval { min: graph.add(first, range.min), max: graph.add(first, range.max) })
         })
         .collect()
+    }
+
+    /// The points of `var` inside the first `entered` loops, in blocks that would start at `starts`.
+    fn covered_by(
+        &self,
+        graph: &mut Graph,
+        block: &Block,
+        var: usize,
+        starts: Interval,
+        entered: usize,
+    ) -> Interval {
+        let (zero, room) = (graph.int(0), graph.offset(self.extents[var], -block.points));
+        let last_start = graph.max(room, zero);
+        let [mut min, mut max] = [starts.min, starts.max].map(|start| graph.min(start, last_start));
+        for &(index, step) in &block.loops {
+            let trips = if index < entered {
+                Interval::point(graph.symbol(Op::Loop(self.depth(index))))
+            } else {
+                Interval { min: zero, max: graph.offset(self.extents[self.loops.order[index]], -1) }
+            };
+            min = graph.sum(0, &[(min, 1), (trips.min, step)]);
+            max = graph.sum(0, &[(max, 1), (trips.max, step)]);
+        }
+        let may_be_short = self.limits[self.loops.order[block.loops[0].0]].is_some();
+        if may_be_short && min != max {
+            let last = graph.offset(self.extents[var], -1);
+            max = graph.min(max, last);
+        }
+        Interval { min, max }
     }
 
     /// The version of the loops that needs fewer limits, if there is one.

@@ -33,6 +33,8 @@ pub(super) struct Loops {
     pub(super) steps: Vec<Step>,
     /// The axes that are loops, outermost first.
     pub(super) order: Vec<usize>,
+    /// Whether its last [`Block`](super::block::Block)s move back into the region.
+    pub(super) has_blocks: bool,
     name: String,
     is_update: bool,
 }
@@ -101,6 +103,24 @@ impl Loops {
                 None
             }
         })
+    }
+
+    /// The step that made loops of `axis`, if it was split.
+    pub(super) fn split_of(&self, axis: usize) -> Option<Step> {
+        self.steps
+            .iter()
+            .copied()
+            .find(|step| matches!(*step, Step::Split { whole, .. } if whole == axis))
+    }
+
+    /// Whether the loop over lanes is `axis`, or was split from it.
+    pub(super) fn lanes_come_from(&self, axis: usize) -> bool {
+        match self.split_of(axis) {
+            Some(Step::Split { outer, inner, .. }) => {
+                self.lanes_come_from(outer) || self.lanes_come_from(inner)
+            }
+            _ => self.order.get(self.lanes_at()) == Some(&axis),
+        }
     }
 
     fn refuse(&self, kind: ErrorKind, cause: impl Into<String>, mend: impl Into<String>) -> Error {

@@ -1,6 +1,7 @@
 //! From an algorithm and a schedule to loops, one pass per file.
 
 mod arguments;
+mod block;
 mod describe;
 mod factor;
 mod inline;

@@ -45,8 +45,7 @@ fn last_that_holds(graph: &mut Graph, condition: Id, depth: u8, range: Interval)
         (Op::AtMostZero { .. }, &[index]) => {
             let (scale, rest) =
                 graph.split_off_loop(index, depth).filter(|&(scale, _)| scale > 0)?;
-            let room = graph.sum(0, &[(rest, -1)]);
-            let last = graph.div(room, scale);
+            let last = graph.solve(scale, rest);
             Some(graph.min(range.max, last))
         }
         _ => None,

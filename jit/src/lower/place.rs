@@ -1,13 +1,14 @@
 //! Decides where each func is computed and stored, and refuses places that cannot work.
 
+use super::block;
 use super::loops::Step;
 use super::program::{LoopRef, Path, Program};
 use crate::error::Result;
-use crate::ir::LoopKind;
+use crate::ir::{Graph, LoopKind};
 use crate::lang::{Callee, Placement};
 use crate::{ErrorKind, limits};
 
-pub(super) fn resolve(program: &mut Program<'_>) -> Result<()> {
+pub(super) fn resolve(graph: &Graph, program: &mut Program<'_>) -> Result<()> {
     // Consumers first: a func's legal places depend on theirs.
     for func in (0..program.funcs.len()).rev() {
         let mut consumers = std::mem::take(&mut program.funcs[func].consumers);
@@ -27,6 +28,7 @@ pub(super) fn resolve(program: &mut Program<'_>) -> Result<()> {
                 .max();
             program.funcs[func].stages[stage].loops.join_vector_loops(used.unwrap_or(0));
         }
+        program.funcs[func].stages[0].loops.has_blocks = block::suit(graph, program, func);
     }
     Ok(())
 }

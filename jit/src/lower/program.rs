@@ -114,7 +114,7 @@ impl<'a> Program<'a> {
             });
         }
         program.link_consumers();
-        place::resolve(&mut program)?;
+        place::resolve(graph, &mut program)?;
         Ok(program)
     }
 

@@ -282,12 +282,10 @@ impl Steady {
                 &[(dividend, sign), (others, divisor)],
             );
         }
-        let room = graph.sum(0, &[(rest, -1)]);
-        let bound = graph.div(room, scale.abs());
+        let bound = graph.solve(scale, rest);
         if scale > 0 {
             self.range.max = graph.min(self.range.max, bound);
         } else {
-            let bound = graph.sum(0, &[(bound, -1)]);
             self.range.min = graph.max(self.range.min, bound);
         }
         Some(())

@@ -159,6 +159,29 @@ fn fused_tiles_keep_their_vectors() {
 }
 
 #[test]
+fn the_last_block_of_a_row_or_a_column_overlaps_the_one_before() {
+    let counters = counters(|p, edged| {
+        let doubled = p.func("doubled", [X, Y], 2 * edged.at((X, Y)));
+        let output = p.func("output", [X, Y], doubled.at((X, Y)) + 1);
+        p.schedule(output).parallel(Y).vectorize(X, 16).unroll(X, 3).unroll(Y, 4);
+        p.schedule(doubled).compute_at(output, X).vectorize(X, 16);
+        output
+    });
+    // 200 by 10 takes 5 by 3 blocks, each of 3 by 4 vectors.
+    assert_eq!((counters.vector_stores, counters.scalar_stores), (180, 0));
+}
+
+#[test]
+fn blocks_stay_in_step_with_an_upsampled_input() {
+    let counters = counters(|p, edged| {
+        let output = p.func("output", [X, Y], edged.at((X / 2, Y)));
+        p.schedule(output).bound(X, 0, 200).vectorize(X, 8).unroll(X, 2);
+        output
+    });
+    assert_eq!((counters.gathered_loads, counters.vector_loads), (0, 250));
+}
+
+#[test]
 fn the_loop_nest_and_its_lowering_read_well() {
     let Definition { pipeline, output, .. } = App::named("blur").unwrap().define(Tuning::Tuned);
     insta::assert_snapshot!(
