@@ -179,6 +179,7 @@ fn define(tuning: Tuning) -> Definition {
             .reorder([C, X, Y])
             .unroll(C, 3)
             .vectorize(X, 8);
+        p.schedule(curve).vectorize(X, 16);
         p.schedule(soft_y).compute_at(output, Y).vectorize(X, 32);
         p.schedule(demosaiced).compute_at(curved, Y).vectorize(X, 16);
         for func in [&windows[..], &[denoised]].concat() {

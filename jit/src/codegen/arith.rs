@@ -306,6 +306,19 @@ impl Builder {
         }
     }
 
+    /// Converts `f32` lanes on x86, whose instruction gives the least integer for all that do not fit.
+    pub(super) fn saturate_to_i32(&mut self, floats: Value, may_be_nan: bool) -> Value {
+        let limit = self.word(types::F32X4, 2_f32.powi(31).to_bits().into());
+        let too_large = self.pure().fcmp(FloatCC::LessThanOrEqual, limit, floats);
+        let ints = self.pure().x86_cvtt2dq(types::I32X4, floats);
+        let held = self.pure().bxor(ints, too_large);
+        if !may_be_nan {
+            return held;
+        }
+        let is_number = self.pure().fcmp(FloatCC::Ordered, floats, floats);
+        self.pure().band(held, is_number)
+    }
+
     /// One half of a vector's lanes, each twice as wide.
     pub(super) fn widen_half(&mut self, value: Value, signed: bool, is_high: bool) -> Value {
         match (signed, is_high) {

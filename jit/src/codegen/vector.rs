@@ -193,6 +193,9 @@ impl Emitter<'_> {
                     {
                         self.builder.pure().x86_cvtt2dq(register, floats)
                     }
+                    Type::I32 if self.builder.features.is_x86 => {
+                        self.builder.saturate_to_i32(floats, from.range == Range::AnyFloat)
+                    }
                     Type::I32 => self.builder.pure().fcvt_to_sint_sat(register, floats),
                     _ => self.builder.pure().fcvt_to_uint_sat(register, floats),
                 }

@@ -1,6 +1,6 @@
 //! A pipeline that can be called, and its variants.
 
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
@@ -10,6 +10,7 @@ use stagelight::{Profiler, Span};
 use super::call::Prepared;
 use super::extern_stage::ExternStage;
 use super::scratch::Scratch;
+use super::threads::History;
 use super::{Call, cores, on_deep_stack};
 use crate::codegen::{self, Code};
 use crate::error::Result;
@@ -48,8 +49,8 @@ pub(super) struct Variant {
     /// By the number that the code knows each func by.
     pub(super) externs: Vec<Option<ExternStage>>,
     pub(super) has_externs: bool,
-    /// For each function, whether its parallel loop was too short to share when it last ran.
-    pub(super) brief_loops: Vec<AtomicBool>,
+    /// For each function's parallel loop.
+    pub(super) histories: Vec<History>,
 }
 
 /// What a thread keeps from one run to the next.
@@ -182,7 +183,7 @@ impl Shared {
                 Vec::from_iter(sources.iter().map(|&func| ExternStage::of(&self.pipeline, func)));
             Ok(Arc::new(Variant {
                 strides: strides.clone(),
-                brief_loops: code.functions.iter().map(|_| AtomicBool::new(false)).collect(),
+                histories: code.functions.iter().map(|_| History::default()).collect(),
                 code,
                 plan,
                 rows,

@@ -232,7 +232,8 @@ unsafe extern "C" fn parallel(
     let share = |scratch: &mut Scratch, worker: Option<&Worker>, chunks: &mut Chunks<'_>| {
         context.enter(scratch, worker, None, |frame| {
             while let Some((first, last)) = chunks.next() {
-                // SAFETY: the captured words and buffers outlive the loop, and its iterations write apart.
+                // SAFETY: the captured words and buffers outlive the loop. Its iterations write apart, but
+                // where two blocks overlap: both store equal values there, which nothing reads meanwhile.
                 if unsafe {
                     context.variant.code.functions[function](
                         frame,
@@ -247,7 +248,7 @@ unsafe extern "C" fn parallel(
             }
         });
     };
-    let was_brief = &context.variant.brief_loops[function];
+    let history = &context.variant.histories[function];
     let completed = match worker.zip(context.variant.rows.as_ref()) {
         Some((worker, rows)) => worker.parallel(|tasks| {
             let share = |scratch: &mut Scratch, chunks: &mut Chunks<'_>| {
@@ -255,7 +256,7 @@ unsafe extern "C" fn parallel(
             };
             context.threads.run(
                 (first, last),
-                was_brief,
+                history,
                 |chunks| share(scratch, chunks),
                 &|chunks| context.shared.with_desk(|desk| share(&mut desk.scratch, chunks)),
             )
@@ -265,7 +266,7 @@ unsafe extern "C" fn parallel(
             let profiler = context.variant.has_externs.then(Profiler::current);
             context.threads.run(
                 (first, last),
-                was_brief,
+                history,
                 |chunks| share(scratch, None, chunks),
                 &|chunks| {
                     let _current = profiler.as_ref().map(Profiler::make_current);

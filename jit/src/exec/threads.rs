@@ -7,7 +7,7 @@
 #![allow(unsafe_code)]
 
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
-use std::sync::atomic::{AtomicBool, AtomicI64, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU8, AtomicUsize};
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
@@ -21,7 +21,8 @@ const PATIENCE: Duration = Duration::from_micros(50);
 /// A chunk is this fraction of a thread's fair share of what is left, so chunks shrink towards the end.
 const CHUNKS_PER_SHARE: i64 = 4;
 /// A loop that takes less than this on one thread is over before a helper could be of use.
-const BRIEF: Duration = Duration::from_micros(4);
+const BRIEF: Duration = Duration::from_micros(5);
+const RUNS_BETWEEN_TRIALS: u8 = 16;
 const MAX_THREADS: usize = 1024;
 const CLOSED: usize = 1 << (usize::BITS - 1);
 
@@ -58,6 +59,16 @@ struct Posted {
     loops: Vec<Arc<Loop>>,
     /// Helpers that will look at the board again before they stop.
     helpers: usize,
+}
+
+/// What is remembered of one loop: how many more short runs to share before trying it alone.
+#[derive(Debug)]
+pub(super) struct History(AtomicU8);
+
+impl Default for History {
+    fn default() -> Self {
+        Self(1.into())
+    }
 }
 
 type Share<'a> = dyn Fn(&mut Chunks<'_>) + Sync + 'a;
@@ -218,12 +229,11 @@ impl Threads {
 
     /// Runs the counters `first..=last`: `own` on this thread, and `share` on each helper that comes.
     /// Neither may unwind. Returns false if a chunk was abandoned.
-    ///
-    /// `was_brief` remembers, from one run of the loop to the next, whether it is worth sharing.
+
     pub(super) fn run(
         &self,
         (mut first, last): (i64, i64),
-        was_brief: &AtomicBool,
+        History(history): &History,
         mut own: impl FnMut(&mut Chunks<'_>),
         share: &Share<'_>,
     ) -> bool {
@@ -231,8 +241,8 @@ impl Threads {
             return alone(first, last, own);
         }
         let started = Instant::now();
-        if was_brief.load(Relaxed) {
-            // A first chunk shows whether it still is.
+        if history.load(Relaxed) == 0 {
+            // A first chunk shows whether the loop is brief.
             let (count, trial) = (last - first + 1, 1 + (last - first) / 8);
             if !alone(first, first + trial - 1, &mut own) {
                 return false;
@@ -241,11 +251,12 @@ impl Threads {
             if started.elapsed().as_nanos() * count as u128 <= BRIEF.as_nanos() * trial as u128 {
                 return alone(first, last, own);
             }
-            was_brief.store(false, Relaxed);
+            history.store(RUNS_BETWEEN_TRIALS, Relaxed);
         }
         let completed = self.share_out(first, last, own, share);
-        if started.elapsed() < BRIEF / 2 {
-            was_brief.store(true, Relaxed);
+        // It may be the sharing that made it this long, which only a trial can tell.
+        if started.elapsed() < 2 * BRIEF {
+            history.store(history.load(Relaxed).saturating_sub(1), Relaxed);
         }
         completed
     }

@@ -5,10 +5,12 @@
 //! [`Plan`](super::Plan) works out follow.
 
 use crate::ir::{Graph, Id, Interval, Op};
-use crate::{Func, Pipeline, Shape, Type};
+use crate::{Dim, Func, Pipeline, Shape, Type};
 
 /// Strides up to this are compiled in, so that interleaved buffers use shuffles.
 const MAX_KNOWN_STRIDE: isize = 4;
+/// A dimension shorter than this is not worth compiling for.
+const MIN_KNOWN_EXTENT: usize = 8;
 const WORDS_PER_DIMENSION: usize = 3;
 
 #[derive(Clone, Debug)]
@@ -59,15 +61,17 @@ impl KnownStrides {
     pub(crate) fn of<'a>(shapes: impl Iterator<Item = Option<&'a Shape>>) -> Self {
         let known = |shape: Option<&Shape>| {
             let mut strides = std::array::from_fn(|dimension| i8::from(dimension == 0));
-            // With one coordinate a stride is never used, so any code will do.
             let dims = shape.map_or(&[][..], Shape::dims);
-            if dims.first().is_some_and(|first| first.extent > 1 && first.stride != 1) {
+            let is_small = |dim: &Dim| dim.stride.unsigned_abs() <= MAX_KNOWN_STRIDE as usize;
+            // With one coordinate a stride is never used, so any code will do.
+            let is_strided =
+                dims.first().is_some_and(|first| first.extent > 1 && first.stride != 1);
+            let has_channels_first = dims
+                .get(1)
+                .is_some_and(|second| second.extent >= MIN_KNOWN_EXTENT && is_small(second));
+            if is_strided || has_channels_first {
                 for (stride, dim) in strides.iter_mut().zip(dims) {
-                    *stride = if dim.stride.unsigned_abs() <= MAX_KNOWN_STRIDE as usize {
-                        dim.stride as i8
-                    } else {
-                        0
-                    };
+                    *stride = if is_small(dim) { dim.stride as i8 } else { 0 };
                 }
             }
             strides

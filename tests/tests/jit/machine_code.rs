@@ -7,7 +7,7 @@ use stagelight::Profiler;
 use stagelight_benches::cases;
 use stagelight_jit::{Buffer, Func, MachineCode, Pipeline, Target, Var, emit_token_store};
 use stagelight_pipelines::{APPS, App, Definition, Tuning, test_card};
-use stagelight_tests::simulated::{X, Y};
+use stagelight_tests::simulated::{X, Y, realize};
 
 fn code(definition: &Definition, target: Target, profiled: bool) -> Vec<MachineCode> {
     let profiler = Profiler::new();
@@ -179,6 +179,17 @@ fn blocks_stay_in_step_with_an_upsampled_input() {
         output
     });
     assert_eq!((counters.gathered_loads, counters.vector_loads), (0, 250));
+}
+
+#[test]
+fn a_buffer_with_its_channels_first_is_stored_in_whole_vectors() {
+    let (profiler, mut p, c) = (Profiler::new(), Pipeline::new("packed"), Var::new("c"));
+    let (_current, output) = (profiler.make_current(), p.func("output", [c, X], 3 * X + c));
+    p.schedule(output).bound(c, 0, 3).unroll(c, 3).vectorize(X, 8);
+    let packed = realize(&p.compile(&[output]).unwrap(), output, &[3, 40]);
+    assert_eq!(packed.as_slice(), Vec::from_iter(0..120));
+    let counters = profiler.snapshot().pipelines[0].func("output").unwrap().counters;
+    assert_eq!((counters.vector_stores, counters.scattered_stores), (15, 0));
 }
 
 #[test]

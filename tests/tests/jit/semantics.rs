@@ -254,3 +254,25 @@ fn one_compilation_serves_several_outputs_any_size_and_parameter_from_many_threa
         (&[1, 2][..], &[][..])
     );
 }
+
+#[test]
+fn a_clamped_coordinate_may_come_from_any_float() {
+    let mut p = Pipeline::new("warp");
+    let (input, scale) = (p.input::<i32>("input", 1), p.param("scale", 1.0_f32));
+    let (edged, at) = (p.clamp_edges(input), (X.cast::<f32>() * scale).cast::<i32>());
+    let output = p.func("output", [X], 10 * edged.at(&at + 1) + edged.at(at + X));
+    p.schedule(output).vectorize(X, 4);
+    let (compiled, values) = (p.compile(&[output]).unwrap(), [1, 2, 3, 4, 5, 6, 7]);
+    for factor in [0.6, -2.0, 1e20, f32::NAN] {
+        let mut result = [0; 9];
+        let mut call = compiled.call();
+        call.input(input, &values[..]).param(scale, factor).output(output, &mut result[..]);
+        call.run().unwrap();
+        drop(call);
+        let value = |x: i32, step: i32| {
+            values[((x as f32 * factor) as i32).wrapping_add(step).clamp(0, 6) as usize]
+        };
+        let expected = Vec::from_iter((0..9).map(|x| 10 * value(x, 1) + value(x, x)));
+        assert_eq!(result[..], expected, "{factor}");
+    }
+}
