@@ -27,7 +27,7 @@ fn compare(name: &str, ours: &Data, theirs: &Data) -> f64 {
     let scale = ours.values().map(f32::abs).fold(f32::MIN_POSITIVE, f32::max);
     let gaps = || ours.values().zip(theirs.values()).map(|(a, b)| f64::from((a - b).abs() / scale));
     let tolerance = match ours {
-        _ if ["blur", "stencil_chain", "max_filter"].contains(&name) => 0.0,
+        _ if ["blur", "stencil_chain", "max_filter", "median", "yuv_to_rgb"].contains(&name) => 0.0,
         Data::F32(_) if name != "bilateral_grid" => 1e-4,
         _ => 1e-2,
     };
@@ -154,7 +154,8 @@ fn main() -> ExitCode {
     let rounds = board.rounds();
     for (index, Condition { name: table, threads, resize }) in CONDITIONS.into_iter().enumerate() {
         let wants = |name: &str| board.wants(&format!("{name} at {table}"));
-        if !APPS.iter().map(|app| app.name).chain(HELD_OUT.map(|held_out| held_out.0)).any(wants) {
+        if !APPS.iter().map(|app| app.name).chain(HELD_OUT.map(|held_out| held_out.name)).any(wants)
+        {
             continue;
         }
         println!();
@@ -167,10 +168,8 @@ fn main() -> ExitCode {
             .map(|app| measure(Workload::of(app, resize(app.size))))
             .collect();
         let [best, sse] = summarise(&ten);
-        let held_out = HELD_OUT.iter().filter(|(name, ..)| wants(name)).map(|(_, size, make)| {
-            make(resize(size.map(|side| side as u32)).map(|side| side as usize))
-        });
-        summarise(&held_out.map(measure).collect::<Vec<_>>());
+        let held_out = HELD_OUT.iter().filter(|each| wants(each.name));
+        summarise(&Vec::from_iter(held_out.map(|each| measure(each.workload(resize(each.size))))));
         if let (0, Some(worst)) = (index, largest(&sse)) {
             board.at_most(
                 "time over Halide's, both on SSE4.1, geometric mean",

@@ -162,7 +162,7 @@ inline Definition camera_pipe(const Tuning &t) {
     int lanes = t.lanes<uint16_t>();
     Var pair("pair");
     output.output_buffer().dim(0).set_min(0).dim(1).set_min(0);
-    curve.compute_root();
+    curve.compute_root().vectorize(x, t.lanes<float>());
     output.bound(c, 0, 3).split(y, yo, y, 64, TailStrategy::GuardWithIf).split(y, pair, y, 2);
     output.reorder(x, y, c, pair, yo).parallel(yo).vectorize(x, 2 * lanes);
     // Whole tiles of the mosaic, so that the selects on parity fold away.

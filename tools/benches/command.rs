@@ -1,49 +1,82 @@
-//! Whether the median run of `stagelight run`, with its profiler on, is as fast as the library's without.
+//! Whether the median run under the command, which profiles, is as fast as the library's without.
+//!
+//! The ten pipelines go through `stagelight run`. The held-out ones are a user's own: this program runs
+//! them, under `stagelight record`.
 
 use std::process::{Command, ExitCode};
 use std::time::{Duration, Instant};
 
 use stagelight_benches::conditions::{CONDITIONS, Condition};
+use stagelight_benches::held_out::HELD_OUT;
 use stagelight_benches::scoreboard::{Scoreboard, row, times};
 use stagelight_benches::timing::{Estimate, Sample, alternate, show};
 use stagelight_benches::{Ours, Workload};
 use stagelight_jit::{Target, Threads};
-use stagelight_pipelines::{APPS, App};
+use stagelight_pipelines::{APPS, App, Buffers};
 
 /// About how long each side runs in a round.
 const BLOCK: Duration = Duration::from_millis(60);
+/// In a recorded process, the [`Job`] to do.
+const JOB: &str = "STAGELIGHT_BENCH_JOB";
 
-/// The median run, and the time that the process spent outside its runs.
-fn command(app: &App, [width, height]: [u32; 2], threads: usize, runs: u64) -> [f64; 2] {
+/// A pipeline's name, its size, and the numbers of threads and of runs.
+type Job<'a> = (&'a str, [u32; 2], usize, u64);
+
+fn workload(name: &str, size: [u32; 2]) -> Workload {
+    match HELD_OUT.iter().find(|held_out| held_out.name == name) {
+        Some(held_out) => held_out.workload(size),
+        None => Workload::of(&App::named(name).unwrap(), size),
+    }
+}
+
+/// The median run and the sum of all, in seconds.
+fn time_runs(ours: &Ours, buffers: &mut Buffers, pool: &Threads, runs: u64) -> [f64; 2] {
+    let timed = |_| {
+        let started = Instant::now();
+        ours.run(buffers, pool);
+        started.elapsed().as_secs_f64()
+    };
+    let seconds = Vec::from_iter((0..runs).map(timed));
+    [Sample::from_iter(seconds.clone()).median().value, seconds.iter().sum()]
+}
+
+/// Does what `stagelight run --json` would.
+fn be_recorded((name, size, threads, runs): Job<'_>) {
+    let Workload { definition, mut buffers, .. } = workload(name, size);
+    let ours = Ours::compile(&definition, Target::Host);
+    let [median, total] = time_runs(&ours, &mut buffers, &Threads::new(threads), runs);
+    println!("{}", serde_json::json!({"median_ns": median * 1e9, "total_ns": total * 1e9}));
+}
+
+/// The median run, and the time that the command spent outside its runs.
+fn command(job @ (name, [width, height], threads, runs): Job<'_>) -> [f64; 2] {
+    let (mut command, folder) =
+        (Command::new(env!("CARGO_BIN_EXE_stagelight")), tempfile::tempdir().unwrap());
+    if App::named(name).is_some() {
+        command.args(["run", name, "--json", &format!("--size={width}x{height}")]);
+        command.args([format!("--threads={threads}"), format!("--runs={runs}")]);
+    } else {
+        command.args(["record", "-o", "profile", "--"]).arg(std::env::current_exe().unwrap());
+        command.env(JOB, serde_json::to_string(&job).unwrap());
+    }
     let started = Instant::now();
-    let output = Command::new(env!("CARGO_BIN_EXE_stagelight"))
-        .args(["run", app.name, "--json", &format!("--size={width}x{height}")])
-        .args([format!("--threads={threads}"), format!("--runs={runs}")])
-        .output()
-        .unwrap();
+    let output = command.current_dir(&folder).output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     let summary: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap();
     let seconds = |key: &str| summary[key].as_f64().unwrap() * 1e-9;
     [seconds("median_ns"), started.elapsed().as_secs_f64() - seconds("total_ns")]
 }
 
-fn compare(app: &App, condition: Condition, rounds: usize) -> Estimate {
-    let (size, pool) = ((condition.resize)(app.size), Threads::new(condition.threads));
-    let Workload { definition, mut buffers, .. } = Workload::of(app, size);
+fn compare(name: &str, usual_size: [u32; 2], condition: Condition, rounds: usize) -> Estimate {
+    let (size, pool) = ((condition.resize)(usual_size), Threads::new(condition.threads));
+    let Workload { definition, mut buffers, .. } = workload(name, size);
     let ours = Ours::compile(&definition, Target::Host);
     // With three or more, the median is not the first.
     let runs = ((BLOCK.as_secs_f64() / ours.time(&mut buffers, &pool, BLOCK)) as u64).max(3);
-    let mut library = || {
-        let timed = |_| {
-            let started = Instant::now();
-            ours.run(&mut buffers, &pool);
-            started.elapsed().as_secs_f64()
-        };
-        (0..runs).map(timed).collect::<Sample>().median().value
-    };
+    let mut library = || time_runs(&ours, &mut buffers, &pool, runs)[0];
     let mut around = Vec::new();
     let mut through_command = || {
-        let [run, rest] = command(app, size, condition.threads, runs);
+        let [run, rest] = command((name, size, condition.threads, runs));
         around.push(rest);
         run
     };
@@ -51,26 +84,36 @@ fn compare(app: &App, condition: Condition, rounds: usize) -> Estimate {
     let ratio = samples[0].over(&samples[1]).median();
     let [command, library, around] = [&samples[0], &samples[1], &Sample::from_iter(around)]
         .map(|sample| show(sample.median().value));
-    row(app.name, [command, library, times(ratio.value), around]);
+    row(name, [command, library, times(ratio.value), around]);
     ratio
 }
 
 fn main() -> ExitCode {
+    if let Ok(job) = std::env::var(JOB) {
+        be_recorded(serde_json::from_str(&job).unwrap());
+        return ExitCode::SUCCESS;
+    }
     let mut board = Scoreboard::from_arguments();
+    let ten = APPS.map(|app| (app.name, app.size));
+    let held_out = HELD_OUT.map(|held_out| (held_out.name, held_out.size));
     for condition in CONDITIONS {
-        let wanted =
-            APPS.iter().filter(|app| board.wants(&format!("{} at {}", app.name, condition.name)));
-        let wanted = Vec::from_iter(wanted);
-        if wanted.is_empty() {
-            continue;
+        for (verb, pipelines) in [("run", &ten[..]), ("record", &held_out[..])] {
+            let wanted = pipelines
+                .iter()
+                .filter(|(name, _)| board.wants(&format!("{name} at {}", condition.name)));
+            let wanted = Vec::from_iter(wanted);
+            if wanted.is_empty() {
+                continue;
+            }
+            println!();
+            row(condition.name, [verb, "library", "ratio", "outside runs"]);
+            let rounds = board.rounds().min(3);
+            let ratios = Vec::from_iter(
+                wanted.into_iter().map(|&(name, size)| compare(name, size, condition, rounds)),
+            );
+            let what = format!("{}: `{verb}` over the library, geometric mean", condition.name);
+            board.at_most(&what, Estimate::geometric_mean(&ratios), 1.1, times);
         }
-        println!();
-        row(condition.name, ["command", "library", "ratio", "outside runs"]);
-        let ratios = Vec::from_iter(
-            wanted.into_iter().map(|app| compare(app, condition, board.rounds().min(3))),
-        );
-        let what = format!("{}: the command over the library, geometric mean", condition.name);
-        board.at_most(&what, Estimate::geometric_mean(&ratios), 1.1, times);
     }
     board.finish()
 }
