@@ -134,10 +134,22 @@ pub(crate) fn compare<'a>(old: &'a PipelineStats, new: &'a PipelineStats) -> Com
     let changes = pair_by(old_rows.iter(), new_rows.iter(), |(_, func)| &func.name)
         .into_iter()
         .filter_map(|(before, after)| {
-            let mut func_time = over_recordings(&recordings, |side, recording| {
+            let part = |side: usize, recording: &Recording| {
                 let part = [before, after][side].and_then(|&(row, _)| recording.func_ns.get(row));
                 part.map_or(0.0, |&nanos| nanos as f64)
-            });
+            };
+            // Its share is blurred by sampling rather than by outliers, so a mean is surer than a median.
+            let mean_share = |side: usize| {
+                let shares = recordings[side].iter().map(|recording| {
+                    part(side, recording) / (recording.median.as_nanos() as f64).max(1.0)
+                });
+                shares.sum::<f64>() / recordings[side].len().max(1) as f64
+            };
+            let mut func_time = Change {
+                old: mean_share(0) * time.old,
+                new: mean_share(1) * time.new,
+                ..over_recordings(&recordings, part)
+            };
             let (before, after) = (before.map(|row| row.1), after.map(|row| row.1));
             let margin = |func: Option<&FuncStats>, side: &PipelineStats, median: f64| {
                 func.map_or(0.0, |func| side.share(func.time_margin) * median)

@@ -127,7 +127,11 @@ fn regressions(comparison: &Comparison<'_>, limit: f64) -> Vec<String> {
             .iter()
             .filter(|func| of(func).difference() > 0.0)
             .max_by(|a, b| of(a).difference().total_cmp(&of(b).difference()));
-        worst.map_or(String::new(), |func| format!(", most of all in {}", plain_text(func.name)))
+        worst.map_or(String::new(), |func| {
+            let doubt =
+                if of(func).is_real() { "" } else { " (within its noise: record for longer)" };
+            format!(", most of all in {}{doubt}", plain_text(func.name))
+        })
     };
     let figures = [
         ("the median run", comparison.time, nanos as fn(f64) -> String, most(|func| func.time)),

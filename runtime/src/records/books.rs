@@ -9,6 +9,7 @@ use super::State;
 use super::window::Window;
 use super::{Lane, Record};
 use crate::Pipeline;
+use crate::clock::Clock;
 use crate::profile::{PipelineStats, Spans};
 use crate::sampler::{Doubt, Sampler};
 use crate::span::{Log, Names};
@@ -40,12 +41,13 @@ pub(crate) struct Books {
     pub(crate) timeline_capacity: usize,
     /// Changes whenever the main window gains something.
     revision: u64,
+    clock: Clock,
     sampler: Arc<Sampler>,
     fixed_interval: Arc<AtomicU64>,
 }
 
 impl Books {
-    pub(crate) fn new(sampler: Arc<Sampler>, fixed_interval: Arc<AtomicU64>) -> Self {
+    pub(crate) fn new(clock: Clock, sampler: Arc<Sampler>, fixed_interval: Arc<AtomicU64>) -> Self {
         Self {
             entries: HashMap::new(),
             fold_at: 2 * KEPT_DROPPED,
@@ -54,6 +56,7 @@ impl Books {
             names: Names::default(),
             timeline_capacity: 0,
             revision: 0,
+            clock,
             sampler,
             fixed_interval,
         }
@@ -124,19 +127,11 @@ impl Books {
         let mut entries = mem::take(&mut self.entries);
         for entry in entries.values_mut() {
             self.drain_samples(&entry.record);
-            entry.lanes.retain_mut(|lane| {
-                let abandoned = is_abandoned(lane);
-                self.drain_lane(lane);
-                !abandoned
-            });
+            drain_and_prune(&mut entry.lanes, |lane| self.drain_lane(lane));
         }
         self.entries = entries;
         let mut logs = mem::take(&mut self.logs);
-        logs.retain(|log| {
-            let abandoned = is_abandoned(log);
-            self.drain_log(log);
-            !abandoned
-        });
+        drain_and_prune(&mut logs, |log| self.drain_log(log));
         self.logs = logs;
         self.revision
     }
@@ -218,11 +213,20 @@ impl Books {
                 owners.fold(0, |sum, bytes| sum.saturating_add(bytes.load(Relaxed)));
             pipelines.push(stats);
         }
-        (pipelines, window.spans.read(&self.names, with_timeline))
+        (pipelines, window.spans.read(&self.names, &self.clock, with_timeline))
     }
 }
 
 /// Whether the thread that wrote to `buffer` has let go of it.
 fn is_abandoned<T>(buffer: &Arc<T>) -> bool {
     Arc::strong_count(buffer) == 1
+}
+
+/// Drains each buffer, and drops those that were abandoned before that, which can gain nothing more.
+fn drain_and_prune<T>(buffers: &mut Vec<Arc<T>>, mut drain: impl FnMut(&T)) {
+    buffers.retain(|buffer| {
+        let abandoned = is_abandoned(buffer);
+        drain(buffer);
+        !abandoned
+    });
 }

@@ -34,7 +34,7 @@ impl State {
     pub(crate) fn new(clock: Clock, sampler: Arc<Sampler>, is_forked_child: bool) -> Arc<Self> {
         let fixed_interval = Arc::<AtomicU64>::default();
         Arc::new(Self {
-            books: Lock::new(Books::new(sampler.clone(), fixed_interval.clone())),
+            books: Lock::new(Books::new(clock.clone(), sampler.clone(), fixed_interval.clone())),
             saver: Saver::default(),
             session: AtomicU64::new(unique_id()),
             epoch: AtomicU64::new(0),

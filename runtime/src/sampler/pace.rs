@@ -8,6 +8,9 @@ use std::time::Duration;
 
 /// A wake-up takes 15 to 30 µs from a worker when no core is spare.
 const SHORTEST_WHEN_BUSY: Duration = Duration::from_millis(1);
+/// The first hundred ticks come twice as fast, since a brief program gets no others.
+const FIRST_WHEN_BUSY: Duration = Duration::from_micros(500);
+const FIRST_TICKS: u32 = 100;
 const SHORTEST_WHEN_SPARE: Duration = Duration::from_micros(200);
 const LONGEST: Duration = Duration::from_millis(10);
 
@@ -66,7 +69,8 @@ impl Pace {
         let wanted = needs.map(|need| match need {
             Need::Fixed(interval) => interval,
             Need::Observed(time, ease) => {
-                let busy = (time / TICKS_WHEN_BUSY).max(SHORTEST_WHEN_BUSY);
+                let shortest = (time / FIRST_TICKS).clamp(FIRST_WHEN_BUSY, SHORTEST_WHEN_BUSY);
+                let busy = (time / TICKS_WHEN_BUSY).max(shortest);
                 let spare = (time / TICKS_WHEN_SPARE).max(SHORTEST_WHEN_SPARE);
                 let hard = if self.core_is_spare { spare } else { busy };
                 hard.mul_f64(ease.min(LONGEST.div_duration_f64(hard))).min(busy * MOST_EASE)

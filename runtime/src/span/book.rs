@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::time::Duration;
 
 use super::log::{Batch, Ended, Measured};
+use crate::clock::Clock;
 use crate::profile::{Measurement, MeasurementStats, SpanEvent, SpanStats, Spans};
 
 /// Distinct names of spans and measurements in one profiler. Later ones all count as [`OTHER`].
@@ -38,7 +39,7 @@ impl Names {
     }
 }
 
-/// In plain nanoseconds, because this is updated for every span.
+/// In the clock's own units, because this is updated for every span.
 #[derive(Clone, Copy, Debug)]
 struct Totals {
     count: u64,
@@ -122,7 +123,7 @@ impl SpanBook {
         }
     }
 
-    pub(crate) fn read(&self, names: &Names, with_timeline: bool) -> Spans {
+    pub(crate) fn read(&self, names: &Names, clock: &Clock, with_timeline: bool) -> Spans {
         let mut spans = Spans { dropped: self.dropped, ..Spans::default() };
         let mut place_of_name = vec![0; self.totals.len()];
         let mut place_of_measurement = HashMap::new();
@@ -139,10 +140,10 @@ impl SpanBook {
                 name,
                 category,
                 count: totals.count,
-                total: Duration::from_nanos(totals.total),
-                self_time: Duration::from_nanos(totals.own),
-                min: Duration::from_nanos(totals.min),
-                max: Duration::from_nanos(totals.max),
+                total: clock.length(totals.total),
+                self_time: clock.length(totals.own),
+                min: clock.length(totals.min),
+                max: clock.length(totals.max),
                 measurements: measurements.collect(),
             });
         }
@@ -166,16 +167,16 @@ impl SpanBook {
                 name: place_of_measurement[&(span.name, measured.name)],
                 value: measured.value,
             });
+            // From its ends, so that rounding leaves it inside its parent.
+            let [start, end] = [span.start, span.end].map(|at| Duration::from_nanos(clock.at(at)));
             SpanEvent {
                 id: span.id,
                 parent: (span.parent != 0).then_some(span.parent),
                 name: place_of_name[span.name as usize],
                 thread,
-                start: Duration::from_nanos(span.start),
-                time: Duration::from_nanos(span.end - span.start),
-                self_time: Duration::from_nanos(
-                    (span.end - span.start).saturating_sub(span.in_children),
-                ),
+                start,
+                time: end - start,
+                self_time: (end - start).saturating_sub(clock.length(span.in_children)),
                 measurements: own.collect(),
             }
         });

@@ -9,6 +9,7 @@ use crate::sync::{QuickLock, unique_id};
 /// Spans after which a log offers itself to the books.
 pub(super) const BATCH: usize = 512;
 
+/// Times are in the clock's own units.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Ended {
     pub(super) id: SpanId,

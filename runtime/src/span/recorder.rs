@@ -80,18 +80,21 @@ impl Recorder {
         recorder
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn name_of_label(&self, label: &Label) -> u32 {
         let index = label.index();
         let known = self.labels.borrow().get(index).copied().flatten();
-        known.unwrap_or_else(|| {
-            let (name, mut labels) =
-                (self.name_of(label.name, label.category), self.labels.borrow_mut());
-            let len = labels.len().max(index + 1);
-            labels.resize(len, None);
-            labels[index] = Some(name);
-            name
-        })
+        known.unwrap_or_else(|| self.learn_label(label))
+    }
+
+    #[cold]
+    fn learn_label(&self, label: &Label) -> u32 {
+        let (name, mut labels) =
+            (self.name_of(label.name, label.category), self.labels.borrow_mut());
+        let (index, known) = (label.index(), labels.len());
+        labels.resize(known.max(index + 1), None);
+        labels[index] = Some(name);
+        name
     }
 
     pub(super) fn name_of(&self, name: &str, category: &str) -> u32 {
@@ -113,7 +116,7 @@ impl Recorder {
         self.open.borrow().last().map_or(0, |open| open.span.id)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn open(
         &self,
         name: u32,
@@ -134,7 +137,7 @@ impl Recorder {
             on_timeline,
             in_children: 0,
             end: 0,
-            start: self.clock.now(),
+            start: self.clock.read(),
         };
         self.open.borrow_mut().push(Open { span, epoch });
         id
@@ -145,14 +148,21 @@ impl Recorder {
     }
 
     pub(super) fn close(&self, id: SpanId) {
-        let now = self.clock.now();
+        let now = self.clock.read();
         let mut open = self.open.borrow_mut();
-        let Some((depth, Open { span, epoch })) = take_open(&mut open, id) else { return };
-        let end = now.max(span.start);
-        if let Some(parent) = open[..depth].last_mut() {
-            parent.span.in_children += end - span.start;
+        let Some(depth) = open.iter().rposition(|open| open.span.id == id) else { return };
+        let Open { span, epoch } = open[depth];
+        // Spans usually end innermost first, but need not.
+        if depth + 1 == open.len() {
+            open.truncate(depth);
+        } else {
+            open.remove(depth);
         }
-        let (span, mut measured) = (Ended { end, ..span }, self.measurements.borrow_mut());
+        let span = Ended { end: now.max(span.start), ..span };
+        if let Some(parent) = open[..depth].last_mut() {
+            parent.span.in_children += span.end - span.start;
+        }
+        let mut measured = self.measurements.borrow_mut();
         let waiting = match measured.is_empty() {
             true => self.log.push(span, &[], epoch),
             false => self.log.push(span, &measured.remove(&id).unwrap_or_default(), epoch),
@@ -170,20 +180,4 @@ impl Recorder {
             books.drain_log(&self.log);
         }
     }
-}
-
-/// Removes span `id`, and returns it with the number of spans around it.
-#[inline]
-fn take_open(open: &mut Vec<Open>, id: SpanId) -> Option<(usize, Open)> {
-    match open.pop_if(|open| open.span.id == id) {
-        Some(innermost) => Some((open.len(), innermost)),
-        None => remove_outer(open, id),
-    }
-}
-
-/// Spans usually end innermost first, but need not.
-#[cold]
-fn remove_outer(open: &mut Vec<Open>, id: SpanId) -> Option<(usize, Open)> {
-    let depth = open.iter().rposition(|open| open.span.id == id)?;
-    Some((depth, open.remove(depth)))
 }

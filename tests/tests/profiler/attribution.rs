@@ -187,7 +187,7 @@ fn a_stalled_sampler_loses_no_time_and_does_not_catch_up() {
     drop(run);
     let stats = costliest(&simulation);
     assert_eq!(stats.time.as_millis(), 1000);
-    assert!((700..900).contains(&stats.samples), "{}", stats.samples);
+    assert!((770..970).contains(&stats.samples), "{}", stats.samples);
     assert!(stats.func("inner").unwrap().time.abs_diff(ms(250)) < ms(45));
 }
 
@@ -408,9 +408,9 @@ fn nor_do_they_when_they_overlap_good_ones() {
     failing.fail();
     let stats = costliest(&simulation);
     assert_eq!((stats.runs, stats.failed_runs, stats.time), (1000, 1, ms(4000)));
-    assert_share(&stats, "inner", 0.25);
-    let margin = stats.share(stats.funcs[1].time_margin);
-    assert!((0.01..0.05).contains(&margin), "{margin}");
+    let [share, margin] =
+        [stats.funcs[1].time, stats.funcs[1].time_margin].map(|time| stats.share(time));
+    assert!((0.01..0.05).contains(&margin) && (share - 0.25).abs() < margin, "{share} ± {margin}");
 }
 
 #[test]

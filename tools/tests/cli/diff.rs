@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use stagelight::{Pipeline, Profile, Settings, Simulation};
+use stagelight::{FuncSpec, Pipeline, Profile, Settings, Simulation};
 
 use crate::made_up::made_up;
 use crate::{Folder, VERSION_1};
@@ -49,6 +49,23 @@ fn the_gate_fails_on_a_real_slowdown_and_names_the_func() {
             && text.contains("most of all in sharpen"),
         "{text}"
     );
+}
+
+#[test]
+fn blame_that_rests_on_few_samples_says_so() {
+    let [old, new] = [10, 13].map(|millis| {
+        let (simulation, mut builder) = (Simulation::new(1), Pipeline::builder("compose"));
+        let (_current, outer) = (simulation.profiler().make_current(), builder.func("outer"));
+        let inner = builder.func(FuncSpec::new("inner").inside(outer));
+        let pipeline = builder.build();
+        let run = pipeline.start_in(outer);
+        simulation.advance(Duration::from_millis(10));
+        run.within(inner, || simulation.advance(Duration::from_millis(millis)));
+        drop(run);
+        simulation.profiler().snapshot()
+    });
+    let (text, _) = saved(&old, &new).expect(1, &GATE);
+    assert!(text.ends_with("(within its noise: record for longer)\n"), "{text}");
 }
 
 #[test]
