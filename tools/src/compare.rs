@@ -122,6 +122,36 @@ fn over_recordings(
     Change { old, new, noise: NOISE_PER_DEVIATION * median(deviations.collect()) * counts.sqrt() }
 }
 
+/// The middle of `shares`, whose mean has a sampling `margin`. A mean is surer than a median, so it is
+/// the mean, but no recording may pull at it further than sampling would explain.
+fn typical_share(shares: Vec<f64>, margin: f64) -> f64 {
+    let count = shares.len().max(1) as f64;
+    let (middle, reach) = (median(shares.clone()), margin * count.sqrt());
+    shares.iter().map(|share| share.min(middle + reach).max(middle - reach)).sum::<f64>() / count
+}
+
+/// A pipeline, and one func's row in it if it has one.
+type Side<'a> = (&'a PipelineStats, Option<(usize, &'a FuncStats)>);
+
+/// A func's part of the median `run`.
+fn change_of_func(sides: [Side<'_>; 2], recordings: &[Vec<Recording>; 2], run: Change) -> Change {
+    let part = |side: usize, recording: &Recording| {
+        let part = sides[side].1.and_then(|(row, _)| recording.func_ns.get(row));
+        part.map_or(0.0, |&nanos| nanos as f64)
+    };
+    let [(old, old_margin), (new, new_margin)] = [(0, run.old), (1, run.new)].map(|(side, run)| {
+        let (pipeline, row) = sides[side];
+        let margin = row.map_or(0.0, |(_, func)| pipeline.share(func.time_margin));
+        let share = |recording: &Recording| {
+            part(side, recording) / (recording.median.as_nanos() as f64).max(1.0)
+        };
+        (typical_share(recordings[side].iter().map(share).collect(), margin) * run, margin * run)
+    });
+    let its_part_of_the_noise = run.noise * old / run.old.max(1.0);
+    let expected = old_margin.hypot(new_margin).hypot(its_part_of_the_noise);
+    Change { old, new, noise: over_recordings(recordings, part).noise.max(expected) }
+}
+
 pub(crate) fn compare<'a>(old: &'a PipelineStats, new: &'a PipelineStats) -> Comparison<'a> {
     let recordings = [old, new].map(PipelineStats::each_recording);
     let mut time = over_recordings(&recordings, |_, recording| recording.median.as_nanos() as f64);
@@ -134,29 +164,9 @@ pub(crate) fn compare<'a>(old: &'a PipelineStats, new: &'a PipelineStats) -> Com
     let changes = pair_by(old_rows.iter(), new_rows.iter(), |(_, func)| &func.name)
         .into_iter()
         .filter_map(|(before, after)| {
-            let part = |side: usize, recording: &Recording| {
-                let part = [before, after][side].and_then(|&(row, _)| recording.func_ns.get(row));
-                part.map_or(0.0, |&nanos| nanos as f64)
-            };
-            // Its share is blurred by sampling rather than by outliers, so a mean is surer than a median.
-            let mean_share = |side: usize| {
-                let shares = recordings[side].iter().map(|recording| {
-                    part(side, recording) / (recording.median.as_nanos() as f64).max(1.0)
-                });
-                shares.sum::<f64>() / recordings[side].len().max(1) as f64
-            };
-            let mut func_time = Change {
-                old: mean_share(0) * time.old,
-                new: mean_share(1) * time.new,
-                ..over_recordings(&recordings, part)
-            };
+            let func_time =
+                change_of_func([(old, before.copied()), (new, after.copied())], &recordings, time);
             let (before, after) = (before.map(|row| row.1), after.map(|row| row.1));
-            let margin = |func: Option<&FuncStats>, side: &PipelineStats, median: f64| {
-                func.map_or(0.0, |func| side.share(func.time_margin) * median)
-            };
-            let sampling = margin(before, old, time.old).hypot(margin(after, new, time.new));
-            let its_part_of_the_noise = time.noise * func_time.old / time.old.max(1.0);
-            func_time.noise = func_time.noise.max(sampling.hypot(its_part_of_the_noise));
             let [old_bytes, new_bytes] =
                 [before, after].map(|func| func.map_or(0.0, |func| func.memory_peak as f64));
             let func = after.or(before).filter(|func| {

@@ -306,6 +306,15 @@ impl Builder {
         }
     }
 
+    /// Converts `f32` lanes that are known to fit.
+    pub(super) fn truncate_to_i32(&mut self, floats: Value) -> Value {
+        if self.features.is_x86 {
+            self.pure().x86_cvtt2dq(types::I32X4, floats)
+        } else {
+            self.pure().fcvt_to_sint_sat(types::I32X4, floats)
+        }
+    }
+
     /// Converts `f32` lanes on x86, whose instruction gives the least integer for all that do not fit.
     pub(super) fn saturate_to_i32(&mut self, floats: Value, may_be_nan: bool) -> Value {
         let limit = self.word(types::F32X4, 2_f32.powi(31).to_bits().into());

@@ -1,6 +1,6 @@
 //! Euclidean division that never traps. Constant divisors become multiplications.
 
-use cranelift_codegen::ir::condcodes::IntCC;
+use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
 use cranelift_codegen::ir::{InstBuilder, Value, types};
 
 use super::arith::Hints;
@@ -18,7 +18,10 @@ impl Builder {
         hints: Hints,
     ) -> Value {
         let Some(divisor) = hints.constant.filter(|&divisor| divisor != 0) else {
-            return self.by_lane(a, b, |builder, a, b| builder.divide_scalars(op, ty, a, b));
+            return match ty.bits() {
+                64 => self.by_lane(a, b, |builder, a, b| builder.divide_by_variable(op, ty, a, b)),
+                _ => self.divide_by_variable(op, ty, a, b),
+            };
         };
         let magnitude = divisor.unsigned_abs();
         if op == Arith::Rem && magnitude.is_power_of_two() {
@@ -162,27 +165,73 @@ impl Builder {
         if shift == 0 { high } else { self.pure().ushr_imm_u(high, i64::from(shift)) }
     }
 
-    fn divide_scalars(&mut self, op: Arith, ty: Type, a: Value, b: Value) -> Value {
+    fn divide_by_variable(&mut self, op: Arith, ty: Type, a: Value, b: Value) -> Value {
         let [zero, one] = [0, 1].map(|word| self.word(self.type_of(a), word));
         let magnitude = if ty.is_signed() { self.pure().iabs(b) } else { b };
         let divisor = self.pure().umax(magnitude, one);
         let sign =
             if ty.is_signed() { self.pure().sshr_imm_u(a, i64::from(ty.bits() - 1)) } else { zero };
         let flipped = self.pure().bxor(a, sign);
-        let quotient = self.pure().udiv(flipped, divisor);
+        let quotient = self.quotient(flipped, divisor);
         let quotient = self.pure().bxor(quotient, sign);
         if op == Arith::Rem {
             // With a divisor of 1 for 0, this is 0 as it should be.
-            let whole = self.pure().imul(quotient, divisor);
+            let whole = self.multiply(quotient, divisor);
             return self.pure().isub(a, whole);
         }
-        let (is_positive, negated) =
-            (self.pure().icmp(IntCC::SignedGreaterThan, b, zero), self.pure().ineg(quotient));
         let signed = if ty.is_signed() {
-            self.pure().select(is_positive, quotient, negated)
+            let (is_positive, negated) =
+                (self.pure().icmp(IntCC::SignedGreaterThan, b, zero), self.pure().ineg(quotient));
+            self.select(is_positive, quotient, negated)
         } else {
             quotient
         };
-        self.pure().select(b, signed, zero)
+        let is_zero = self.pure().icmp(IntCC::Equal, b, zero);
+        self.select(is_zero, zero, signed)
+    }
+
+    /// Unsigned `a / b`, where `b` is not 0. Vectors have no such instruction, so they divide as floats,
+    /// with bits enough that no quotient is rounded up to an integer.
+    fn quotient(&mut self, a: Value, b: Value) -> Value {
+        let ty = self.type_of(a);
+        if !ty.is_vector() {
+            return self.pure().udiv(a, b);
+        }
+        let [low, high] = [false, true].map(|is_high| {
+            let [a, b] = [a, b].map(|value| self.widen_half(value, false, is_high));
+            match ty {
+                types::I8X16 => self.quotient(a, b),
+                types::I16X8 => self.quotient_in_f32(a, b),
+                _ => self.quotient_in_f64(a, b),
+            }
+        });
+        if ty == types::I32X4 {
+            self.halves(low, high, false)
+        } else {
+            self.pure().unarrow(low, high)
+        }
+    }
+
+    fn quotient_in_f32(&mut self, a: Value, b: Value) -> Value {
+        let [a, b] = [a, b].map(|value| self.pure().fcvt_from_sint(types::F32X4, value));
+        let ratio = self.pure().fdiv(a, b);
+        self.truncate_to_i32(ratio)
+    }
+
+    /// Right in the low half of each lane. Adding 2⁵² rounds an `f64` and leaves it in the low bits.
+    fn quotient_in_f64(&mut self, a: Value, b: Value) -> Value {
+        let [as_int, as_float] =
+            [types::I64X2, types::F64X2].map(|ty| self.word(ty, 2_f64.powi(52).to_bits()));
+        let [a, b] = [a, b].map(|value| {
+            let raised = self.pure().bor(value, as_int);
+            let raised = self.bitcast(raised, types::F64X2);
+            self.pure().fsub(raised, as_float)
+        });
+        let ratio = self.pure().fdiv(a, b);
+        let raised = self.pure().fadd(ratio, as_float);
+        let nearest = self.pure().fsub(raised, as_float);
+        let went_up = self.pure().fcmp(FloatCC::LessThan, ratio, nearest);
+        let raised = self.bitcast(raised, types::I64X2);
+        self.pure().iadd(raised, went_up)
     }
 }

@@ -10,7 +10,7 @@ use super::builder::Freshness;
 use super::function::Emitter;
 use super::vector::{lanes_in, registers};
 use crate::Type;
-use crate::ir::{Access, BufferId, Id, Op, Storage};
+use crate::ir::{Access, BufferId, CHANNELS, Id, Op, Storage};
 
 const FLAGS: MemFlagsData = MemFlagsData::new().with_notrap();
 
@@ -122,17 +122,30 @@ impl Emitter<'_> {
         self.permute(&sources.collect::<Vec<_>>())
     }
 
-    /// A register for each of the gathers at `first`, `first + 1` and so on. The builder shares the
+    /// A register for each of the loads at `first`, `first + 1` and so on. The builder shares the
     /// instructions among them.
     fn load_transposed(&mut self, buffer: BufferId, first: Id, lanes: Range<u8>) -> Vec<Value> {
-        let count = lanes.len() as u32;
-        let rows = lanes.map(|lane| {
-            let offset = self.graph.lane(first, lane);
-            self.load_elements(buffer, offset, 0, count.into())
-        });
-        let mut rows: Vec<Value> = rows.collect();
-        // Zipping the upper half of the rows with the lower moves one bit of the row to the column.
-        for _ in 0..count.ilog2() {
+        let count = lanes.len() as i64;
+        let rows = match self.access(first) {
+            Access::Near { base, offsets } => {
+                let start = offsets[usize::from(lanes.start)];
+                (0..CHANNELS as i64)
+                    .map(|row| self.load_elements(buffer, base, start + row * count, count))
+                    .collect()
+            }
+            _ => Vec::from_iter(lanes.map(|lane| {
+                let offset = self.graph.lane(first, lane);
+                self.load_elements(buffer, offset, 0, count)
+            })),
+        };
+        self.zip(rows, count.ilog2())
+    }
+
+    /// Zips the upper half of `rows` with the lower, `rounds` times. Each moves the top bit of an
+    /// element's place among all the rows to the bottom.
+    fn zip(&mut self, mut rows: Vec<Value>, rounds: u32) -> Vec<Value> {
+        let count = self.builder.type_of(rows[0]).lane_count();
+        for _ in 0..rounds {
             let (upper, lower) = rows.split_at(rows.len() / 2);
             let zipped = upper.iter().zip(lower).flat_map(|(&a, &b)| {
                 [0, count / 2].map(|start| {
@@ -237,27 +250,32 @@ impl Emitter<'_> {
             Access::Near { base, offsets } => {
                 let (per_register, elements) = (16 / ty.bytes() as u32, u32::from(lanes) * ways);
                 for first in (0..elements).step_by(per_register as usize) {
-                    let sources = (first..elements.min(first + per_register)).map(|element| {
-                        let lane = element / ways;
-                        (
-                            self.vector(
-                                values[(element % ways) as usize],
-                                ty.bits(),
-                                lane / per_register,
-                            ),
-                            lane % per_register,
-                        )
-                    });
-                    let sources: Vec<_> = sources.collect();
-                    let (register, address) = (
-                        self.permute(&sources),
-                        self.address(buffer, base, offsets[0] + i64::from(first)),
-                    );
-                    self.store_bytes(register, sources.len() as i64 * ty.bytes(), address);
+                    let count = per_register.min(elements - first);
+                    let register = self.interleave(values, ty, first..first + count);
+                    let address = self.address(buffer, base, offsets[0] + i64::from(first));
+                    self.store_bytes(register, i64::from(count) * ty.bytes(), address);
                 }
             }
         }
         self.touch(buffer);
+    }
+
+    /// One register's `elements`, of a sequence that takes a lane from each of `values` in turn.
+    fn interleave(&mut self, values: &[Id], ty: Type, elements: Range<u32>) -> Value {
+        let (per_register, ways) = (16 / ty.bytes() as u32, values.len() as u32);
+        if values.len() == CHANNELS {
+            let register = elements.start / per_register;
+            let rows = values
+                .iter()
+                .map(|&value| self.vector(value, ty.bits(), register / ways))
+                .collect();
+            return self.zip(rows, ways.ilog2())[(register % ways) as usize];
+        }
+        let sources = Vec::from_iter(elements.map(|element| {
+            let (value, lane) = (values[(element % ways) as usize], element / ways);
+            (self.vector(value, ty.bits(), lane / per_register), lane % per_register)
+        }));
+        self.permute(&sources)
     }
 
     /// Computes all that [`store`](Self::store) will need, before anything is stored.

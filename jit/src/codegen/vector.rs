@@ -187,11 +187,8 @@ impl Emitter<'_> {
             (Type::F32, Type::I32 | Type::U32) => {
                 let floats = self.vector(value, 32, part);
                 match to {
-                    _ if self.builder.features.is_x86
-                        && from.range.fits(Type::I32)
-                        && from.range.fits(to) =>
-                    {
-                        self.builder.pure().x86_cvtt2dq(register, floats)
+                    _ if from.range.fits(Type::I32) && from.range.fits(to) => {
+                        self.builder.truncate_to_i32(floats)
                     }
                     Type::I32 if self.builder.features.is_x86 => {
                         self.builder.saturate_to_i32(floats, from.range == Range::AnyFloat)

@@ -229,7 +229,6 @@ impl Threads {
 
     /// Runs the counters `first..=last`: `own` on this thread, and `share` on each helper that comes.
     /// Neither may unwind. Returns false if a chunk was abandoned.
-
     pub(super) fn run(
         &self,
         (mut first, last): (i64, i64),

@@ -6,7 +6,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::{Graph, Id, Op, Uses};
+use super::{Graph, Id, Node, Op, Uses};
 use crate::Type;
 use crate::scalar::Arith;
 
@@ -24,6 +24,19 @@ impl Interval {
 
     pub(crate) fn constant(graph: &mut Graph, min: i64, max: i64) -> Self {
         Self { min: graph.int(min), max: graph.int(max) }
+    }
+
+    fn any_i32(graph: &mut Graph) -> Self {
+        Self::constant(graph, i32::MIN.into(), i32::MAX.into())
+    }
+
+    /// Itself if all `conditions` hold, and otherwise every `i32`.
+    fn or_any_i32(self, graph: &mut Graph, conditions: [Id; 2]) -> Self {
+        let (holds, any) = (graph.all(conditions), Self::any_i32(graph));
+        Self {
+            min: graph.choose(holds, self.min, any.min),
+            max: graph.choose(holds, self.max, any.max),
+        }
     }
 
     pub(crate) fn union(self, other: Self, graph: &mut Graph) -> Self {
@@ -79,6 +92,9 @@ impl Intervals {
                 Some(self.sum(graph, constant, &terms))
             }
             Op::Widen => Some(self.of(graph, first)),
+            Op::Arith(Arith::Cast) if graph[first].ty.is_float() && node.ty == Type::I32 => {
+                self.of_float(graph, first)
+            }
             Op::Arith(Arith::Cast) => {
                 let from = &graph[first];
                 let is_exact = from.is_index() || (from.ty.is_int() && from.ty.bits() <= 32);
@@ -97,8 +113,54 @@ impl Intervals {
                 | Arith::Min
                 | Arith::Max),
             ) if graph.never_wraps(id) => self.binary(graph, op, first, node.operands[1]),
+            Op::Arith(op @ (Arith::Add | Arith::Sub | Arith::Mul)) if node.ty == Type::I32 => {
+                let exact = self.binary(graph, op, first, node.operands[1])?;
+                let any = Interval::any_i32(graph);
+                let fits = [graph.at_most(any.min, exact.min), graph.at_most(exact.max, any.max)];
+                Some(exact.or_any_i32(graph, fits))
+            }
             _ => None,
         }
+    }
+
+    /// Bounds a float once it is cast to `i32`.
+    fn of_float(&mut self, graph: &mut Graph, id: Id) -> Option<Interval> {
+        let ends = self.float_ends(graph, id)?;
+        let [a, b] = ends.map(|end| {
+            let whole = graph.cast(end, Type::I32);
+            Interval::point(graph.widen(whole))
+        });
+        // Where a point between the ends is NaN, so is an end, or they are opposite infinities.
+        let are_numbers = ends.map(|end| graph.arith(Arith::Eq, Type::Bool, &[end, end]));
+        Some(a.union(b, graph).or_any_i32(graph, are_numbers))
+    }
+
+    /// What a float is at the ends of the one integer that it follows, if it only rises or only falls
+    /// between them. Rounding keeps order, so the bounds are exact.
+    fn float_ends(&mut self, graph: &mut Graph, id: Id) -> Option<[Id; 2]> {
+        let Node { op: Op::Arith(op), ty, mut operands, .. } = graph[id].clone() else {
+            return None;
+        };
+        let mut moving =
+            (0..operands.len()).filter(|&place| graph[operands[place]].uses.any(self.varying));
+        let (Some(place), None) = (moving.next(), moving.next()) else { return None };
+        let from = graph[operands[place]].ty;
+        let ends = match (op, place) {
+            (Arith::Cast, _) if from.is_int() && from.bits() <= 32 => {
+                let Interval { min, max } = self.of(graph, operands[place]);
+                [min, max]
+            }
+            (Arith::Cast, _) if !from.is_float() => return None,
+            (Arith::Cast | Arith::Neg | Arith::Add | Arith::Sub | Arith::Mul, _)
+            | (Arith::Floor | Arith::Ceil | Arith::Round | Arith::Trunc | Arith::Div, 0) => {
+                self.float_ends(graph, operands[place])?
+            }
+            _ => return None,
+        };
+        Some(ends.map(|end| {
+            operands[place] = end;
+            graph.arith(op, ty, &operands)
+        }))
     }
 
     fn sum(&mut self, graph: &mut Graph, constant: i64, terms: &[(Id, i64)]) -> Interval {

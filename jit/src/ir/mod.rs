@@ -21,6 +21,6 @@ mod value;
 pub(crate) use graph::{Graph, Id, Memo, Node, Op, Uses};
 pub(crate) use interval::{Interval, Intervals};
 pub(crate) use lanes::Access;
-pub(crate) use neighbours::Neighbours;
+pub(crate) use neighbours::{CHANNELS, Neighbours};
 pub(crate) use range::Range;
 pub(crate) use stmt::{BufferId, BufferInfo, Loop, LoopKind, Place, Stmt, Storage, Window, Write};

@@ -1,7 +1,8 @@
-//! Gathers that together read whole registers.
+//! Loads that together read whole registers.
 //!
 //! If a block gathers `f(x, lanes)`, `f(x + 1, lanes)` and so on, enough to fill a register along
-//! `x`, then each lane needs one load for all of them, and shuffles can transpose the result.
+//! `x`, then each lane needs one load for all of them, and shuffles can transpose the result. The same
+//! goes for the four channels of packed pixels.
 
 use std::collections::BTreeMap;
 
@@ -9,7 +10,10 @@ use rustc_hash::FxHashMap;
 
 use super::{Access, BufferId, BufferInfo, Graph, Id, Stmt};
 
-/// For each such gather, the offset of the first of its group, and its place in that.
+/// The channels of a packed pixel that transposing serves. Fewer are as well off with plain shuffles.
+pub(crate) const CHANNELS: usize = 4;
+
+/// For each such load, the offset of the first of its group, and its place in that.
 pub(crate) type Neighbours = FxHashMap<(BufferId, Id), (Id, usize)>;
 
 impl Graph {
@@ -32,18 +36,20 @@ impl Graph {
             }
         }
         for ((buffer, _), row) in rows {
-            let count = 16 / buffers[buffer.0 as usize].ty.bytes() as usize;
+            let per_register = 16 / buffers[buffer.0 as usize].ty.bytes() as usize;
             let row = Vec::from_iter(row);
+            if is_new(buffer) || usize::from(self[row[0].1].lanes) < per_register {
+                continue;
+            }
+            let count = match self.load_access(row[0].1) {
+                Access::Apart => per_register,
+                _ if self.store_access(row[0].1, CHANNELS) != Access::Apart => CHANNELS,
+                _ => continue,
+            };
             let runs = row.chunk_by(|a, b| a.0.checked_add(1) == Some(b.0));
             for group in runs.flat_map(|run| run.chunks_exact(count)) {
-                let first = group[0].1;
-                if usize::from(self[first].lanes) >= count
-                    && self.load_access(first) == Access::Apart
-                    && !is_new(buffer)
-                {
-                    let places = group.iter().enumerate();
-                    found.extend(places.map(|(place, load)| ((buffer, load.1), (first, place))));
-                }
+                let places = group.iter().enumerate();
+                found.extend(places.map(|(place, load)| ((buffer, load.1), (group[0].1, place))));
             }
         }
         found

@@ -33,6 +33,7 @@ pub(super) struct Block {
 }
 
 impl Block {
+    const POINT: Self = Self { loops: Vec::new(), points: 1 };
     /// The block of the var at `axis`, if the last one may have to move.
     pub(super) fn of(
         graph: &mut Graph,
@@ -56,9 +57,13 @@ impl Block {
             return Self { loops: vec![(index, 1)], points };
         }
         let Some(Step::Split { outer, inner, factor, .. }) = loops.split_of(axis) else {
-            return Self { loops: Vec::new(), points: 1 };
+            return Self::POINT;
         };
         let mut block = Self::within(graph, loops, extents, inner);
+        // It would spill into the next piece of the split, and not only at the region's end.
+        if i64::from(factor) % block.points != 0 {
+            return Self::POINT;
+        }
         if block.points == i64::from(factor) {
             let around = Self::within(graph, loops, extents, outer);
             block

@@ -279,7 +279,7 @@ impl<'a> Inliner<'a> {
     /// The `i32` `value` as an index.
     ///
     /// Sums and products need no check of their own: if the exact result fits, it equals the wrapped
-    /// one. Other operations become indices only if they follow the loops, and their operands are
+    /// one. Other operations become indices only if they depend on no data, and their operands are
     /// then checked on each call.
     fn index(&mut self, value: Id) -> Id {
         if let Some(index) =
@@ -288,7 +288,9 @@ impl<'a> Inliner<'a> {
             return index;
         }
         let node = self.graph[value].clone();
-
+        let is_geometric = node.uses.any(Uses::VARS)
+            && !node.uses.any(Uses::MEMORY)
+            && !self.clamps_a_float(value);
         let shift = node
             .operands
             .get(1)
@@ -303,17 +305,17 @@ impl<'a> Inliner<'a> {
                 let (a, b) = (self.index(a), self.index(b));
                 self.graph.mul(a, b)
             }
-            (Op::Arith(Arith::Shr), &[a, _], Some(divisor)) if self.is_geometric(value) => {
+            (Op::Arith(Arith::Shr), &[a, _], Some(divisor)) if is_geometric => {
                 let a = self.checked(a);
                 self.graph.div(a, divisor)
             }
             (Op::Arith(op @ (Arith::Min | Arith::Max | Arith::Div | Arith::Rem)), &[a, b], _)
-                if self.is_geometric(value) =>
+                if is_geometric =>
             {
                 let (a, b) = (self.checked(a), self.checked(b));
                 self.graph.index_op(op, a, b)
             }
-            (Op::Arith(Arith::Select), &[condition, a, b], _) if self.is_geometric(value) => {
+            (Op::Arith(Arith::Select), &[condition, a, b], _) if is_geometric => {
                 let (a, b) = (self.index(a), self.index(b));
                 self.graph.choose(condition, a, b)
             }
@@ -323,30 +325,33 @@ impl<'a> Inliner<'a> {
         index
     }
 
-    /// Whether the operands of `value` follow the loops. If instead they come from data, floats or bits,
-    /// `value` is better left an `i32`: it may then wrap, and all its lanes are worked out at once.
-    fn is_geometric(&mut self, value: Id) -> bool {
-        let node = self.graph[value].clone();
-        if node.uses.any(Uses::MEMORY) {
+    /// Whether `value` holds something made from a float to a fixed limit, and would be bounded no
+    /// better as an index. As an `i32` its operand may wrap, and all its lanes are worked out at once.
+    fn clamps_a_float(&mut self, value: Id) -> bool {
+        let (Op::Arith(Arith::Min | Arith::Max), &[a, b]) =
+            (self.graph[value].op, &self.graph[value].operands[..])
+        else {
             return false;
-        }
-        let mut follows = false;
-        for operand in node.operands {
-            if self.graph[operand].ty == Type::Bool {
-                follows |= self.graph[operand].uses.any(Uses::VARS);
-                continue;
+        };
+        let (moving, limit) = if self.graph[a].uses.any(Uses::VARS) { (a, b) } else { (b, a) };
+        let (index, graph) = (self.index(moving), &*self.graph);
+        let (least, greatest) = Type::I32.int_range();
+        let is_from_float = |term: Id| {
+            let made = graph[term].operands.first().map(|&value| &graph[value]);
+            graph[term].op == Op::Widen
+                && made.is_some_and(|made| {
+                    made.op == Op::Arith(Arith::Cast) && graph[made.operands[0]].ty.is_float()
+                })
+        };
+        let is_any_float =
+            |term: Id| is_from_float(term) && graph[term].range.ints() == (least, greatest);
+        !graph[limit].uses.any(Uses::VARS)
+            && match graph.linear(index).terms[..] {
+                // The other half of a clamp.
+                _ if graph[index].op == Op::Widen => true,
+                [(only, _)] => is_from_float(only),
+                ref terms => terms.iter().any(|&(term, _)| is_any_float(term)),
             }
-            let index = self.index(operand);
-            for (term, _) in self.graph.linear(index).terms {
-                let (term, (low, high)) = (&self.graph[term], self.graph[term].range.ints());
-                match term.op {
-                    _ if !term.uses.any(Uses::VARS) => {}
-                    Op::Widen if high.max(-low) > limits::COORDINATE.into() => return false,
-                    op => follows |= op != Op::Widen,
-                }
-            }
-        }
-        follows
     }
 
     fn scaled(&mut self, terms: &[(Id, i64)]) -> Id {

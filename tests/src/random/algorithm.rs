@@ -331,6 +331,12 @@ impl Generator<'_> {
             16 | 17 if depth > 0 => self.expr(Type::I32, vars, depth - 1).clamp(-2, 6) + offset,
             18 if depth > 0 => var + (self.expr(Type::U8, vars, depth - 1) % 3).cast::<i32>(),
             19 => (((var + offset).cast::<f32>() * 0.7).cast::<i32>() + offset).clamp(-3, 40),
+            20 => {
+                ((var.cast::<f32>() + 0.5) * self.params.0.expr().cast::<f32>() / 2.3)
+                    .floor()
+                    .cast::<i32>()
+                    + offset
+            }
             _ => var + offset,
         }
     }

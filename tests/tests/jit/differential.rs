@@ -104,6 +104,24 @@ fn gathers_of_neighbours_are_transposed_in_registers() {
 }
 
 #[test]
+fn four_channels_are_taken_apart_and_put_together() {
+    let (rng, threads, c) = (&mut Rng::with_seed(3), Threads::new(1), Var::new("c"));
+    let cases = TYPES.into_iter().flat_map(|ty| [2, 16, 19, 32].map(|lanes| (ty, lanes)));
+    for ((ty, lanes), target) in cases.zip(TARGETS.iter().cycle()) {
+        let mut p = Pipeline::new("swizzle");
+        let input = declare(&mut p, "input", ty, 2);
+        let output = p.func("output", [c, X], input.at(((c + 1) % 4, X)));
+        p.schedule(output).bound(c, 0, 4).unroll(c, 4).vectorize(X, lanes);
+        let mut pixels = || Array::with_shape(rng, ty, Shape::planar(&[4, 41]), 4 * 41);
+        let (inputs, mut expected) = ([(input, pixels())], [(output, pixels())]);
+        let mut actual = expected.clone();
+        call(&p.compile_for(&[output], *target).unwrap(), &inputs, &mut actual, &threads).unwrap();
+        call(&p.interpreter(&[output]).unwrap(), &inputs, &mut expected, &threads).unwrap();
+        assert_eq!(actual[0].1.difference(&expected[0].1), None, "{ty} in {lanes} lanes");
+    }
+}
+
+#[test]
 fn every_16_bit_value_divides_exactly_by_constants() {
     let divisors = [3, 5, 7, 9, 10, 25, 49, 127, 255, 641, 32_767];
     for (ty, most) in [(Type::U16, 65_535), (Type::I16, 65_535), (Type::U16, 2295)] {

@@ -172,6 +172,20 @@ fn the_last_block_of_a_row_or_a_column_overlaps_the_one_before() {
 }
 
 #[test]
+fn no_block_spills_into_the_next_strip() {
+    let counters = counters(|p, edged| {
+        let output = p.func("output", [X, Y], edged.at((X, Y)));
+        p.schedule(output)
+            .split(Y, Var::new("strip"), Y, 5)
+            .unroll(Y, 4)
+            .vectorize(X, 4)
+            .unroll(X, 2);
+        output
+    });
+    assert_eq!((counters.vector_stores, counters.scalar_stores), (500, 0));
+}
+
+#[test]
 fn blocks_stay_in_step_with_an_upsampled_input() {
     let counters = counters(|p, edged| {
         let output = p.func("output", [X, Y], edged.at((X / 2, Y)));

@@ -1,7 +1,9 @@
 //! The language means what it says. Expected values here come from Rust, not from the interpreter.
 
+use stagelight::Profiler;
 use stagelight_jit::{
-    Buffer, Edges, Element, Expr, Func, Pipeline, Shape, maximum, minimum, select, sum,
+    Buffer, Edges, Element, Error, ErrorKind, Expr, Func, Pipeline, Shape, Var, maximum, minimum,
+    select, sum,
 };
 use stagelight_tests::simulated::{X, Y, realize};
 
@@ -275,4 +277,58 @@ fn a_clamped_coordinate_may_come_from_any_float() {
         let expected = Vec::from_iter((0..9).map(|x| 10 * value(x, 1) + value(x, x)));
         assert_eq!(result[..], expected, "{factor}");
     }
+}
+
+#[test]
+fn a_coordinate_from_a_float_needs_no_more_than_its_clamp_allows() {
+    let mut p = Pipeline::new("bounded");
+    let (input, step) = (p.input::<i32>("input", 1), p.param("step", 1));
+    let at = (X.cast::<f32>() * p.param("scale", 1.0_f32)).cast::<i32>();
+    let coordinates = [
+        at.clamp(0, input.extent(0) - 1) >> 1,
+        at.clamp(X + step, X + step + 2),
+        (at.clamp(0, 7) + step) / 2,
+        (at.clamp(0, input.extent(0) - 1) + step).min(input.extent(0) - 1),
+    ];
+    let output =
+        p.func("output", [X], coordinates.map(|at| input.at(at)).into_iter().sum::<Expr>());
+    p.schedule(output).vectorize(X, 4);
+    let (values, mut result) = ([0, 1, 2, 3, 4, 5, 6, 7], [0; 5]);
+    let compiled = p.compile(&[output]).unwrap();
+    compiled.call().input(input, &values[..]).output(output, &mut result[..]).run().unwrap();
+    assert_eq!(result, [2, 5, 8, 11, 14]);
+}
+
+/// A ramp, resampled in tiles of 8, and how many of its points that computes.
+fn resampled(at: impl Fn(Expr, Expr) -> Expr, factor: f32) -> Result<(Vec<i32>, u64), Error> {
+    let (profiler, mut p, tile) = (Profiler::new(), Pipeline::new("resample"), Var::new("tile"));
+    let (_current, scale) = (profiler.make_current(), p.param("scale", factor));
+    let ramp = p.func("ramp", [X], X);
+    let output = p.func("output", [X], ramp.at(at(X.cast::<f32>(), scale.into())));
+    p.schedule(output).split(X, tile, X, 8).vectorize(X, 4);
+    p.schedule(ramp).compute_at(output, tile);
+    let mut result = vec![0; 32];
+    p.compile(&[output])?.call().output(output, &mut result[..]).run()?;
+    Ok((result, profiler.snapshot().pipelines[0].func("ramp").unwrap().counters.points_computed))
+}
+
+#[test]
+fn a_scaled_coordinate_asks_for_just_the_points_that_it_reaches() {
+    let at = |x: Expr, scale: Expr| ((x + 0.5) * scale).floor().cast::<i32>() + 1;
+    for (factor, points) in [(0.5, 16), (-2.0, 60)] {
+        let expected =
+            Vec::from_iter((0..32).map(|x| ((x as f32 + 0.5) * factor).floor() as i32 + 1));
+        assert_eq!(resampled(at, factor).unwrap(), (expected.clone(), points));
+        assert_eq!(
+            resampled(|x, scale| at(x, scale).clamp(-999, 999), factor).unwrap(),
+            (expected, points)
+        );
+    }
+    assert_eq!(resampled(at, f32::NAN).unwrap_err().kind(), ErrorKind::Overflow);
+}
+
+#[test]
+fn a_coordinate_that_is_nan_only_at_its_ends_is_still_in_bounds() {
+    let at = |x: Expr, scale: Expr| ((x - 3.0) * f32::MAX * scale + 5.0).cast::<i32>().clamp(0, 9);
+    assert_eq!(resampled(at, 0.0).unwrap().0[..8], [0, 0, 5, 5, 5, 0, 0, 0]);
 }

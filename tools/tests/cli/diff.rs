@@ -52,6 +52,21 @@ fn the_gate_fails_on_a_real_slowdown_and_names_the_func() {
 }
 
 #[test]
+fn one_stalled_recording_does_not_move_the_blame() {
+    let recording = |(stall, second_micros): (u64, u64)| {
+        one_run(|simulation, run, [_, second]| {
+            simulation.advance(Duration::from_millis(5 + stall));
+            run.stage(second);
+            simulation.advance(Duration::from_micros(second_micros));
+        })
+    };
+    let old = Profile::merge([(0, 5000); 5].map(recording));
+    let new = Profile::merge([0, 0, 200, 0, 0].map(|stall| recording((stall, 5700))));
+    let (text, _) = saved(&old, &new).expect(1, &GATE);
+    assert!(text.ends_with("most of all in second\n"), "{text}");
+}
+
+#[test]
 fn blame_that_rests_on_few_samples_says_so() {
     let [old, new] = [10, 13].map(|millis| {
         let (simulation, mut builder) = (Simulation::new(1), Pipeline::builder("compose"));
@@ -65,7 +80,7 @@ fn blame_that_rests_on_few_samples_says_so() {
         simulation.profiler().snapshot()
     });
     let (text, _) = saved(&old, &new).expect(1, &GATE);
-    assert!(text.ends_with("(within its noise: record for longer)\n"), "{text}");
+    assert!(text.ends_with("(though within its own noise)\n"), "{text}");
 }
 
 #[test]
