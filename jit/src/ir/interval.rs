@@ -1,14 +1,17 @@
 //! Interval arithmetic on indices.
 //!
-//! Which rule applies depends only on the node, never on the intervals that it is given. So smaller
-//! intervals in give a smaller interval out, and what is checked once for a whole call holds for
-//! every loop in it.
+//! Smaller intervals in give a smaller interval out, so what is checked once for a whole call holds for
+//! every loop in it. To keep it so, the node alone decides which rule applies. A rule may give up and
+//! answer every `i32`, but only if it would for any wider intervals too.
 
 use rustc_hash::FxHashMap;
 
 use super::{Graph, Id, Node, Op, Uses};
 use crate::Type;
 use crate::scalar::Arith;
+
+/// Deeper arithmetic that may wrap is taken for a hash, whose bounds would be long and say nothing.
+const MAX_WRAPPING_DEPTH: u32 = 32;
 
 /// From `min` to `max`, both included.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,6 +27,17 @@ impl Interval {
 
     pub(crate) fn constant(graph: &mut Graph, min: i64, max: i64) -> Self {
         Self { min: graph.int(min), max: graph.int(max) }
+    }
+
+    fn range_of(graph: &mut Graph, id: Id) -> Self {
+        let (low, high) = graph[id].range.ints();
+        Self::constant(graph, low as i64, high as i64)
+    }
+
+    /// For rules that can overshoot the range of `id`, on which a `clamp` may already have been dropped.
+    fn within_range_of(self, graph: &mut Graph, id: Id) -> Self {
+        let range = Self::range_of(graph, id);
+        Self { min: graph.max(self.min, range.min), max: graph.min(self.max, range.max) }
     }
 
     fn any_i32(graph: &mut Graph) -> Self {
@@ -74,10 +88,7 @@ impl Intervals {
             }
             _ => self.by_operands(graph, id),
         };
-        let interval = interval.unwrap_or_else(|| {
-            let (low, high) = graph[id].range.ints();
-            Interval::constant(graph, low as i64, high as i64)
-        });
+        let interval = interval.unwrap_or_else(|| Interval::range_of(graph, id));
         self.known.insert(id, interval);
         interval
     }
@@ -93,7 +104,7 @@ impl Intervals {
             }
             Op::Widen => Some(self.of(graph, first)),
             Op::Arith(Arith::Cast) if graph[first].ty.is_float() && node.ty == Type::I32 => {
-                self.of_float(graph, first)
+                Some(self.of_float(graph, first)?.within_range_of(graph, id))
             }
             Op::Arith(Arith::Cast) => {
                 let from = &graph[first];
@@ -104,16 +115,15 @@ impl Intervals {
                 self.of(graph, node.operands[1]).union(self.of(graph, node.operands[2]), graph),
             ),
             Op::Index(op) => self.binary(graph, op, first, node.operands[1]),
+            Op::Arith(op @ Arith::Div) if graph.never_wraps(id) => {
+                Some(self.binary(graph, op, first, node.operands[1])?.within_range_of(graph, id))
+            }
             Op::Arith(
-                op @ (Arith::Add
-                | Arith::Sub
-                | Arith::Mul
-                | Arith::Div
-                | Arith::Rem
-                | Arith::Min
-                | Arith::Max),
+                op @ (Arith::Add | Arith::Sub | Arith::Mul | Arith::Rem | Arith::Min | Arith::Max),
             ) if graph.never_wraps(id) => self.binary(graph, op, first, node.operands[1]),
-            Op::Arith(op @ (Arith::Add | Arith::Sub | Arith::Mul)) if node.ty == Type::I32 => {
+            Op::Arith(op @ (Arith::Add | Arith::Sub | Arith::Mul))
+                if node.ty == Type::I32 && node.depth <= MAX_WRAPPING_DEPTH =>
+            {
                 let exact = self.binary(graph, op, first, node.operands[1])?;
                 let any = Interval::any_i32(graph);
                 let fits = [graph.at_most(any.min, exact.min), graph.at_most(exact.max, any.max)];
@@ -136,7 +146,7 @@ impl Intervals {
     }
 
     /// What a float is at the ends of the one integer that it follows, if it only rises or only falls
-    /// between them. Rounding keeps order, so the bounds are exact.
+    /// between them. Rounding keeps that order.
     fn float_ends(&mut self, graph: &mut Graph, id: Id) -> Option<[Id; 2]> {
         let Node { op: Op::Arith(op), ty, mut operands, .. } = graph[id].clone() else {
             return None;
@@ -151,7 +161,10 @@ impl Intervals {
                 [min, max]
             }
             (Arith::Cast, _) if !from.is_float() => return None,
-            (Arith::Cast | Arith::Neg | Arith::Add | Arith::Sub | Arith::Mul, _)
+            (
+                Arith::Cast | Arith::Neg | Arith::Add | Arith::Sub | Arith::Mul | Arith::MulAdd,
+                _,
+            )
             | (Arith::Floor | Arith::Ceil | Arith::Round | Arith::Trunc | Arith::Div, 0) => {
                 self.float_ends(graph, operands[place])?
             }

@@ -20,7 +20,7 @@ impl Graph {
     /// Looks at the stores directly in `body`, which run all or not at all.
     pub(crate) fn neighbours(&mut self, body: &[Stmt], buffers: &[BufferInfo]) -> Neighbours {
         let mut found = Neighbours::default();
-        // Gathers from a buffer that is allocated here might be from two of its lives.
+        // Loads from a buffer that is allocated here might be from two of its lives.
         let is_new = |buffer: BufferId| {
             body.iter()
                 .any(|stmt| matches!(stmt, Stmt::Allocate { buffer: new, .. } if *new == buffer))

@@ -348,7 +348,7 @@ impl<'a> Inliner<'a> {
         !graph[limit].uses.any(Uses::VARS)
             && match graph.linear(index).terms[..] {
                 // The other half of a clamp.
-                _ if graph[index].op == Op::Widen => true,
+                _ if graph[index].op == Op::Widen => graph[index].uses.any(Uses::VARS),
                 [(only, _)] => is_from_float(only),
                 ref terms => terms.iter().any(|&(term, _)| is_any_float(term)),
             }

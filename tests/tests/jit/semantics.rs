@@ -332,3 +332,21 @@ fn a_coordinate_that_is_nan_only_at_its_ends_is_still_in_bounds() {
     let at = |x: Expr, scale: Expr| ((x - 3.0) * f32::MAX * scale + 5.0).cast::<i32>().clamp(0, 9);
     assert_eq!(resampled(at, 0.0).unwrap().0[..8], [0, 0, 5, 5, 5, 0, 0, 0]);
 }
+
+#[test]
+fn a_quotient_of_bytes_stays_inside_a_table_of_256() {
+    let mut p = Pipeline::new("ratio");
+    let (input, table) = (p.input::<u8>("input", 1), p.input::<i32>("table", 1));
+    let ratio = input.at(X) / input.at(X + 1);
+    let halved = (ratio.cast::<f32>() * 0.5).cast::<i32>().clamp(0, 255);
+    let output = p.func("output", [X], table.at(ratio.cast::<i32>()) + table.at(halved));
+    let (compiled, entries, mut result) =
+        (p.compile(&[output]).unwrap(), Vec::from_iter(0..256), [0; 2]);
+    let mut call = compiled.call();
+    call.input(input, &[200_u8, 2, 0][..])
+        .input(table, &entries[..])
+        .output(output, &mut result[..]);
+    call.run().unwrap();
+    drop(call);
+    assert_eq!(result, [150, 0]);
+}
