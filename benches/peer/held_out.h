@@ -12,8 +12,13 @@ inline Definition resize(const Tuning &t) {
     Func tall = define({x, y}, cubic(y, [&](Expr at) { return edged(x, at); }));
     Func output = define({x, y}, cubic(x, [&](Expr at) { return tall(at, y); }));
     int lanes = std::max(8, t.lanes<float>());
-    output.split(y, yo, y, 8).parallel(yo).vectorize(x, lanes);
-    tall.compute_at(output, y).hoist_storage(output, yo).vectorize(x, lanes);
+    tall.compute_at(output, y).vectorize(x, lanes);
+    if (t.schedule) {
+        output.split(y, yo, y, 8).parallel(yo).vectorize(x, lanes);
+        tall.hoist_storage(output, yo);
+    } else {
+        output.parallel(y, 8).vectorize(x, lanes);
+    }
     return {{input}, output};
 }
 

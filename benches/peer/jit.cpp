@@ -22,7 +22,7 @@ const std::map<std::string, Entry> entries = {
     {"iir_blur", {iir_blur, 3}},
     {"conv_layer", {conv_layer, 2}},
     {"camera_pipe", {camera_pipe, 2}},
-    {"resize", {resize, 1}},
+    {"resize", {resize, 2}},
     {"max_filter", {max_filter, 2}},
     {"matmul", {matmul, 1}},
     {"median", {median, 6}},

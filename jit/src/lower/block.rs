@@ -34,6 +34,7 @@ pub(super) struct Block {
 
 impl Block {
     const POINT: Self = Self { loops: Vec::new(), points: 1 };
+
     /// The block of the var at `axis`, if the last one may have to move.
     pub(super) fn of(
         graph: &mut Graph,

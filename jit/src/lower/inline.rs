@@ -325,8 +325,8 @@ impl<'a> Inliner<'a> {
         index
     }
 
-    /// Whether `value` holds something made from a float to a fixed limit, and would be bounded no
-    /// better as an index. As an `i32` its operand may wrap, and all its lanes are worked out at once.
+    /// Whether `value` is the `min` or `max` of a fixed limit and something made from a float. That is
+    /// better left an `i32`: its bounds are as tight, its operand may wrap, and its lanes go at once.
     fn clamps_a_float(&mut self, value: Id) -> bool {
         let (Op::Arith(Arith::Min | Arith::Max), &[a, b]) =
             (self.graph[value].op, &self.graph[value].operands[..])

@@ -7,8 +7,9 @@
 use std::time::Duration;
 
 /// A wake-up takes 15 to 30 µs from a worker when no core is spare.
-const SHORTEST_WHEN_BUSY: Duration = Duration::from_millis(1);
-/// The first hundred ticks come twice as fast, since a brief program gets no others.
+const SHORTEST_WHEN_BUSY: Duration = Duration::from_micros(1100);
+/// The first hundred ticks come sooner, since a brief program gets no others. The first second still
+/// has no more than a thousand.
 const FIRST_WHEN_BUSY: Duration = Duration::from_micros(500);
 const FIRST_TICKS: u32 = 100;
 const SHORTEST_WHEN_SPARE: Duration = Duration::from_micros(200);

@@ -152,7 +152,7 @@ impl Recorder {
         let mut open = self.open.borrow_mut();
         let Some(depth) = open.iter().rposition(|open| open.span.id == id) else { return };
         let Open { span, epoch } = open[depth];
-        // Spans usually end innermost first, but need not.
+        // Spans usually end innermost first, and `remove` would call `memmove` even then.
         if depth + 1 == open.len() {
             open.truncate(depth);
         } else {

@@ -168,6 +168,22 @@ fn uneven_tasks_give_the_mean_number_of_threads_and_waiting_only_when_nobody_wor
 }
 
 #[test]
+fn the_first_ticks_come_sooner_and_the_first_second_makes_up_for_it() {
+    let (simulation, (pipeline, outer, inner)) = (simulation(), nested("young"));
+    let _current = simulation.profiler().make_current();
+    let samples_after = |millis: u32| {
+        for _ in 0..millis {
+            let run = pipeline.start_in(outer);
+            simulation.advance(ms(1) / 2);
+            run.within(inner, || simulation.advance(ms(1) / 2));
+        }
+        costliest(&simulation).samples
+    };
+    let [early, second] = [50, 950].map(samples_after);
+    assert!((75..125).contains(&early) && (900..1060).contains(&second), "{early}, {second}");
+}
+
+#[test]
 fn a_stalled_sampler_loses_no_time_and_does_not_catch_up() {
     let (simulation, (pipeline, outer, inner)) = (simulation(), nested("stalled"));
     let _current = simulation.profiler().make_current();
@@ -187,7 +203,7 @@ fn a_stalled_sampler_loses_no_time_and_does_not_catch_up() {
     drop(run);
     let stats = costliest(&simulation);
     assert_eq!(stats.time.as_millis(), 1000);
-    assert!((770..970).contains(&stats.samples), "{}", stats.samples);
+    assert!((700..900).contains(&stats.samples), "{}", stats.samples);
     assert!(stats.func("inner").unwrap().time.abs_diff(ms(250)) < ms(45));
 }
 
