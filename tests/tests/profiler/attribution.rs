@@ -184,6 +184,19 @@ fn the_first_ticks_come_sooner_and_the_first_second_makes_up_for_it() {
 }
 
 #[test]
+fn many_small_funcs_keep_the_full_rate() {
+    let (simulation, mut builder) = (simulation(), stagelight::Pipeline::builder("many"));
+    let (_current, outer) = (simulation.profiler().make_current(), builder.func("outer"));
+    let inner = |index| builder.func(stagelight::FuncSpec::new(format!("f{index}")).inside(outer));
+    let (funcs, pipeline) = (Vec::from_iter((0..25).map(inner)), builder.build());
+    for &func in funcs.iter().cycle().take(10_000) {
+        pipeline.start_in(outer).within(func, || simulation.advance(ms(1) / 10));
+    }
+    let samples = costliest(&simulation).samples;
+    assert!(samples > 850, "{samples}");
+}
+
+#[test]
 fn a_stalled_sampler_loses_no_time_and_does_not_catch_up() {
     let (simulation, (pipeline, outer, inner)) = (simulation(), nested("stalled"));
     let _current = simulation.profiler().make_current();
