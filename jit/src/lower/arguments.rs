@@ -1,7 +1,7 @@
 //! The array of 64-bit words through which a call passes everything to compiled code.
 //!
 //! Parameters come first. Then each buffer (inputs, then each part of each output) has its address,
-//! and for each dimension its first coordinate, last coordinate and stride. The regions that a
+//! and for each dimension its first coordinate, last coordinate and stride. The regions and counts that a
 //! [`Plan`](super::Plan) works out follow.
 
 use crate::ir::{Graph, Id, Interval, Op};
@@ -117,10 +117,10 @@ impl Arguments {
         self.buffers.push(BufferArgument { name, ty, dimensions, slot, output });
     }
 
-    /// Adds a word for a coordinate that the plan works out.
-    pub(super) fn add_coordinate(&mut self, graph: &mut Graph, name: String) -> Id {
+    /// Adds a word that the plan works out.
+    pub(super) fn add_word(&mut self, graph: &mut Graph, name: String, is_coordinate: bool) -> Id {
         self.names.push(name);
-        graph.symbol(Op::Arg { slot: self.names.len() as u32 - 1, is_coordinate: true })
+        graph.symbol(Op::Arg { slot: self.names.len() as u32 - 1, is_coordinate })
     }
 
     fn word(&self, graph: &mut Graph, buffer: usize, dimension: usize, word: usize) -> Id {

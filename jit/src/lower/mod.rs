@@ -57,7 +57,7 @@ pub(crate) fn lower(
     let graph = &mut Graph::default();
     let mut arguments = Arguments::new(pipeline, outputs);
     let program = Program::new(graph, pipeline, outputs, &arguments)?;
-    let (plan, root) = plan::plan(graph, &program, &mut arguments)?;
+    let (mut plan, root) = plan::plan(graph, &program, &mut arguments)?;
     let nest::Nest { mut body, buffers, mut locals } =
         nest::build(graph, &program, &arguments, known_strides, &root)?;
 
@@ -90,6 +90,7 @@ pub(crate) fn lower(
     after("instrument", graph, &body)?;
     promote::run(graph, &mut body, &buffers, &mut locals);
     after("promote to registers", graph, &body)?;
+    plan.work_out_counts(graph, &mut arguments, &mut body);
 
     let sources = program.funcs.iter().map(|func| func.def.func.handle.index).collect();
     Ok(Lowered { graph: std::mem::take(graph), body, buffers, plan, sources, rows })

@@ -127,7 +127,10 @@ impl Memory {
         let peak = self.all.clear();
         if peak > 0 {
             for (func, usage) in self.funcs.iter().zip(usage) {
-                usage.peak = usage.peak.max(func.held.clear());
+                // Most hold nothing, and stores would delay the next run's lock.
+                if func.held.peak.load(Relaxed) > 0 {
+                    usage.peak = usage.peak.max(func.held.clear());
+                }
             }
         }
         peak

@@ -11,7 +11,7 @@ use super::Arguments;
 use super::program::Program;
 use super::regions::{self, Needs, Region};
 use crate::error::Result;
-use crate::ir::{Graph, Id, Interval, Node, Op};
+use crate::ir::{Graph, Id, Interval, Node, Op, Stmt};
 use crate::lang::Callee;
 use crate::{ErrorKind, limits};
 
@@ -104,6 +104,34 @@ pub(super) fn plan(
     Ok((Plan { checks, nodes, words: arguments.names.len(), params }, root))
 }
 
+impl Plan {
+    /// Takes over the arithmetic of the counts that `body` starts with, which is the same for every
+    /// call of one shape.
+    pub(super) fn work_out_counts(
+        &mut self,
+        graph: &mut Graph,
+        arguments: &mut Arguments,
+        body: &mut [Stmt],
+    ) {
+        let mut words = Vec::new();
+        for stmt in body {
+            let Stmt::Count { trips, .. } = stmt else { break };
+            let needed = graph.reachable([*trips], |_| true);
+            // One more parameter would have every check made again whenever that changes.
+            let is_new_param = |&id: &Id| {
+                matches!(graph[id].op, Op::Param { .. }) && !self.nodes.contains_key(&id)
+            };
+            if graph[*trips].depth > 0 && !needed.iter().any(is_new_param) {
+                self.nodes.extend(needed.into_iter().map(|id| (id, graph[id].clone())));
+                words.push((arguments.names.len(), *trips));
+                *trips = arguments.add_word(graph, "trips".into(), false);
+            }
+        }
+        self.checks.push((String::new(), Check::Define(words)));
+        self.words = arguments.names.len();
+    }
+}
+
 impl Planner<'_> {
     fn func(&mut self, func: usize) -> Result<Vec<Region>> {
         let (program, own) = (self.program, self.program.callee(func));
@@ -185,9 +213,10 @@ impl Planner<'_> {
                 // Shallow ends stay as they are, so that they cancel against each other.
                 if self.graph[*end].depth > 1 {
                     words.push((self.arguments.names.len(), *end));
-                    *end = self.arguments.add_coordinate(
+                    *end = self.arguments.add_word(
                         self.graph,
                         format!("{}.{var}.{side}", def.stage_name(stage)),
+                        true,
                     );
                 }
             }
