@@ -128,7 +128,7 @@ fn regressions(comparison: &Comparison<'_>, limit: f64) -> Vec<String> {
             .filter(|func| of(func).difference() > 0.0)
             .max_by(|a, b| of(a).difference().total_cmp(&of(b).difference()));
         worst.map_or(String::new(), |func| {
-            let doubt = if of(func).is_real() { "" } else { "  (though within its own noise)" };
+            let doubt = if of(func).is_real() { "" } else { " (though within its own noise)" };
             format!(", most of all in {}{doubt}", plain_text(func.name))
         })
     };

@@ -315,8 +315,12 @@ impl Builder {
         }
     }
 
-    /// Converts `f32` lanes on x86, whose instruction gives the least integer for all that do not fit.
+    /// Converts any `f32` lanes, as Rust's `as` does.
     pub(super) fn saturate_to_i32(&mut self, floats: Value, may_be_nan: bool) -> Value {
+        if !self.features.is_x86 {
+            return self.pure().fcvt_to_sint_sat(types::I32X4, floats);
+        }
+        // The instruction gives the least integer for all that do not fit.
         let limit = self.word(types::F32X4, 2_f32.powi(31).to_bits().into());
         let too_large = self.pure().fcmp(FloatCC::LessThanOrEqual, limit, floats);
         let ints = self.pure().x86_cvtt2dq(types::I32X4, floats);

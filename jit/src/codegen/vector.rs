@@ -190,10 +190,9 @@ impl Emitter<'_> {
                     _ if from.range.fits(Type::I32) && from.range.fits(to) => {
                         self.builder.truncate_to_i32(floats)
                     }
-                    Type::I32 if self.builder.features.is_x86 => {
+                    Type::I32 => {
                         self.builder.saturate_to_i32(floats, from.range == Range::AnyFloat)
                     }
-                    Type::I32 => self.builder.pure().fcvt_to_sint_sat(register, floats),
                     _ => self.builder.pure().fcvt_to_uint_sat(register, floats),
                 }
             }

@@ -232,8 +232,8 @@ unsafe extern "C" fn parallel(
     let share = |scratch: &mut Scratch, worker: Option<&Worker>, chunks: &mut Chunks<'_>| {
         context.enter(scratch, worker, None, |frame| {
             while let Some((first, last)) = chunks.next() {
-                // SAFETY: the captured words and buffers outlive the loop. Its iterations write apart, but
-                // where two blocks overlap: both store equal values there, which nothing reads meanwhile.
+                // SAFETY: the captured words and buffers outlive the loop. Its iterations write apart, except
+                // where two blocks overlap. Both store equal values there, which nothing reads meanwhile.
                 if unsafe {
                     context.variant.code.functions[function](
                         frame,

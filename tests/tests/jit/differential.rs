@@ -73,9 +73,23 @@ fn every_operation_type_and_width_with_constant_and_variable_operands() {
     }
 }
 
+/// How compiled code differs from the interpreter, when both write into `blank`.
+fn difference(
+    p: &Pipeline,
+    target: Target,
+    input: (Input, Array),
+    blank: (Func, Array),
+) -> Option<String> {
+    let (output, inputs, threads) = ([blank.0], [input], Threads::new(1));
+    let (mut actual, mut expected) = ([blank.clone()], [blank]);
+    call(&p.compile_for(&output, target).unwrap(), &inputs, &mut actual, &threads).unwrap();
+    call(&p.interpreter(&output).unwrap(), &inputs, &mut expected, &threads).unwrap();
+    actual[0].1.difference(&expected[0].1)
+}
+
 #[test]
 fn gathers_of_neighbours_are_transposed_in_registers() {
-    let (rng, threads) = (&mut Rng::with_seed(2), Threads::new(1));
+    let rng = &mut Rng::with_seed(2);
     for ((ty, lanes), target) in TYPES
         .into_iter()
         .flat_map(|ty| [16, 19].map(|lanes| (ty, lanes)))
@@ -89,13 +103,13 @@ fn gathers_of_neighbours_are_transposed_in_registers() {
             .reorder([rows, X, Y])
             .vectorize(X, lanes)
             .unroll(rows, 16);
-        let inputs = [(input, Array::with_shape(rng, ty, Shape::planar(&[35, 41]), 35 * 41))];
-        let mut expected =
-            [(output, Array::with_shape(rng, ty, Shape::planar(&[41, 35]), 35 * 41))];
-        let mut actual = expected.clone();
-        call(&p.compile_for(&[output], *target).unwrap(), &inputs, &mut actual, &threads).unwrap();
-        call(&p.interpreter(&[output]).unwrap(), &inputs, &mut expected, &threads).unwrap();
-        assert_eq!(actual[0].1.difference(&expected[0].1), None, "{ty} in {lanes} lanes");
+        let [given, blank] = [[35, 41], [41, 35]]
+            .map(|size| Array::with_shape(rng, ty, Shape::planar(&size), 35 * 41));
+        assert_eq!(
+            difference(&p, *target, (input, given), (output, blank)),
+            None,
+            "{ty} in {lanes} lanes"
+        );
         if ty.bits() == 32 {
             let code = p.machine_code(&[output], Target::X86Sse41).unwrap();
             assert!(code[0].assembly.contains("punpckhdq"), "{ty} is gathered lane by lane");
@@ -105,7 +119,7 @@ fn gathers_of_neighbours_are_transposed_in_registers() {
 
 #[test]
 fn four_channels_are_taken_apart_and_put_together() {
-    let (rng, threads, c) = (&mut Rng::with_seed(3), Threads::new(1), Var::new("c"));
+    let (rng, c) = (&mut Rng::with_seed(3), Var::new("c"));
     let cases = TYPES.into_iter().flat_map(|ty| [2, 16, 19, 32].map(|lanes| (ty, lanes)));
     for ((ty, lanes), target) in cases.zip(TARGETS.iter().cycle()) {
         let mut p = Pipeline::new("swizzle");
@@ -113,11 +127,11 @@ fn four_channels_are_taken_apart_and_put_together() {
         let output = p.func("output", [c, X], input.at(((c + 1) % 4, X)));
         p.schedule(output).bound(c, 0, 4).unroll(c, 4).vectorize(X, lanes);
         let mut pixels = || Array::with_shape(rng, ty, Shape::planar(&[4, 41]), 4 * 41);
-        let (inputs, mut expected) = ([(input, pixels())], [(output, pixels())]);
-        let mut actual = expected.clone();
-        call(&p.compile_for(&[output], *target).unwrap(), &inputs, &mut actual, &threads).unwrap();
-        call(&p.interpreter(&[output]).unwrap(), &inputs, &mut expected, &threads).unwrap();
-        assert_eq!(actual[0].1.difference(&expected[0].1), None, "{ty} in {lanes} lanes");
+        assert_eq!(
+            difference(&p, *target, (input, pixels()), (output, pixels())),
+            None,
+            "{ty} in {lanes} lanes"
+        );
     }
 }
 

@@ -422,6 +422,8 @@ fn failed_and_unfinished_runs_do_not_divide_the_time_of_good_ones() {
 fn nor_do_they_when_they_overlap_good_ones() {
     let (simulation, (pipeline, outer, inner)) = (simulation(), nested("overlaps"));
     let _current = simulation.profiler().make_current();
+    // Left alone, the rate would ease until two points were within the noise.
+    simulation.profiler().configure(|settings| settings.interval = Some(ms(1)));
     let [before_reset, failing, _unfinished] = [true, false, false].map(|then_reset| {
         let run = pipeline.start_in(inner);
         simulation.advance(ms(50));
@@ -437,9 +439,9 @@ fn nor_do_they_when_they_overlap_good_ones() {
     failing.fail();
     let stats = costliest(&simulation);
     assert_eq!((stats.runs, stats.failed_runs, stats.time), (1000, 1, ms(4000)));
-    let [share, margin] =
-        [stats.funcs[1].time, stats.funcs[1].time_margin].map(|time| stats.share(time));
-    assert!((0.01..0.05).contains(&margin) && (share - 0.25).abs() < margin, "{share} ± {margin}");
+    assert_share(&stats, "inner", 0.25);
+    let margin = stats.share(stats.funcs[1].time_margin);
+    assert!((0.01..0.05).contains(&margin), "{margin}");
 }
 
 #[test]

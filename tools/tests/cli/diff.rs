@@ -80,7 +80,7 @@ fn blame_that_rests_on_few_samples_says_so() {
         simulation.profiler().snapshot()
     });
     let (text, _) = saved(&old, &new).expect(1, &GATE);
-    assert!(text.ends_with("(though within its own noise)\n"), "{text}");
+    assert!(text.ends_with("er (though within its own noise)\n"), "{text}");
 }
 
 #[test]
