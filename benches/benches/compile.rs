@@ -105,7 +105,7 @@ fn main() -> ExitCode {
         board.at_least(
             "compiling instrumented code, faster than Halide, geometric mean",
             Estimate::geometric_mean(&speedups),
-            20.0,
+            50.0,
             times,
         );
         board.at_least("the same, worst pipeline", least, 10.0, times);

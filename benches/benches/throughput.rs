@@ -1,24 +1,27 @@
-//! How fast the generated code is, beside Halide's on the same instruction set and at its best.
+//! How fast the generated code is, beside Halide's: each at its best, and both on older instruction sets.
 
 use std::cell::RefCell;
 use std::process::ExitCode;
 use std::time::Duration;
 
 use stagelight_benches::conditions::{CONDITIONS, Condition};
-use stagelight_benches::held_out::HELD_OUT;
+use stagelight_benches::kernels::KERNELS;
 use stagelight_benches::peer::{Arguments, Peer};
-use stagelight_benches::scoreboard::{Scoreboard, largest, row, smallest, times};
+use stagelight_benches::scoreboard::{Scoreboard, largest, percent, row, smallest, times};
+use stagelight_benches::six::SIX;
 use stagelight_benches::timing::{Estimate, alternate, seconds_each, show};
-use stagelight_benches::{Ours, Workload};
+use stagelight_benches::{Family, Ours, Workload, cases, peak};
 use stagelight_jit::{Buffer, Pipeline, Target, Threads, Var};
 use stagelight_pipelines::{APPS, App, Data, Tuning};
 
 const BLOCK: Duration = Duration::from_millis(15);
-const COLUMNS: [&str; 7] =
-    ["ours", "Halide", "ratio", "on SSE4.1", "Halide", "ratio", "largest gap"];
+/// The best, and the older instruction sets that both sides are held to.
+const TARGETS: [Target; 3] = [Target::Host, Target::X86Avx2, Target::X86Sse41];
+/// Integer pipelines that take some floats on the way.
+const ROUNDED_FROM_FLOATS: [&str; 4] = ["bilateral_grid", "local_laplacian", "hist", "camera_pipe"];
 
-/// Our time over Halide's: each at its best, and both on SSE4.1.
-type Ratios = [Option<Estimate>; 2];
+/// Our time over Halide's, on each of the `TARGETS`.
+type Ratios = [Option<Estimate>; 3];
 
 /// The largest difference between the outputs, as a fraction of the largest value. Integer arithmetic
 /// must agree exactly. Halide reorders and fuses float arithmetic, so a value near a rounding step or
@@ -27,9 +30,9 @@ fn compare(name: &str, ours: &Data, theirs: &Data) -> f64 {
     let scale = ours.values().map(f32::abs).fold(f32::MIN_POSITIVE, f32::max);
     let gaps = || ours.values().zip(theirs.values()).map(|(a, b)| f64::from((a - b).abs() / scale));
     let tolerance = match ours {
-        _ if ["blur", "stencil_chain", "max_filter", "median", "yuv_to_rgb"].contains(&name) => 0.0,
-        Data::F32(_) if name != "bilateral_grid" => 1e-4,
-        _ => 1e-2,
+        _ if ROUNDED_FROM_FLOATS.contains(&name) => 1e-2,
+        Data::F32(_) => 1e-4,
+        _ => 0.0,
     };
     let allowed = if tolerance < 1e-2 { 0 } else { gaps().count() / 1000 };
     let differing = gaps().filter(|gap| !(0.0..=tolerance).contains(gap)).count();
@@ -37,63 +40,202 @@ fn compare(name: &str, ours: &Data, theirs: &Data) -> f64 {
     gaps().fold(0.0, f64::max)
 }
 
-fn measure(
-    label: &str,
-    workload: Workload,
-    threads: usize,
+/// How a table is measured.
+#[derive(Clone, Copy)]
+struct Bench {
     peer: Option<Peer>,
+    threads: usize,
     rounds: usize,
-) -> Ratios {
-    let Workload { name, definition, buffers } = workload;
-    let (pool, buffers, mut cells, mut gap) =
-        (Threads::new(threads), RefCell::new(buffers), Vec::new(), None::<f64>);
-    peer.inspect(|peer| peer.set_threads(threads));
-    let targets = [
-        (Target::Host, "host"),
-        (if cfg!(target_arch = "x86_64") { Target::X86Sse41 } else { Target::Host }, "sse41"),
-    ];
-    let ratios = targets.map(|(target, their_target)| {
-        let ours = Ours::compile(&definition, target);
-        let theirs =
-            peer.and_then(|peer| peer.fastest(name, their_target, &mut buffers.borrow_mut()));
-        if let Some(theirs) = theirs {
-            let mut own = buffers.borrow().clone();
-            ours.run(&mut own, &pool);
-            theirs.runner(&mut Arguments::of(&mut buffers.borrow_mut()))();
-            gap =
-                Some(compare(name, &own.output, &buffers.borrow().output).max(gap.unwrap_or(0.0)));
-        }
-        let time_ours = &mut || ours.time(&mut buffers.borrow_mut(), &pool, BLOCK);
-        let samples = alternate(
-            rounds,
-            &mut [time_ours, &mut || {
-                theirs.map_or(0.0, |theirs| theirs.time(&mut buffers.borrow_mut(), BLOCK))
-            }],
-        );
-        let ratio = theirs.map(|_| samples[0].over(&samples[1]).median());
-        cells.push(show(samples[0].median().value));
-        cells.extend(ratio.map_or(Default::default(), |ratio| {
-            [show(samples[1].median().value), times(ratio.value)]
-        }));
-        ratio
-    });
-    row(label, cells.into_iter().chain(gap.map(|gap| format!("{gap:.1e}"))));
-    ratios
 }
 
-/// Prints the geometric means, and returns the ratios for each target.
-fn summarise(all: &[Ratios]) -> [Vec<Estimate>; 2] {
-    let columns =
-        [0, 1].map(|target| all.iter().filter_map(|ratios| ratios[target]).collect::<Vec<_>>());
-    if columns.iter().all(|ratios| ratios.len() > 1) {
-        row(
-            "geometric mean",
-            columns.iter().flat_map(|ratios| {
-                [String::new(), String::new(), times(Estimate::geometric_mean(ratios).value)]
-            }),
-        );
+/// Both sides on one workload.
+struct Pair {
+    ours: f64,
+    /// Halide's seconds, our time over that, and the largest gap between the outputs.
+    theirs: Option<(f64, Estimate, f64)>,
+}
+
+impl Bench {
+    fn pair(
+        self,
+        Workload { name, mut definition, mut buffers }: Workload,
+        target: Target,
+    ) -> Pair {
+        // Halide fuses only where there is an instruction for it, so this keeps the algorithms alike.
+        if target == Target::X86Sse41 {
+            definition.pipeline.fuse_multiply_adds(false);
+        }
+        let (ours, pool) = (Ours::compile(&definition, target), Threads::new(self.threads));
+        self.peer.inspect(|peer| peer.set_threads(self.threads));
+        let theirs =
+            self.peer.and_then(|peer| peer.fastest(name, &target.to_string(), &mut buffers));
+        let gap = theirs.map(|theirs| {
+            let mut own = buffers.clone();
+            ours.run(&mut own, &pool);
+            theirs.runner(&mut Arguments::of(&mut buffers))();
+            compare(name, &own.output, &buffers.output)
+        });
+        let buffers = RefCell::new(buffers);
+        let time_ours = &mut || ours.time(&mut buffers.borrow_mut(), &pool, BLOCK);
+        let time_theirs =
+            &mut || theirs.map_or(0.0, |theirs| theirs.time(&mut buffers.borrow_mut(), BLOCK));
+        let samples = alternate(self.rounds, &mut [time_ours, time_theirs]);
+        let ratio = |gap| (samples[1].median().value, samples[0].over(&samples[1]).median(), gap);
+        Pair { ours: samples[0].median().value, theirs: gap.map(ratio) }
     }
-    columns
+
+    /// Prints a row for `family` at `size`.
+    fn row(self, board: &Scoreboard, family: &Family, size: [u32; 2]) -> Ratios {
+        let (mut cells, mut largest_gap) = (Vec::new(), None::<f64>);
+        let ratios =
+            TARGETS.map(|target| {
+                let is_new = target == Target::Host || target != Target::Host.resolve();
+                let is_wanted = is_new
+                    && board.wants_target(&target.to_string())
+                    && Target::runnable().any(|own| own == target.resolve());
+                let Some(Pair { ours, theirs }) =
+                    is_wanted.then(|| self.pair(family.workload(size, target), target))
+                else {
+                    cells.extend([(); 3].map(|()| String::new()));
+                    return None;
+                };
+                cells.push(show(ours));
+                cells.extend(theirs.map_or(Default::default(), |(time, ratio, _)| {
+                    [show(time), times(ratio.value)]
+                }));
+                largest_gap = theirs.map(|(.., gap)| gap.max(largest_gap.unwrap_or(0.0)));
+                theirs.map(|(_, ratio, _)| ratio)
+            });
+        row(family.name, cells.into_iter().chain(largest_gap.map(|gap| format!("{gap:.1e}"))));
+        ratios
+    }
+
+    /// Prints the rows that were asked for and their geometric means. Returns the ratios for each target.
+    fn group(
+        self,
+        board: &Scoreboard,
+        families: &[Family],
+        condition: Condition,
+    ) -> [Vec<Estimate>; 3] {
+        let wanted = families
+            .iter()
+            .filter(|family| board.wants(&format!("{} at {}", family.name, condition.name)));
+        let rows = Vec::from_iter(
+            wanted.map(|family| self.row(board, family, (condition.resize)(family.size))),
+        );
+        let columns =
+            [0, 1, 2].map(|target| Vec::from_iter(rows.iter().filter_map(|ratios| ratios[target])));
+        let mean = |ratios: &Vec<Estimate>| {
+            if ratios.is_empty() {
+                String::new()
+            } else {
+                times(Estimate::geometric_mean(ratios).value)
+            }
+        };
+        if rows.len() > 1 {
+            row(
+                "geometric mean",
+                columns.iter().flat_map(|ratios| [String::new(), String::new(), mean(ratios)]),
+            );
+        }
+        columns
+    }
+}
+
+fn heading(name: &str) {
+    println!();
+    let columns =
+        ["ours", "on AVX2", "on SSE4.1"].into_iter().flat_map(|ours| [ours, "Halide", "ratio"]);
+    row(name, columns.chain(["largest gap"]));
+}
+
+fn pipelines(board: &mut Scoreboard, peer: Option<Peer>) {
+    // On SSE4.1, each group must stay where it was when vectors had only 128 bits.
+    let groups: [(&str, &[Family], f64); 2] =
+        [("the ten", &Family::ten(), 0.97), ("the six", &SIX, 0.98)];
+    for (index, condition) in CONDITIONS.into_iter().enumerate() {
+        let is_usual = index == 0;
+        let mut names =
+            groups.iter().flat_map(|(_, families, _)| *families).map(|family| family.name);
+        if !names.any(|name| board.wants(&format!("{name} at {}", condition.name))) {
+            continue;
+        }
+        heading(condition.name);
+        let rounds = if is_usual { board.rounds() } else { board.rounds().min(5) };
+        for (group, families, on_sse) in groups {
+            let [best, _, sse] = Bench { peer, threads: condition.threads, rounds }
+                .group(board, families, condition);
+            if let Some(worst) = largest(&best) {
+                let what =
+                    format!("{group} at {}, time over Halide's, geometric mean", condition.name);
+                board.at_most(
+                    &what,
+                    Estimate::geometric_mean(&best),
+                    if is_usual { 0.9 } else { 1.0 },
+                    times,
+                );
+                if is_usual {
+                    board.at_most("the same, worst pipeline", worst, 1.2, times);
+                }
+            }
+            if is_usual && !sse.is_empty() {
+                board.at_most(
+                    &format!("{group}, both on SSE4.1"),
+                    Estimate::geometric_mean(&sse),
+                    on_sse,
+                    times,
+                );
+            }
+        }
+    }
+}
+
+fn kernels(board: &mut Scoreboard, peer: Option<Peer>) {
+    let wanted = Vec::from_iter(
+        KERNELS.iter().filter(|kernel| board.wants(&format!("kernel {}", kernel.name))),
+    );
+    wanted.first().inspect(|_| heading("kernels, on one thread"));
+    for kernel in wanted {
+        if let [Some(ratio), ..] =
+            (Bench { peer, threads: 1, rounds: board.rounds() }).row(board, kernel, kernel.size)
+        {
+            board.at_most(&format!("{}, time over Halide's", kernel.name), ratio, 1.1, times);
+        }
+    }
+}
+
+/// The two pipelines that are all multiply-adds, against a loop of nothing else in the same rounds.
+fn share_of_peak(board: &mut Scoreboard) {
+    let Some(peak) = peak::multiply_adds_per_second(2, BLOCK) else { return };
+    println!();
+    row("multiply-adds, in GFLOP/s", ["ours", "peak", "share"]);
+    for family in Family::ten().into_iter().chain(SIX) {
+        let terms = match family.name {
+            "conv_layer" => 3.0 * 3.0 * 128.0,
+            "matmul" => f64::from(family.size[0]),
+            _ => continue,
+        };
+        let Workload { definition, mut buffers, .. } = family.workload(family.size, Target::Host);
+        let (ours, pool) = (Ours::compile(&definition, Target::Host), Threads::new(2));
+        let work = terms * buffers.output.values().count() as f64;
+        let own = &mut || work / ours.time(&mut buffers, &pool, BLOCK);
+        let rates = alternate(
+            board.rounds(),
+            &mut [own, &mut || peak::multiply_adds_per_second(2, BLOCK).unwrap_or(peak)],
+        );
+        let share = rates[0].over(&rates[1]).median();
+        let flops = rates.iter().map(|rate| format!("{:.0}", 2e-9 * rate.median().value));
+        row(family.name, flops.chain([percent(share.value)]));
+        board.at_least(&format!("{}, share of the peak", family.name), share, 0.8, percent);
+    }
+}
+
+fn tiny_call(board: &mut Scoreboard, peer: Option<Peer>) {
+    let Pair { ours, theirs } =
+        Bench { peer, threads: 1, rounds: board.rounds() }.pair(cases::tiny(), Target::Host);
+    println!();
+    row("a tiny call", [ours].into_iter().chain(theirs.map(|(time, ..)| time)).map(show));
+    theirs.inspect(|&(_, ratio, _)| board.at_most("a tiny call, over Halide's", ratio, 1.0, times));
 }
 
 fn tuning_gain(app: &App, rounds: usize) -> Estimate {
@@ -151,51 +293,25 @@ fn empty_loop(board: &mut Scoreboard, peer: Option<Peer>) {
 
 fn main() -> ExitCode {
     let (mut board, peer) = (Scoreboard::from_arguments(), Peer::ahead_of_time());
-    let rounds = board.rounds();
-    for (index, Condition { name: table, threads, resize }) in CONDITIONS.into_iter().enumerate() {
-        let wants = |name: &str| board.wants(&format!("{name} at {table}"));
-        if !APPS.iter().map(|app| app.name).chain(HELD_OUT.map(|held_out| held_out.name)).any(wants)
-        {
-            continue;
-        }
-        println!();
-        row(table, COLUMNS);
-        let rounds = if index == 0 { rounds } else { rounds.min(5) };
-        let measure = |workload: Workload| measure(workload.name, workload, threads, peer, rounds);
-        let ten: Vec<Ratios> = APPS
-            .iter()
-            .filter(|app| wants(app.name))
-            .map(|app| measure(Workload::of(app, resize(app.size))))
-            .collect();
-        let [best, sse] = summarise(&ten);
-        let held_out = HELD_OUT.iter().filter(|each| wants(each.name));
-        summarise(&Vec::from_iter(held_out.map(|each| measure(each.workload(resize(each.size))))));
-        if let (0, Some(worst)) = (index, largest(&sse)) {
-            board.at_most(
-                "time over Halide's, both on SSE4.1, geometric mean",
-                Estimate::geometric_mean(&sse),
-                1.0,
-                times,
-            );
-            board.at_most("the same, worst pipeline", worst, 1.7, times);
-            board.at_most(
-                "time over Halide's, each at its best, geometric mean",
-                Estimate::geometric_mean(&best),
-                1.6,
-                times,
-            );
-        }
+    pipelines(&mut board, peer);
+    kernels(&mut board, peer);
+    if board.wants("peak") {
+        share_of_peak(&mut board);
     }
     if board.wants("naive") {
         println!();
         row("schedules", ["naive", "tuned", "gain"]);
-        let gains: Vec<Estimate> = APPS.iter().map(|app| tuning_gain(app, rounds)).collect();
+        let gains: Vec<Estimate> =
+            APPS.iter().map(|app| tuning_gain(app, board.rounds())).collect();
         board.at_least(
             "tuned over naive, least of blur, unsharp and harris",
             smallest(&gains[..3]).unwrap(),
             4.0,
             times,
         );
+    }
+    if board.wants("tiny call") {
+        tiny_call(&mut board, peer);
     }
     if board.wants("empty loop") {
         empty_loop(&mut board, peer);

@@ -82,17 +82,17 @@ inline Definition stencil_chain(const Tuning &t) {
         }
         stages.push_back(define({x, y}, sum >> 8));
     }
-    int lanes = t.lanes<uint16_t>(), group = t.schedule ? 4 : 8;
-    for (int last = group; last <= 32; last += group) {
+    int lanes = t.lanes<uint16_t>(), group = t.schedule == 4 ? 11 : t.schedule ? 4 : 8;
+    for (int last = 32; last > 0; last -= group) {
         Func out = stages[last].compute_root();
-        if (t.schedule) {
-            // The last is for small pictures.
+        if (t.schedule % 4) {
+            // The last of these is for small pictures.
             out.split(y, task, yi, t.schedule == 3 ? 32 : 160 * t.schedule).parallel(task).vectorize(x, lanes);
         } else {
             out.tile(x, y, xo, yo, xi, yi, 384, 640, TailStrategy::GuardWithIf).fuse(xo, yo, task);
             out.parallel(task).vectorize(xi, lanes);
         }
-        for (int stage = last - group + 1; stage < last; stage++) {
+        for (int stage = std::max(1, last - group + 1); stage < last; stage++) {
             stages[stage].store_at(out, task).compute_at(out, yi).vectorize(x, lanes);
         }
     }

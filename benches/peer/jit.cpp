@@ -17,17 +17,23 @@ const std::map<std::string, Entry> entries = {
     {"harris", {harris, 4}},
     {"bilateral_grid", {bilateral_grid, 2}},
     {"local_laplacian", {local_laplacian, 2}},
-    {"stencil_chain", {stencil_chain, 4}},
+    {"stencil_chain", {stencil_chain, 5}},
     {"hist", {hist, 2}},
     {"iir_blur", {iir_blur, 3}},
     {"conv_layer", {conv_layer, 2}},
-    {"camera_pipe", {camera_pipe, 2}},
+    {"camera_pipe", {camera_pipe, 3}},
     {"resize", {resize, 2}},
     {"max_filter", {max_filter, 2}},
-    {"matmul", {matmul, 1}},
+    {"matmul", {matmul, 2}},
     {"median", {median, 6}},
     {"yuv_to_rgb", {yuv_to_rgb, 2}},
     {"rotate", {rotate, 2}},
+    {"matmul_i8", {matmul_i8, 2}},
+    {"exp", {exp_kernel, 2}},
+    {"log", {log_kernel, 2}},
+    {"pow", {pow_kernel, 2}},
+    {"row_sum", {row_sum, 2}},
+    {"row_scan", {row_scan, 1}},
     {"tiny", {tiny, 1}},
     {"rows", {rows, 1}},
     {"chain", {chain, 1}},
@@ -37,15 +43,16 @@ const std::map<std::string, Entry> entries = {
 };
 
 const std::map<std::string, std::string> targets = {
-    {"host", "host"}, {"profile", "host-profile"}, {"sse41", "x86-64-linux-sse41"}};
+    {"host", "host"}, {"profile", "host-profile"}, {"avx2", "x86-64-linux-sse41-avx-avx2-fma-f16c"},
+    {"sse41", "x86-64-linux-sse41"}};
 
 }  // namespace
 
-// Writes NAME_SCHEDULE_TARGET.o for each of them, and the runtime that they share.
-extern "C" void peer_write_objects() {
+// Writes NAME_SCHEDULE_TARGET.o for those whose names contain `part`, and the runtime that they share.
+extern "C" void peer_write_objects(const char *part) {
     compile_standalone_runtime("runtime.o", Target("host-profile"));
     for (const auto &[name, entry] : entries) {
-        for (int schedule = 0; schedule < entry.schedules; schedule++) {
+        for (int schedule = 0; schedule < entry.schedules && name.find(part) != name.npos; schedule++) {
             for (const auto &[label, spelled] : targets) {
                 Target target = Target(spelled).with_feature(Target::NoRuntime);
                 Definition definition = entry.define({target, schedule});

@@ -163,7 +163,7 @@ inline Definition camera_pipe(const Tuning &t) {
     Var pair("pair");
     output.output_buffer().dim(0).set_min(0).dim(1).set_min(0);
     curve.compute_root().vectorize(x, t.lanes<float>());
-    output.bound(c, 0, 3).split(y, yo, y, 64, TailStrategy::GuardWithIf).split(y, pair, y, 2);
+    output.bound(c, 0, 3).split(y, yo, y, t.schedule == 2 ? 128 : 64, TailStrategy::GuardWithIf).split(y, pair, y, 2);
     output.reorder(x, y, c, pair, yo).parallel(yo).vectorize(x, 2 * lanes);
     // Whole tiles of the mosaic, so that the selects on parity fold away.
     curved.store_at(output, yo).compute_at(output, pair).align_bounds(x, 2).align_bounds(y, 2).reorder(c, x, y);
@@ -177,6 +177,11 @@ inline Definition camera_pipe(const Tuning &t) {
     planes.store_at(output, yo).compute_at(output, pair).reorder(c, x, y).unroll(c).vectorize(x, lanes, TailStrategy::ShiftInwards);
     for (Func green : {green_at_r, green_at_b}) {
         green.store_at(output, yo).compute_at(output, pair).vectorize(x, lanes, TailStrategy::ShiftInwards);
+    }
+    if (t.schedule == 2) {
+        // The two greens share their loads, and the raw rows are asked for ahead of time.
+        green_at_b.compute_with(green_at_r, x, LoopAlignStrategy::AlignStart);
+        denoised.prefetch(raw, y, y, 2);
     }
     return {{raw}, output};
 }

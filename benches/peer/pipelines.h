@@ -21,6 +21,12 @@ struct Tuning {
 
     template <typename T>
     int lanes() const { return target.natural_vector_size<T>(); }
+
+    // The columns and rows of a tile of 32-bit sums: Halide's usual one, or else ours.
+    std::pair<int, int> tile_of_sums() const {
+        int vector = lanes<float>();
+        return schedule == 0 ? std::pair(3 * vector, 4) : std::pair(vector == 16 ? 64 : 2 * vector, vector == 4 ? 4 : 6);
+    }
 };
 
 using Tap = std::function<Expr(int)>;
@@ -37,5 +43,6 @@ inline Expr luma(Func rgb) { return 0.299f * rgb(x, y, 0) + 0.587f * rgb(x, y, 1
 
 #include "cases.h"
 #include "filters.h"
-#include "held_out.h"
+#include "kernels.h"
 #include "multistage.h"
+#include "six.h"

@@ -1,6 +1,6 @@
 //! The cases in which profiling costs the most.
 
-use stagelight_jit::{Buffer, Pipeline, Var};
+use stagelight_jit::{Buffer, Pipeline, Target, Var};
 use stagelight_pipelines::{Buffers, Data, Definition};
 
 use crate::Workload;
@@ -21,8 +21,9 @@ fn small_blur(name: &'static str, [width, height]: [usize; 2], by_row: bool) -> 
         [X, Y],
         (blur_x.at((X, Y)) + blur_x.at((X, Y + 1)) + blur_x.at((X, Y + 2))) / 3,
     );
-    p.schedule(output).vectorize(X, 16);
-    p.schedule(blur_x).compute_root().vectorize(X, 16);
+    let lanes = Target::Host.lanes::<u16>().max(16);
+    p.schedule(output).vectorize(X, lanes);
+    p.schedule(blur_x).compute_root().vectorize(X, lanes);
     if by_row {
         p.schedule(output).parallel(Y);
         p.schedule(blur_x).compute_at(output, Y);

@@ -2,13 +2,15 @@
 
 pub mod cases;
 pub mod conditions;
-pub mod held_out;
+pub mod kernels;
 pub mod lessons;
 pub mod memory;
+pub mod peak;
 pub mod peer;
 pub mod scenario;
 pub mod scoreboard;
+pub mod six;
 pub mod timing;
 mod workload;
 
-pub use workload::{Ours, Workload};
+pub use workload::{Family, Ours, Workload};

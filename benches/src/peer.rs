@@ -156,7 +156,7 @@ impl Peer {
         unsafe { self.0.get::<F>(name.as_bytes()).ok().map(|symbol| *symbol) }
     }
 
-    /// One schedule of the pipeline `name`, for the target `host`, `profile` or `sse41`.
+    /// One schedule of the pipeline `name`, for the target `host`, `profile`, `avx2` or `sse41`.
     pub fn pipeline(self, name: &str, schedule: i32, target: &str) -> Option<Theirs> {
         // SAFETY: every `_argv` entry has this signature.
         unsafe { self.symbol(&format!("{name}_{schedule}_{target}_argv")) }

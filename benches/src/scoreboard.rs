@@ -18,6 +18,9 @@ struct Arguments {
     /// Paired rounds for each timing
     #[arg(long, default_value_t = 31)]
     rounds: usize,
+    /// Compare only on these instruction sets: host, avx2 or sse41 [default: all]
+    #[arg(long)]
+    target: Vec<String>,
     /// Cargo passes this
     #[arg(long, hide = true)]
     bench: bool,
@@ -40,6 +43,11 @@ impl Scoreboard {
     /// Whether the row `name` was asked for.
     pub fn wants(&self, name: &str) -> bool {
         self.arguments.only.is_empty() || self.arguments.only.iter().any(|part| name.contains(part))
+    }
+
+    /// Whether the instruction set `name` was asked for.
+    pub fn wants_target(&self, name: &str) -> bool {
+        self.arguments.target.is_empty() || self.arguments.target.iter().any(|own| own == name)
     }
 
     /// How many rounds to time.

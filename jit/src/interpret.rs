@@ -185,6 +185,18 @@ impl<'a> Interpreter<'a> {
                 coordinate(i64::from(dim.min) + if last { dim.extent as i64 - 1 } else { 0 })
             }
             Kind::Likely => self.value(&expr.operands()[0], scope, known)?,
+            Kind::Arith(_) if let Some(fused) = self.pipeline.fused(expr) => {
+                let mut operands = Values::new();
+                for (operand, is_negated) in fused.operands {
+                    let value = self.value(operand, scope, known)?;
+                    operands.push(if is_negated {
+                        Arith::Neg.apply(value.ty, &[value])
+                    } else {
+                        value
+                    });
+                }
+                Arith::MulAdd.apply(expr.ty(), &operands)
+            }
             Kind::Arith(op) => op.apply(expr.ty(), &self.all(expr.operands(), scope, known)?),
             Kind::Read(callee, part) => {
                 let point = self.point(expr.operands(), scope, known)?;
@@ -208,7 +220,13 @@ impl<'a> Interpreter<'a> {
         for vars in self.points_of(Some(domain), outer)? {
             let (scope, known) = (Scope { vars, ..outer.clone() }, &mut Known::default());
             if self.is_selected(Some(domain), &scope, known)? {
-                total = op.apply(term.ty(), &[total, self.value(term, &scope, known)?]);
+                total = match self.pipeline.fused_factors(term).filter(|_| op == Arith::Add) {
+                    Some(factors) => {
+                        let factors = self.all(factors, &scope, known)?;
+                        Arith::MulAdd.apply(term.ty(), &[factors[0], factors[1], total])
+                    }
+                    None => op.apply(term.ty(), &[total, self.value(term, &scope, known)?]),
+                };
             }
         }
         Ok(total)

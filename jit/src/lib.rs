@@ -1,4 +1,4 @@
-//! A Halide-style language for image and tensor pipelines, compiled by Cranelift to vectorised,
+//! A Halide-style language for image and tensor pipelines, compiled just in time to vectorised,
 //! parallel code that Stagelight can profile.
 //!
 //! An *algorithm* says what each point is. A *schedule* says in what order, where and how many at a
@@ -26,24 +26,38 @@
 //! # Ok::<(), stagelight_jit::Error>(())
 //! ```
 
+mod abi;
+mod arguments;
+mod backend;
+mod bounds;
 mod buffer;
-mod codegen;
+mod emit;
 mod error;
 mod exec;
 mod interpret;
 mod ir;
 mod lang;
 pub mod limits;
+mod lir;
 mod lower;
+mod nest;
+mod passes;
+mod program;
 mod scalar;
+mod schedule;
+mod target;
 mod types;
 
+pub use backend::{MachineCode, emit_token_store};
 pub use buffer::{Buffer, Dim, Shape, View, ViewMut};
-pub use codegen::{MachineCode, Target, emit_token_store};
 pub use error::{Error, ErrorKind};
+#[cfg(feature = "checked")]
+#[doc(hidden)]
+pub use exec::checked;
 pub use exec::{Call, Compiled, Threads};
 pub use lang::{
     Edges, Expr, Exprs, ExternCall, Func, Input, Param, Pipeline, RDom, Schedule, Source, Stage,
     Var, maximum, minimum, select, sum,
 };
+pub use target::Target;
 pub use types::{Element, Type};

@@ -23,6 +23,8 @@ pub const UNROLLED: u32 = 256;
 pub const FUSED_FACTORS: u64 = 1 << 20;
 /// Instructions given to the code generator, over all functions of a pipeline.
 pub const INSTRUCTIONS: usize = 2_000_000;
+/// The mend for a pipeline with too much code.
+pub(crate) const LESS_CODE: &str = "use fewer lanes, unroll less, or inline less";
 /// Bytes of stack for the serial part of a pipeline, and for the body of each parallel loop.
 pub const STACK_FRAME: u32 = 256 << 10;
 /// The magnitude of a coordinate. More is an [`Overflow`](crate::ErrorKind::Overflow).

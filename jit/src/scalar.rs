@@ -34,6 +34,8 @@ pub(crate) enum Arith {
     SaturatingSub,
     /// The mean, rounded up, without overflow.
     Average,
+    /// The upper half of the full product. Only the compiler makes it.
+    MulHigh,
     Eq,
     Lt,
     Le,
@@ -112,6 +114,20 @@ impl std::fmt::Display for Scalar {
 }
 
 impl Arith {
+    pub(crate) fn is_comparison(self) -> bool {
+        matches!(self, Self::Eq | Self::Lt | Self::Le)
+    }
+
+    /// How many operands it takes.
+    pub(crate) fn operands(self) -> usize {
+        match self {
+            Self::Neg | Self::Abs | Self::Not | Self::Sqrt | Self::Cast | Self::Reinterpret => 1,
+            Self::Floor | Self::Ceil | Self::Round | Self::Trunc => 1,
+            Self::Select | Self::MulAdd => 3,
+            _ => 2,
+        }
+    }
+
     /// The result, of type `ty`.
     pub(crate) fn apply(self, ty: Type, operands: &[Scalar]) -> Scalar {
         let (a, b) = (operands[0], operands[1 % operands.len()]);
@@ -190,6 +206,7 @@ impl Arith {
             Self::SaturatingAdd => (a + b).clamp(least, greatest),
             Self::SaturatingSub => (a - b).clamp(least, greatest),
             Self::Average => (a + b + 1) >> 1,
+            Self::MulHigh => (a * b) >> ty.bits(),
             _ => unreachable!("{self:?} is refused for integers"),
         }
     }
@@ -222,6 +239,7 @@ impl Arith {
             Self::SaturatingAdd => "saturating_add",
             Self::SaturatingSub => "saturating_sub",
             Self::Average => "average",
+            Self::MulHigh => "mul_high",
             Self::Select => "select",
             Self::MulAdd => "mul_add",
             Self::Cast => "cast",

@@ -1,7 +1,7 @@
 //! What the pipelines have in common, so that tools can run any of them.
 
 use image::DynamicImage;
-use stagelight_jit::{Buffer, Call, Compiled, Func, Input, Pipeline};
+use stagelight_jit::{Buffer, Call, Compiled, Func, Input, Pipeline, Target};
 
 /// About what the buffers of any pipeline take at its [`App::max_pixels`].
 const MAX_BYTES: u64 = 4 << 30;
@@ -26,7 +26,7 @@ pub struct App {
     pub size: [u32; 2],
     /// The most pixels that it takes, which keeps its buffers to a few gigabytes.
     pub max_pixels: u64,
-    pub(crate) define: fn(Tuning) -> Definition,
+    pub(crate) define: fn(Tuning, Target) -> Definition,
     pub(crate) buffers: fn(&DynamicImage) -> Buffers,
     pub(crate) picture: fn(&Data) -> DynamicImage,
 }
@@ -56,7 +56,9 @@ pub struct Buffers {
 #[allow(missing_docs, reason = "each holds the type of the same name")]
 pub enum Data {
     U8(Buffer<u8>),
+    I8(Buffer<i8>),
     U16(Buffer<u16>),
+    I32(Buffer<i32>),
     F32(Buffer<f32>),
 }
 
@@ -67,7 +69,9 @@ macro_rules! with_buffer {
     ($data:expr, $buffer:ident => $body:expr) => {
         match $data {
             $crate::Data::U8($buffer) => $body,
+            $crate::Data::I8($buffer) => $body,
             $crate::Data::U16($buffer) => $body,
+            $crate::Data::I32($buffer) => $body,
             $crate::Data::F32($buffer) => $body,
         }
     };
@@ -84,9 +88,14 @@ impl App {
         MAX_BYTES / self.max_pixels
     }
 
-    /// Writes out the algorithm and a schedule.
+    /// Writes out the algorithm, and a schedule for this processor.
     pub fn define(&self, tuning: Tuning) -> Definition {
-        (self.define)(tuning)
+        self.define_for(tuning, Target::Host)
+    }
+
+    /// Writes out the algorithm, which is the same for every target, and a schedule for `target`.
+    pub fn define_for(&self, tuning: Tuning, target: Target) -> Definition {
+        (self.define)(tuning, target)
     }
 
     /// Inputs made from `picture`, and a blank output of the same size.
@@ -122,10 +131,10 @@ impl Buffers {
 }
 
 impl Data {
-    /// The elements as they lie in memory.
+    /// The elements as they lie in memory. An `i32` beyond ±2²⁴ is rounded.
     pub fn values(&self) -> Box<dyn Iterator<Item = f32> + '_> {
-        fn widened<T: Copy + Into<f32>>(elements: &[T]) -> Box<dyn Iterator<Item = f32> + '_> {
-            Box::new(elements.iter().map(|&element| element.into()))
+        fn widened<T: Copy + Into<f64>>(elements: &[T]) -> Box<dyn Iterator<Item = f32> + '_> {
+            Box::new(elements.iter().map(|&element| element.into() as f32))
         }
         with_buffer!(self, buffer => widened(buffer.as_slice()))
     }

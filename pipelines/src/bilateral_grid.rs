@@ -3,7 +3,7 @@
 //! Pixels are dropped into a coarse grid of position and brightness. Blurring the grid mixes only
 //! pixels that are both near and alike. Each pixel then reads its result back by interpolation.
 
-use stagelight_jit::{Expr, Pipeline, Var, select};
+use stagelight_jit::{Expr, Pipeline, Target, Var, select};
 
 use crate::pictures::{MAX_PIXELS, PHOTO, gray, show};
 use crate::{App, Buffers, Data, Definition, Tuning};
@@ -27,7 +27,7 @@ fn binomial(tap: impl Fn(i32) -> Expr) -> Expr {
     tap(-2) + tap(2) + 4.0 * (tap(-1) + tap(1)) + 6.0 * tap(0)
 }
 
-fn define(tuning: Tuning) -> Definition {
+fn define(tuning: Tuning, target: Target) -> Definition {
     let [x, y, z, c, strip] = Var::named(["x", "y", "z", "c", "strip"]);
     let mut p = Pipeline::new(APP.name);
     let input = p.input::<f32>("input", 2);
@@ -76,15 +76,16 @@ fn define(tuning: Tuning) -> Definition {
             }
         }
         Tuning::Tuned => {
-            p.schedule(blur_x).compute_root().reorder([x, z, c, y]).parallel(y).vectorize(x, 8);
-            p.schedule(blur_z).compute_at(blur_x, y).vectorize(x, 8);
-            p.schedule(grid).compute_at(blur_x, y).vectorize(x, 8);
+            let lanes = target.lanes::<f32>().max(8);
+            p.schedule(blur_x).compute_root().reorder([x, z, c, y]).parallel(y).vectorize(x, lanes);
+            p.schedule(blur_z).compute_at(blur_x, y).vectorize(x, lanes);
+            p.schedule(grid).compute_at(blur_x, y).vectorize(x, lanes);
             p.schedule(splat).reorder([c, x, r.x(), r.y()]).unroll(c, 2);
             // A scatter is scalar, so all that can be done before it is done in vectors.
             p.schedule(binned).compute_at(splat, r.y()).vectorize(x, 16);
             p.schedule(output).split(y, strip, y, 64).parallel(strip).vectorize(x, 16);
-            p.schedule(blur_y).compute_at(output, strip).vectorize(x, 8);
-            p.schedule(row).compute_at(output, y).vectorize(x, 8);
+            p.schedule(blur_y).compute_at(output, strip).vectorize(x, lanes);
+            p.schedule(row).compute_at(output, y).vectorize(x, lanes);
         }
     }
     Definition { pipeline: p, inputs: vec![input], output }

@@ -5,7 +5,7 @@
 //! few: a sliding window.
 
 use image::DynamicImage;
-use stagelight_jit::{Pipeline, Var};
+use stagelight_jit::{Pipeline, Target, Var};
 
 use crate::pictures::{MAX_PIXELS, PHOTO, gray, show, with_margin};
 use crate::{App, Buffers, Data, Definition, Tuning};
@@ -30,7 +30,7 @@ fn buffers(picture: &DynamicImage) -> Buffers {
     Buffers { inputs: vec![Data::U16(input)], output: Data::U16(gray(picture, |_| 0)) }
 }
 
-fn define(tuning: Tuning) -> Definition {
+fn define(tuning: Tuning, target: Target) -> Definition {
     let [x, y, strip] = Var::named(["x", "y", "strip"]);
     let mut p = Pipeline::new(APP.name);
     let input = p.input::<u16>("input", 2);
@@ -51,8 +51,9 @@ fn define(tuning: Tuning) -> Definition {
             p.schedule(blur_x).compute_root();
         }
         Tuning::Tuned => {
-            p.schedule(blur_y).split(y, strip, y, 128).parallel(strip).vectorize(x, 32);
-            p.schedule(blur_x).store_at(blur_y, strip).compute_at(blur_y, y).vectorize(x, 32);
+            let lanes = target.lanes::<u16>().max(32);
+            p.schedule(blur_y).split(y, strip, y, 128).parallel(strip).vectorize(x, lanes);
+            p.schedule(blur_x).store_at(blur_y, strip).compute_at(blur_y, y).vectorize(x, lanes);
         }
     }
     Definition { pipeline: p, inputs: vec![input], output: blur_y }

@@ -5,7 +5,7 @@
 //! curve and sharpen. All of it is 8- and 16-bit arithmetic, so vectors hold many pixels.
 
 use image::{ColorType, DynamicImage};
-use stagelight_jit::{Buffer, Expr, Func, Pipeline, Var, select};
+use stagelight_jit::{Buffer, Expr, Func, Pipeline, Target, Var, select};
 
 use crate::pictures::{MAX_PIXELS, color, gray, show, with_margin};
 use crate::{App, Buffers, Data, Definition, Tuning};
@@ -106,7 +106,7 @@ fn demosaic(p: &mut Pipeline, [gr, r, b, gb]: [Func; 4]) -> ([[Func; 2]; 2], [Fu
     ([[at_gr, at_r], [at_b, at_gb]], [green_at_r, green_at_b])
 }
 
-fn define(tuning: Tuning) -> Definition {
+fn define(tuning: Tuning, target: Target) -> Definition {
     let [strip, row] = Var::named(["strip", "row"]);
     let mut p = Pipeline::new(APP.name);
     let raw = p.input::<u16>("raw", 2);
@@ -167,23 +167,24 @@ fn define(tuning: Tuning) -> Definition {
             p.schedule(func).compute_root();
         }
     } else {
+        let (bytes, words) = (target.lanes::<u8>(), target.lanes::<u16>().max(16));
         p.schedule(output)
             .split(Y, strip, Y, 128)
             .split(Y, row, Y, 2)
             .reorder([X, Y, C, row, strip])
             .parallel(strip)
-            .vectorize(X, 32);
+            .vectorize(X, bytes.max(32));
         p.schedule(curved)
             .store_at(output, strip)
             .compute_at(output, row)
             .reorder([C, X, Y])
             .unroll(C, 3)
-            .vectorize(X, 8);
+            .vectorize(X, if bytes > 16 { bytes } else { 8 });
         p.schedule(curve).vectorize(X, 16);
-        p.schedule(soft_y).compute_at(output, Y).vectorize(X, 32);
-        p.schedule(demosaiced).compute_at(curved, Y).vectorize(X, 16);
+        p.schedule(soft_y).compute_at(output, Y).vectorize(X, bytes.max(32));
+        p.schedule(demosaiced).compute_at(curved, Y).vectorize(X, bytes);
         for func in [&windows[..], &[denoised]].concat() {
-            p.schedule(func).store_at(output, strip).compute_at(output, row).vectorize(X, 16);
+            p.schedule(func).store_at(output, strip).compute_at(output, row).vectorize(X, words);
         }
     }
     Definition { pipeline: p, inputs: vec![raw], output }

@@ -4,7 +4,7 @@
 //! registers while the whole reduction runs, so that each value loaded is used several times.
 
 use image::DynamicImage;
-use stagelight_jit::{Buffer, Pipeline, Var};
+use stagelight_jit::{Buffer, Pipeline, Target, Var};
 
 use crate::pictures::{color, show};
 use crate::{App, Buffers, Data, Definition, Tuning};
@@ -24,9 +24,10 @@ pub(crate) const APP: App = App {
     picture,
 };
 
-fn define(tuning: Tuning) -> Definition {
+fn define(tuning: Tuning, target: Target) -> Definition {
     let [c, x, y, n] = Var::named(["c", "x", "y", "n"]);
     let mut p = Pipeline::new(APP.name);
+    p.fuse_multiply_adds(true);
     let input = p.input::<f32>("input", 4);
     let weights = p.input::<f32>("weights", 4);
     let bias = p.input::<f32>("bias", 1);
@@ -38,27 +39,32 @@ fn define(tuning: Tuning) -> Definition {
     let relu = p.func("relu", [c, x, y, n], conv.at((c, x, y, n)).max(0.0));
 
     if tuning == Tuning::Tuned {
-        // 16 channels by 2 pixels is 8 registers of sums, which leaves enough for the operands.
+        // The sums take at most two thirds of the registers, which leaves enough for the operands.
+        let (channels, pixels) = match target.lanes::<f32>() {
+            16.. => (64, 5),
+            8.. => (16, 5),
+            _ => (16, 2),
+        };
         let [group, task] = Var::named(["group", "task"]);
         p.schedule(relu)
             .bound(c, 0, CHANNELS as i32)
-            .split(c, group, c, 16)
+            .split(c, group, c, channels)
             .reorder([c, x, y, n, group]);
         p.schedule(relu)
-            .vectorize(c, 16)
-            .unroll(x, 2)
+            .vectorize(c, channels)
+            .unroll(x, pixels)
             .fuse(y, n, task)
             .parallel(task)
             .parallel(group);
-        p.schedule(conv).compute_at(relu, x).vectorize(c, 16).unroll(x, 2);
+        p.schedule(conv).compute_at(relu, x).vectorize(c, channels).unroll(x, pixels);
         p.schedule(accumulate)
             .reorder([c, x, r.x(), r.y(), r.z()])
-            .vectorize(c, 16)
-            .unroll(x, 2)
+            .vectorize(c, channels)
+            .unroll(x, pixels)
             .unroll(r.x(), 2);
         // The weights of a group are copied side by side, where they stay in the nearest cache.
         let packed = p.wrap(weights, &[conv]);
-        p.schedule(packed).compute_at(relu, group).vectorize(x, 16);
+        p.schedule(packed).compute_at(relu, group).vectorize(x, channels);
     }
     Definition { pipeline: p, inputs: vec![input, weights, bias], output: relu }
 }

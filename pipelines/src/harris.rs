@@ -5,7 +5,7 @@
 //! to redo than to store, so they are inlined. Values that share their loads are computed together, as
 //! tuples.
 
-use stagelight_jit::{Expr, Pipeline, Var};
+use stagelight_jit::{Expr, Pipeline, Target, Var};
 
 use crate::pictures::{MAX_PIXELS, PHOTO, color, gray, luma, show};
 use crate::{App, Buffers, Data, Definition, Tuning};
@@ -24,7 +24,7 @@ pub(crate) const APP: App = App {
     picture: |output| show(output, |value| 0.25 + 3.0 * value.abs().sqrt().sqrt().copysign(value)),
 };
 
-fn define(tuning: Tuning) -> Definition {
+fn define(tuning: Tuning, target: Target) -> Definition {
     let [x, y, strip] = Var::named(["x", "y", "strip"]);
     let mut p = Pipeline::new(APP.name);
     let input = p.input::<f32>("input", 3);
@@ -58,10 +58,11 @@ fn define(tuning: Tuning) -> Definition {
             }
         }
         Tuning::Tuned => {
-            p.schedule(output).split(y, strip, y, 128).parallel(strip).vectorize(x, 8);
+            let lanes = target.lanes::<f32>().max(8);
+            p.schedule(output).split(y, strip, y, 128).parallel(strip).vectorize(x, lanes);
             p.schedule(gray).store_at(output, strip).compute_at(output, y).vectorize(x, 16);
-            p.schedule(gradient).store_at(output, strip).compute_at(output, y).vectorize(x, 8);
-            p.schedule(columns).compute_at(output, y).vectorize(x, 8);
+            p.schedule(gradient).store_at(output, strip).compute_at(output, y).vectorize(x, lanes);
+            p.schedule(columns).compute_at(output, y).vectorize(x, lanes);
         }
     }
     Definition { pipeline: p, inputs: vec![input], output }

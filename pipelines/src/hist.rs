@@ -4,7 +4,7 @@
 //! row into a table of its own can be, and the tables are then summed. A scan turns the counts into
 //! the curve that spreads brightness evenly.
 
-use stagelight_jit::{Pipeline, Var, select};
+use stagelight_jit::{Pipeline, Target, Var, select};
 
 use crate::pictures::{MAX_PIXELS, PHOTO, color, luma, show};
 use crate::{App, Buffers, Data, Definition, Tuning};
@@ -21,7 +21,7 @@ pub(crate) const APP: App = App {
     picture: |output| show(output, |value| value / 255.0),
 };
 
-fn define(tuning: Tuning) -> Definition {
+fn define(tuning: Tuning, target: Target) -> Definition {
     let [x, y, c, bin] = Var::named(["x", "y", "c", "bin"]);
     let mut p = Pipeline::new(APP.name);
     let input = p.input::<u8>("input", 3);
@@ -60,7 +60,8 @@ fn define(tuning: Tuning) -> Definition {
     p.schedule(curve).compute_root();
     p.schedule(level).compute_root();
     if tuning == Tuning::Tuned {
-        p.schedule(level).parallel(y).vectorize(x, 16);
+        let lanes = target.lanes::<u8>();
+        p.schedule(level).parallel(y).vectorize(x, lanes);
         p.schedule(row_counts).parallel(y).vectorize(bin, 16);
         p.schedule(count_row).parallel(y).unroll(across.x(), 4);
         p.schedule(add_rows).reorder([bin, down.x()]).vectorize(bin, 16);
@@ -70,7 +71,7 @@ fn define(tuning: Tuning) -> Definition {
             .reorder([c, x, y])
             .unroll(c, 3)
             .parallel(y)
-            .vectorize(x, 16);
+            .vectorize(x, lanes);
     }
     Definition { pipeline: p, inputs: vec![input], output }
 }

@@ -4,7 +4,7 @@
 //! column must be scanned in order, but neighbouring columns fill a vector. To get the same for rows,
 //! the picture is transposed, and the whole step is done twice.
 
-use stagelight_jit::{Expr, Func, Param, Pipeline, Var};
+use stagelight_jit::{Expr, Func, Param, Pipeline, Target, Var};
 
 use crate::pictures::{MAX_PIXELS, PHOTO, color, show};
 use crate::{App, Buffers, Data, Definition, Tuning};
@@ -30,7 +30,7 @@ fn blur_and_transpose(
     source: Func,
     height: Expr,
     alpha: Param,
-    tuning: Tuning,
+    (tuning, target): (Tuning, Target),
 ) -> Func {
     let scan = p.func(format!("{name}_scan"), [X, Y, C], source.at((X, Y, C)));
     let r = p.rdom([(1, &height - 1)]);
@@ -55,7 +55,7 @@ fn blur_and_transpose(
             .parallel(task)
             .split(Y, Y, four, 4)
             .reorder([four, X, Y])
-            .vectorize(X, 8)
+            .vectorize(X, target.lanes::<f32>().max(8))
             .unroll(four, 4);
         p.schedule(scan).compute_at(transposed, task).vectorize(X, 16);
         for update in [down, up] {
@@ -65,12 +65,14 @@ fn blur_and_transpose(
     transposed
 }
 
-fn define(tuning: Tuning) -> Definition {
+fn define(tuning: Tuning, target: Target) -> Definition {
     let mut p = Pipeline::new(APP.name);
     let input = p.input::<f32>("input", 3);
     let alpha = p.param("alpha", 0.1_f32);
     let source = p.func("source", [X, Y, C], input.at((X, Y, C)));
-    let columns = blur_and_transpose(&mut p, "columns", source, input.extent(1), alpha, tuning);
-    let output = blur_and_transpose(&mut p, "rows", columns, input.extent(0), alpha, tuning);
+    let columns =
+        blur_and_transpose(&mut p, "columns", source, input.extent(1), alpha, (tuning, target));
+    let output =
+        blur_and_transpose(&mut p, "rows", columns, input.extent(0), alpha, (tuning, target));
     Definition { pipeline: p, inputs: vec![input], output }
 }

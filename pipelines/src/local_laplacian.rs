@@ -5,7 +5,7 @@
 //! pyramid. Every point of the output's pyramid is interpolated from the two copies whose intensities
 //! are nearest to its own. Collapsing that pyramid gives the result.
 
-use stagelight_jit::{Expr, Func, Pipeline, Var};
+use stagelight_jit::{Expr, Func, Pipeline, Target, Var};
 
 use crate::pictures::{MAX_PIXELS, PHOTO, color, luma, show};
 use crate::{App, Buffers, Data, Definition, Tuning};
@@ -62,7 +62,7 @@ fn grow(var: Var, at: impl Fn(Expr) -> Expr) -> Expr {
     at((var - 1) / 2).lerp(at((var + 1) / 2), 0.75 - 0.5 * (var % 2).cast::<f32>())
 }
 
-fn define(tuning: Tuning) -> Definition {
+fn define(tuning: Tuning, target: Target) -> Definition {
     let [c, strip] = Var::named(["c", "strip"]);
     let mut p = Pipeline::new(APP.name);
     let input = p.input::<u16>("input", 3);
@@ -130,20 +130,21 @@ fn define(tuning: Tuning) -> Definition {
         }
         p.schedule(gain).compute_root();
     } else {
-        p.schedule(gray).parallel(Y).vectorize(X, 8);
+        let lanes = target.lanes::<f32>().max(8);
+        p.schedule(gray).parallel(Y).vectorize(X, lanes);
         p.schedule(output).reorder([X, c, Y]).parallel(Y).vectorize(X, 16);
-        p.schedule(gain).compute_at(output, Y).vectorize(X, 8);
+        p.schedule(gain).compute_at(output, Y).vectorize(X, lanes);
         // Each level has a quarter of the points of the one before: the smallest are not worth more code.
         for level in 1..5 {
             p.schedule(copies[level])
                 .split(Y, strip, Y, 16)
                 .reorder([X, K, Y, strip])
                 .parallel(strip)
-                .vectorize(X, 8);
-            p.schedule(copy_halves[level - 1]).compute_at(copies[level], K).vectorize(X, 8);
-            p.schedule(guides[level]).parallel(Y).vectorize(X, 8);
-            p.schedule(guide_halves[level - 1]).compute_at(guides[level], Y).vectorize(X, 8);
-            p.schedule(outputs[level]).parallel(Y).vectorize(X, 8);
+                .vectorize(X, lanes);
+            p.schedule(copy_halves[level - 1]).compute_at(copies[level], K).vectorize(X, lanes);
+            p.schedule(guides[level]).parallel(Y).vectorize(X, lanes);
+            p.schedule(guide_halves[level - 1]).compute_at(guides[level], Y).vectorize(X, lanes);
+            p.schedule(outputs[level]).parallel(Y).vectorize(X, lanes);
         }
         // The table is read once for each point and intensity, rather than for each tap.
         let looked_up = p.wrap(remapped, &[copy_halves[0]]);
@@ -153,7 +154,7 @@ fn define(tuning: Tuning) -> Definition {
             .reorder([K, X, Y])
             .bound(K, 0, INTENSITIES)
             .unroll(K, 8)
-            .vectorize(X, 8);
+            .vectorize(X, lanes);
     }
     Definition { pipeline: p, inputs: vec![input], output }
 }

@@ -3,7 +3,7 @@
 //! Fusing them all would make each tile redo a border of 64 pixels; fusing none would send the
 //! picture through memory 32 times. The tuned schedule fuses them in groups.
 
-use stagelight_jit::{Expr, Pipeline, Var};
+use stagelight_jit::{Expr, Pipeline, Target, Var};
 
 use crate::pictures::{MAX_PIXELS, PHOTO, gray, show};
 use crate::{App, Buffers, Data, Definition, Tuning};
@@ -28,7 +28,7 @@ fn weight(dx: i32, dy: i32) -> i32 {
     (dx + 3) * (dy + 3) + if (dx, dy) == (0, 0) { 31 } else { 0 }
 }
 
-fn define(tuning: Tuning) -> Definition {
+fn define(tuning: Tuning, target: Target) -> Definition {
     let [x, y, strip] = Var::named(["x", "y", "strip"]);
     let mut p = Pipeline::new(APP.name);
     let input = p.input::<u16>("input", 2);
@@ -41,6 +41,7 @@ fn define(tuning: Tuning) -> Definition {
         stages.push(p.func(format!("stage_{stage}"), [x, y], (sum + 128) >> 8));
     }
 
+    let lanes = target.lanes::<u16>().max(32);
     for group in stages[1..].chunks(GROUP) {
         let last = group[GROUP - 1];
         p.schedule(last).compute_root();
@@ -48,12 +49,12 @@ fn define(tuning: Tuning) -> Definition {
             match tuning {
                 Tuning::Naive => p.schedule(stage).compute_root(),
                 Tuning::Tuned => {
-                    p.schedule(stage).store_at(last, strip).compute_at(last, y).vectorize(x, 32)
+                    p.schedule(stage).store_at(last, strip).compute_at(last, y).vectorize(x, lanes)
                 }
             };
         }
         if tuning == Tuning::Tuned {
-            p.schedule(last).split(y, strip, y, 320).parallel(strip).vectorize(x, 32);
+            p.schedule(last).split(y, strip, y, 320).parallel(strip).vectorize(x, lanes);
         }
     }
     Definition { pipeline: p, inputs: vec![input], output: stages[STAGES] }

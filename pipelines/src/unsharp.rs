@@ -3,7 +3,7 @@
 //! The work is done on brightness alone and applied to the three colours as a ratio, so hues stay.
 //! In the tuned schedule the colours are unrolled, so that they share one ratio without storing it.
 
-use stagelight_jit::{Expr, Pipeline, Var};
+use stagelight_jit::{Expr, Pipeline, Target, Var};
 
 use crate::pictures::{MAX_PIXELS, PHOTO, color, luma, show};
 use crate::{App, Buffers, Data, Definition, Tuning};
@@ -27,7 +27,7 @@ fn gaussian(tap: impl Fn(i32) -> Expr) -> Expr {
     })
 }
 
-fn define(tuning: Tuning) -> Definition {
+fn define(tuning: Tuning, target: Target) -> Definition {
     let [x, y, c, strip] = Var::named(["x", "y", "c", "strip"]);
     let mut p = Pipeline::new(APP.name);
     let input = p.input::<f32>("input", 3);
@@ -47,10 +47,11 @@ fn define(tuning: Tuning) -> Definition {
             }
         }
         Tuning::Tuned => {
-            p.schedule(output).bound(c, 0, 3).reorder([c, x, y]).unroll(c, 3).vectorize(x, 16);
+            let lanes = target.lanes::<f32>().max(16);
+            p.schedule(output).bound(c, 0, 3).reorder([c, x, y]).unroll(c, 3).vectorize(x, lanes);
             p.schedule(output).split(y, strip, y, 64).parallel(strip);
-            p.schedule(gray).store_at(output, strip).compute_at(output, y).vectorize(x, 16);
-            p.schedule(blur_y).compute_at(output, y).vectorize(x, 16);
+            p.schedule(gray).store_at(output, strip).compute_at(output, y).vectorize(x, lanes);
+            p.schedule(blur_y).compute_at(output, y).vectorize(x, lanes);
         }
     }
     Definition { pipeline: p, inputs: vec![input], output }

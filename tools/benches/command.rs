@@ -1,14 +1,14 @@
 //! Whether the median run under the command, which profiles, is as fast as the library's without.
 //!
-//! The ten pipelines go through `stagelight run`. The held-out ones are a user's own: this program runs
+//! The ten pipelines go through `stagelight run`. The six are a user's own: this program runs
 //! them, under `stagelight record`.
 
 use std::process::{Command, ExitCode};
 use std::time::{Duration, Instant};
 
 use stagelight_benches::conditions::{CONDITIONS, Condition};
-use stagelight_benches::held_out::HELD_OUT;
 use stagelight_benches::scoreboard::{Scoreboard, row, times};
+use stagelight_benches::six::SIX;
 use stagelight_benches::timing::{Estimate, Sample, alternate, show};
 use stagelight_benches::{Ours, Workload};
 use stagelight_jit::{Target, Threads};
@@ -23,8 +23,8 @@ const JOB: &str = "STAGELIGHT_BENCH_JOB";
 type Job<'a> = (&'a str, [u32; 2], usize, u64);
 
 fn workload(name: &str, size: [u32; 2]) -> Workload {
-    match HELD_OUT.iter().find(|held_out| held_out.name == name) {
-        Some(held_out) => held_out.workload(size),
+    match SIX.iter().find(|family| family.name == name) {
+        Some(family) => family.workload(size, Target::Host),
         None => Workload::of(&App::named(name).unwrap(), size),
     }
 }
@@ -95,9 +95,9 @@ fn main() -> ExitCode {
     }
     let mut board = Scoreboard::from_arguments();
     let ten = APPS.map(|app| (app.name, app.size));
-    let held_out = HELD_OUT.map(|held_out| (held_out.name, held_out.size));
+    let six = SIX.map(|family| (family.name, family.size));
     for condition in CONDITIONS {
-        for (verb, pipelines) in [("run", &ten[..]), ("record", &held_out[..])] {
+        for (verb, pipelines) in [("run", &ten[..]), ("record", &six[..])] {
             let wanted = pipelines
                 .iter()
                 .filter(|(name, _)| board.wants(&format!("{name} at {}", condition.name)));

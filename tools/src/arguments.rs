@@ -65,13 +65,16 @@ pub(crate) struct Run {
     /// Scalar and serial, or tiled, vectorised and parallel
     #[arg(long, ignore_case = true, default_value = "tuned")]
     pub(crate) schedule: Schedule,
+    /// The instruction set; the result is the same on each
+    #[arg(long, ignore_case = true, default_value = "host")]
+    pub(crate) target: Target,
     /// Exactly this many runs [default: as many as fit in a second]
     #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..=100_000_000))]
     pub(crate) runs: Option<u64>,
     /// Threads for parallel loops [default: one for each core]
     #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=1024))]
     pub(crate) threads: Option<u16>,
-    /// Print runs, compile_ns, median_ns, total_ns and checksum as JSON
+    /// Print target, runs, compile_ns, median_ns, total_ns and checksum as JSON
     #[arg(long)]
     pub(crate) json: bool,
 }
@@ -80,6 +83,25 @@ pub(crate) struct Run {
 pub(crate) enum Schedule {
     Naive,
     Tuned,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+pub(crate) enum Target {
+    Host,
+    Avx512,
+    Avx2,
+    Sse41,
+}
+
+impl From<Target> for stagelight_jit::Target {
+    fn from(target: Target) -> Self {
+        match target {
+            Target::Host => Self::Host,
+            Target::Avx512 => Self::X86Avx512,
+            Target::Avx2 => Self::X86Avx2,
+            Target::Sse41 => Self::X86Sse41,
+        }
+    }
 }
 
 #[derive(Debug, Args)]

@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use hdrhistogram::Histogram;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use stagelight::Profiler;
-use stagelight_jit::{Call, Threads};
+use stagelight_jit::{Call, Target, Threads};
 use stagelight_pipelines::{App, Data, Tuning};
 
 use crate::arguments::{Run, Schedule};
@@ -38,12 +38,11 @@ pub(crate) fn run(arguments: &Run) -> Result<ExitCode> {
     let mut buffers = app.buffers(&picture);
 
     let started = Instant::now();
-    let definition = app.define(if matches!(arguments.schedule, Schedule::Naive) {
-        Tuning::Naive
-    } else {
-        Tuning::Tuned
-    });
-    let compiled = definition.pipeline.compile(&[definition.output])?;
+    let tuning =
+        if matches!(arguments.schedule, Schedule::Naive) { Tuning::Naive } else { Tuning::Tuned };
+    let target = Target::from(arguments.target).resolve();
+    let definition = app.define_for(tuning, target);
+    let compiled = definition.pipeline.compile_for(&[definition.output], target)?;
     let compile_time = started.elapsed();
 
     let threads = arguments.threads.map(|count| Threads::new(count.into()));
@@ -59,6 +58,7 @@ pub(crate) fn run(arguments: &Run) -> Result<ExitCode> {
     }
     if arguments.json {
         let summary = serde_json::json!({
+            "target": target.to_string(),
             "runs": times.len(),
             "compile_ns": compile_time.as_nanos() as u64,
             "median_ns": times.median_equivalent(times.value_at_quantile(0.5)),

@@ -6,12 +6,17 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::compiled::{Shared, Variant};
-use super::{Threads, frame, on_deep_stack};
+use super::frame;
+use super::shared::{Prepared, Shared};
+use super::stack::on_deep_stack;
+use super::threads::Threads;
+use super::variant::Variant;
+use crate::arguments::KnownStrides;
+use crate::bounds::plan::Fit;
 use crate::buffer::Raw;
 use crate::error::{Result, missing};
 use crate::interpret::Interpreter;
-use crate::lower::KnownStrides;
+use crate::lower::Options;
 use crate::scalar::Scalar;
 use crate::{Element, Error, ErrorKind, Func, Input, Param, View, ViewMut, limits};
 
@@ -21,7 +26,7 @@ use crate::{Element, Error, ErrorKind, Func, Input, Param, View, ViewMut, limits
 #[derive(Debug)]
 pub struct Call<'a> {
     shared: &'a Shared,
-    /// In the order of [`Arguments::buffers`](crate::lower::Arguments). They are borrowed for `'a`.
+    /// In the order of [`Arguments::buffers`](crate::arguments::Arguments). They are borrowed for `'a`.
     buffers: SmallVec<[Option<Raw>; 3]>,
     params: SmallVec<[Scalar; 4]>,
     threads: Option<&'a Threads>,
@@ -29,14 +34,6 @@ pub struct Call<'a> {
     error: Option<Error>,
     /// Invariant, so that a buffer cannot be given for less than the whole of `'a`.
     borrows: PhantomData<fn(&'a ()) -> &'a ()>,
-}
-
-/// The words of a thread's last call. While only addresses change, nothing is checked again.
-#[derive(Debug, Default)]
-pub(super) struct Prepared {
-    words: Vec<i64>,
-    /// `None` unless `words` passed this variant's checks.
-    variant: Option<Arc<Variant>>,
 }
 
 impl<'a> Call<'a> {
@@ -159,15 +156,13 @@ impl<'a> Call<'a> {
         if let Some(error) = &self.error {
             return Err(error.clone());
         }
-        if self.shared.target.is_none() {
-            return self.interpret();
-        }
-        let outcome = self.shared.with_desk(|desk| {
-            let Some((variant, words)) = self.prepare(&mut desk.prepared)? else {
+        let Some(options) = &self.shared.options else { return self.interpret() };
+        let outcome = self.shared.with_workspace(|own| {
+            let Some((variant, words)) = self.prepare(options, &mut own.prepared)? else {
                 return Ok(Ok(()));
             };
             let threads = self.threads.unwrap_or_else(|| Threads::global());
-            let (scratch, tag) = (&mut desk.scratch, self.tag.as_deref());
+            let (scratch, tag) = (&mut own.scratch, self.tag.as_deref());
             // SAFETY: `prepare` returns only words that passed the variant's plan, or differ from
             // such in addresses and unchecked parameters alone. The call borrows their buffers.
             Ok(unsafe { frame::run(self.shared, variant, words, scratch, threads, tag) })
@@ -180,7 +175,11 @@ impl<'a> Call<'a> {
 
     /// The code to run and its checked arguments, or `None` if there is nothing to compute.
     #[inline]
-    fn prepare<'p>(&self, prepared: &'p mut Prepared) -> Result<Option<(&'p Variant, &'p [i64])>> {
+    fn prepare<'p>(
+        &self,
+        options: &Options,
+        prepared: &'p mut Prepared,
+    ) -> Result<Option<(&'p Variant, &'p [i64])>> {
         let (arguments, profiled) = (&self.shared.arguments, stagelight::is_enabled());
         let (words, mut variant) = (&mut prepared.words, prepared.variant.take());
         words.resize(words.len().max(arguments.names.len()), 0);
@@ -211,14 +210,19 @@ impl<'a> Call<'a> {
             }
         }
         if !is_same {
-            variant = self.check(words, profiled)?;
+            variant = self.check(options, words, profiled)?;
         }
         prepared.variant = variant;
         Ok(prepared.variant.as_deref().map(|variant| (variant, &words[..])))
     }
 
     #[cold]
-    fn check(&self, words: &mut Vec<i64>, profiled: bool) -> Result<Option<Arc<Variant>>> {
+    fn check(
+        &self,
+        options: &Options,
+        words: &mut Vec<i64>,
+        profiled: bool,
+    ) -> Result<Option<Arc<Variant>>> {
         let buffers = || self.buffers.iter().flatten().zip(&self.shared.arguments.buffers);
         let outputs = || buffers().filter(|(_, argument)| argument.output.is_some());
         if outputs().all(|(buffer, _)| buffer.shape().is_empty()) {
@@ -241,13 +245,17 @@ impl<'a> Call<'a> {
                 ));
             }
         }
-        let variant = self.shared.variant(
-            &KnownStrides::of(self.buffers.iter().map(|buffer| buffer.as_ref().map(Raw::shape))),
-            profiled,
-        )?;
-        words.resize(words.len().max(variant.plan.words), 0);
-        variant.plan.run(words)?;
-        Ok(Some(variant))
+        let strides =
+            KnownStrides::of(self.buffers.iter().map(|buffer| buffer.as_ref().map(Raw::shape)));
+        let mut options = Options { strides, is_profiled: profiled, ..*options };
+        loop {
+            let variant = self.shared.variant(&options)?;
+            words.resize(words.len().max(variant.plan.words), 0);
+            match variant.plan.run(words)? {
+                Fit::Good => return Ok(Some(variant)),
+                Fit::BuffersTooLarge => options.addressing.has_small_buffers = false,
+            }
+        }
     }
 
     fn interpret(&mut self) -> Result<()> {

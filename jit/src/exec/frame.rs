@@ -1,6 +1,6 @@
 //! Running compiled code, and serving the calls that it makes back.
 //!
-//! Memory safety rests on the [`Plan`](crate::lower::Plan): once its checks have passed for these
+//! Memory safety rests on the [`Plan`](crate::bounds::plan::Plan): once its checks have passed for these
 //! words, the code stays inside the buffers that they describe.
 #![allow(unsafe_code)]
 
@@ -12,13 +12,13 @@ use std::sync::{Mutex, PoisonError};
 use smallvec::SmallVec;
 use stagelight::{Profiler, Run, Worker};
 
-use super::Threads;
-use super::compiled::{Shared, Variant};
 use super::extern_stage::{ExternStage, Kind};
 use super::scratch::{Billing, Scratch};
-use super::threads::Chunks;
+use super::shared::Shared;
+use super::threads::{Chunks, Threads};
+use super::variant::Variant;
+use crate::abi::{FAILED, FrameHeader, Status};
 use crate::buffer::Raw;
-use crate::codegen::{FrameHeader, Status};
 use crate::error::extern_failed;
 use crate::{Dim, Error, ErrorKind, ExternCall, Shape};
 
@@ -126,7 +126,7 @@ impl Context<'_> {
     #[cold]
     fn fail(&self, failure: Failure) -> Status {
         self.failure.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert(failure);
-        1
+        FAILED
     }
 }
 
@@ -258,7 +258,7 @@ unsafe extern "C" fn parallel(
                 (first, last),
                 history,
                 |chunks| share(scratch, chunks),
-                &|chunks| context.shared.with_desk(|desk| share(&mut desk.scratch, chunks)),
+                &|chunks| context.shared.with_workspace(|own| share(&mut own.scratch, chunks)),
             )
         }),
         None => {
@@ -270,7 +270,7 @@ unsafe extern "C" fn parallel(
                 |chunks| share(scratch, None, chunks),
                 &|chunks| {
                     let _current = profiler.as_ref().map(Profiler::make_current);
-                    context.shared.with_desk(|desk| share(&mut desk.scratch, None, chunks));
+                    context.shared.with_workspace(|own| share(&mut own.scratch, None, chunks));
                 },
             )
         }

@@ -1,65 +1,15 @@
 //! One thread's heap memory for one pipeline, reused from buffer to buffer and from run to run.
-#![allow(unsafe_code)]
 
-use std::alloc::{self, Layout};
-use std::ptr::NonNull;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use stagelight::{FuncId, TallyId, Worker};
 
-use crate::codegen::Site;
+use super::block::{Block, Guard};
+use crate::abi::Site;
 
 /// While a pipeline's threads have more than this together, freed memory goes back to the system.
 const MAX_RETAINED: usize = 256 << 20;
-const ALIGNMENT: usize = 64;
-#[cfg(target_os = "linux")]
-const HUGE_PAGE: usize = 2 << 20;
-
-#[derive(Debug)]
-struct Block {
-    start: NonNull<u8>,
-    capacity: usize,
-}
-
-// SAFETY: a block owns its bytes.
-unsafe impl Send for Block {}
-
-impl Block {
-    /// Zeroed, so that extern funcs never see uninitialised memory. With the allocator's own
-    /// alignment that is free for large blocks, so the start is rounded up by hand.
-    fn new(bytes: usize) -> Option<Self> {
-        let layout = Layout::from_size_align(bytes.checked_add(ALIGNMENT)?, 1).ok()?;
-        // SAFETY: the size is not 0.
-        let start = NonNull::new(unsafe { alloc::alloc_zeroed(layout) })?;
-        #[cfg(target_os = "linux")]
-        if bytes >= 2 * HUGE_PAGE {
-            // Large pages fault in faster and spare the TLB. If the advice is refused, nothing is lost.
-            let skipped = start.align_offset(HUGE_PAGE);
-            // SAFETY: the range lies within the block, and the advice does not change its contents.
-            unsafe {
-                libc::madvise(
-                    start.as_ptr().add(skipped).cast(),
-                    (bytes - skipped) / HUGE_PAGE * HUGE_PAGE,
-                    libc::MADV_HUGEPAGE,
-                )
-            };
-        }
-        Some(Self { start, capacity: bytes })
-    }
-}
-
-impl Drop for Block {
-    fn drop(&mut self) {
-        // SAFETY: it was allocated with this layout.
-        unsafe {
-            alloc::dealloc(
-                self.start.as_ptr(),
-                Layout::from_size_align_unchecked(self.capacity + ALIGNMENT, 1),
-            )
-        };
-    }
-}
 
 /// The profiler's view of a thread's memory: who accounts it, and what each buffer is billed to.
 pub(super) type Billing<'a> = Option<(&'a Worker, &'a [Option<(FuncId, TallyId)>])>;
@@ -77,12 +27,13 @@ fn account(billing: Billing<'_>, buffer: usize, enter: impl FnOnce(&Worker, Func
 pub(super) struct Scratch {
     /// What compiled code reads. It must not move during a run.
     sites: Vec<Site>,
-    /// The blocks in use, each with its buffer, in the order taken.
-    held: Vec<(usize, Block)>,
+    /// The blocks in use, each with its buffer and that buffer's bytes, in the order taken.
+    held: Vec<(usize, u64, Block)>,
     spare: Vec<Block>,
     /// The bytes in those, and in those of all of the pipeline's threads.
     bytes: usize,
     all_bytes: Arc<AtomicUsize>,
+    guard: Option<Guard>,
     /// What the profiler was last told that this retains.
     reported: Option<(stagelight::Pipeline, usize)>,
 }
@@ -95,13 +46,14 @@ fn billed<R>(billing: Billing<'_>, row: FuncId, work: impl FnOnce() -> R) -> R {
 }
 
 impl Scratch {
-    pub(super) fn new(all_bytes: Arc<AtomicUsize>) -> Self {
+    pub(super) fn new(all_bytes: Arc<AtomicUsize>, guard: Option<Guard>) -> Self {
         Self {
             sites: Vec::new(),
             held: Vec::new(),
             spare: Vec::new(),
             bytes: 0,
             all_bytes,
+            guard,
             reported: None,
         }
     }
@@ -121,23 +73,22 @@ impl Scratch {
     /// Makes `buffer`'s site hold `bytes`, and returns whether there was memory for that.
     #[inline]
     pub(super) fn take(&mut self, buffer: usize, bytes: u64, billing: Billing<'_>) -> bool {
-        if self.sites[buffer].bytes > 0 {
+        if self.sites[buffer].address != 0 {
             self.give_back(buffer, billing);
         }
         let fits =
             self.spare.iter().enumerate().filter(|(_, block)| block.capacity as u64 >= bytes);
         let best = fits.min_by_key(|(_, block)| block.capacity).map(|(place, _)| place);
-        let Some(block) = best
+        let Some(mut block) = best
             .map(|place| self.spare.swap_remove(place))
             .or_else(|| self.grow(buffer, bytes, billing))
         else {
             return false;
         };
-        self.sites[buffer] = Site {
-            address: block.start.as_ptr().expose_provenance().next_multiple_of(ALIGNMENT),
-            bytes,
-        };
-        self.held.push((buffer, block));
+        // A guarded buffer claims to have no room, so that it is placed again each time.
+        let room = if self.guard.is_some() { 0 } else { bytes };
+        self.sites[buffer] = Site { address: block.place(bytes as usize), bytes: room };
+        self.held.push((buffer, bytes, block));
         account(billing, buffer, |worker, func, _| worker.reserved(func, bytes));
         true
     }
@@ -150,7 +101,8 @@ impl Scratch {
             let block = self.spare.swap_remove(largest);
             self.discard(block, billing);
         }
-        let block = billed(billing, FuncId::ALLOCATING, || Block::new(bytes.try_into().ok()?))?;
+        let block =
+            billed(billing, FuncId::ALLOCATING, || Block::new(bytes.try_into().ok()?, self.guard))?;
         account(billing, buffer, |worker, _, fresh| worker.count(fresh, bytes));
         self.bytes += block.capacity;
         self.all_bytes.fetch_add(block.capacity, Relaxed);
@@ -166,13 +118,13 @@ impl Scratch {
 
     #[inline]
     pub(super) fn give_back(&mut self, buffer: usize, billing: Billing<'_>) {
-        let bytes = std::mem::take(&mut self.sites[buffer]).bytes;
+        let is_held = std::mem::take(&mut self.sites[buffer]).address != 0;
         let Some(place) =
-            (bytes > 0).then(|| self.held.iter().rposition(|(held, _)| *held == buffer)).flatten()
+            is_held.then(|| self.held.iter().rposition(|(held, ..)| *held == buffer)).flatten()
         else {
             return;
         };
-        let (_, block) = self.held.remove(place);
+        let (_, bytes, block) = self.held.remove(place);
         account(billing, buffer, |worker, func, _| worker.freed(func, bytes));
         if self.all_bytes.load(Relaxed) > MAX_RETAINED {
             self.discard(block, billing)
@@ -184,7 +136,7 @@ impl Scratch {
     /// Gives back all but the first `kept` of the blocks that are held.
     #[inline]
     pub(super) fn give_back_since(&mut self, kept: usize, billing: Billing<'_>) {
-        while let Some(&(buffer, _)) = self.held[kept..].last() {
+        while let Some(&(buffer, ..)) = self.held[kept..].last() {
             self.give_back(buffer, billing);
         }
     }

@@ -26,7 +26,7 @@ const RUNS_BETWEEN_TRIALS: u8 = 16;
 const MAX_THREADS: usize = 1024;
 const CLOSED: usize = 1 << (usize::BITS - 1);
 
-pub(crate) fn cores() -> usize {
+pub(super) fn cores() -> usize {
     static CORES: LazyLock<usize> =
         LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
     *CORES

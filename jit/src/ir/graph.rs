@@ -5,7 +5,7 @@ use std::ops::{BitOr, Index};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
-use super::{BufferId, Range};
+use super::{BufferId, LaneOffsets, Range};
 use crate::Type;
 use crate::lang::Callee;
 use crate::scalar::Arith;
@@ -53,13 +53,17 @@ pub(crate) enum Op {
         id: u32,
         lanes: u8,
     },
-    /// Operands: a term, a predicate, and the first and last coordinate of `Var(first_var)` and on.
+    /// Operands: a term or for a multiply-add two, a predicate, and the first and last coordinate of
+    /// `Var(first_var)` and on.
     Reduce {
         op: Arith,
         first_var: u32,
     },
     /// One lane of a vector.
     Extract(u8),
+    /// The first operand plus the products of the others: two pairs of 16 bits, or four of 8. All the
+    /// left factors come before all the right ones.
+    Dot,
 }
 
 /// What an expression depends on: a bit for each loop depth, and the flags below.
@@ -150,6 +154,8 @@ pub(crate) struct Graph {
     known: FxHashMap<Key, Id>,
     /// What [`lane`](Self::lane) gave. Without it, each level of chained lookups doubles the work.
     pub(super) in_lane: FxHashMap<(Id, u8), Id>,
+    /// What [`lane_offsets`](Self::lane_offsets) gave.
+    pub(super) in_offsets: FxHashMap<Id, Option<LaneOffsets>>,
     /// The greatest depth of any node. Passes recurse that deep.
     pub(crate) depth: u32,
     /// Set when a constant in an index no longer fits 64 bits. The pipeline is then refused.

@@ -99,6 +99,12 @@ impl Graph {
         self.index_op(Arith::Max, a, b)
     }
 
+    pub(crate) fn clamp(&mut self, a: Id, (low, high): (i128, i128)) -> Id {
+        let [low, high] = [low, high].map(|end| self.int(end as i64));
+        let held = self.max(a, low);
+        self.min(held, high)
+    }
+
     /// Rounds down, for a positive `divisor`.
     pub(crate) fn div(&mut self, a: Id, divisor: i64) -> Id {
         let divisor = self.int(divisor);

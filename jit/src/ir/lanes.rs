@@ -3,22 +3,6 @@
 use super::{Graph, Id, Memo, Op};
 use crate::scalar::Arith;
 
-/// How a load or store reaches its elements.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Access {
-    Scalar,
-    /// At `base` plus a constant for each lane, near enough for whole registers and shuffles.
-    Near {
-        base: Id,
-        offsets: Vec<i64>,
-    },
-    /// A lane at a time.
-    Apart,
-}
-
-/// The widest gap between neighbouring lanes that shuffles are worth it for.
-const MAX_STRIDE: i64 = 4;
-
 impl Graph {
     /// The scalar that the index `id` is in `lane`.
     pub(crate) fn lane(&mut self, id: Id, lane: u8) -> Id {
@@ -41,7 +25,7 @@ impl Graph {
     }
 
     /// One lane of a widened load, loaded by itself: cheaper than taking it out of the vector.
-    fn reload(&mut self, id: Id, lane: u8) -> Option<Id> {
+    pub(super) fn reload(&mut self, id: Id, lane: u8) -> Option<Id> {
         let (op, ty, &operand) = (self[id].op, self[id].ty, self[id].operands.first()?);
         match op {
             Op::Arith(Arith::Cast) if ty.is_int() && self[operand].ty.is_int() => {
@@ -79,29 +63,5 @@ impl Graph {
     fn constant_lane(&mut self, id: Id, lane: u8) -> Option<i64> {
         let value = self.lane(id, lane);
         self.as_int(value)
-    }
-
-    pub(crate) fn load_access(&mut self, offset: Id) -> Access {
-        match (self[offset].lanes > 0).then(|| self.pattern(offset)) {
-            None => Access::Scalar,
-            Some(Some((base, offsets)))
-                if offsets.windows(2).all(|pair| (pair[1] - pair[0]).abs() <= MAX_STRIDE) =>
-            {
-                Access::Near { base, offsets }
-            }
-            Some(_) => Access::Apart,
-        }
-    }
-
-    /// For `ways` values that go to consecutive offsets. Stores must leave no gaps.
-    pub(crate) fn store_access(&mut self, offset: Id, ways: usize) -> Access {
-        match self.load_access(offset) {
-            Access::Near { offsets, .. }
-                if !offsets.windows(2).all(|pair| pair[1] - pair[0] == ways as i64) =>
-            {
-                Access::Apart
-            }
-            access => access,
-        }
     }
 }

@@ -7,20 +7,28 @@
 //! Expressions have no `let`: equal ones are one node, and the code generator places each outside
 //! every loop that it does not depend on.
 
+mod access;
 mod graph;
 mod index;
 mod interval;
 mod lanes;
 mod neighbours;
+mod offsets;
 mod print;
 mod prove;
 mod range;
+mod size;
 mod stmt;
 mod value;
+mod verify;
 
+pub(crate) use access::{Access, Addressing, Run};
 pub(crate) use graph::{Graph, Id, Memo, Node, Op, Uses};
-pub(crate) use interval::{Interval, Intervals};
-pub(crate) use lanes::Access;
-pub(crate) use neighbours::{CHANNELS, Neighbours};
+pub(crate) use interval::Interval;
+pub(crate) use neighbours::{BLOCK_BYTES, CHANNELS, Neighbours};
+pub(crate) use offsets::LaneOffsets;
 pub(crate) use range::Range;
-pub(crate) use stmt::{BufferId, BufferInfo, Loop, LoopKind, Place, Stmt, Storage, Window, Write};
+pub(crate) use size::{check_size, too_deep, too_large};
+pub(crate) use stmt::{
+    BufferId, BufferInfo, Loop, LoopKind, Nest, Place, Stmt, Storage, Window, Write,
+};

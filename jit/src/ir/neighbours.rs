@@ -1,6 +1,6 @@
 //! Loads that together read whole registers.
 //!
-//! If a block gathers `f(x, lanes)`, `f(x + 1, lanes)` and so on, enough to fill a register along
+//! If a block gathers `f(x, lanes)`, `f(x + 1, lanes)` and so on, enough to fill a block along
 //! `x`, then each lane needs one load for all of them, and shuffles can transpose the result. The same
 //! goes for the four channels of packed pixels.
 
@@ -8,7 +8,10 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
-use super::{Access, BufferId, BufferInfo, Graph, Id, Stmt};
+use super::{Access, Addressing, BufferId, BufferInfo, Graph, Id, Stmt};
+
+/// Transposing works on blocks of this size, within which shuffles are cheap on every target.
+pub(crate) const BLOCK_BYTES: i64 = 16;
 
 /// The channels of a packed pixel that transposing serves. Fewer are as well off with plain shuffles.
 pub(crate) const CHANNELS: usize = 4;
@@ -16,9 +19,14 @@ pub(crate) const CHANNELS: usize = 4;
 /// For each such load, the offset of the first of its group, and its place in that.
 pub(crate) type Neighbours = FxHashMap<(BufferId, Id), (Id, usize)>;
 
-impl Graph {
+impl Addressing {
     /// Looks at the stores directly in `body`, which run all or not at all.
-    pub(crate) fn neighbours(&mut self, body: &[Stmt], buffers: &[BufferInfo]) -> Neighbours {
+    pub(crate) fn neighbours(
+        self,
+        graph: &mut Graph,
+        body: &[Stmt],
+        buffers: &[BufferInfo],
+    ) -> Neighbours {
         let mut found = Neighbours::default();
         // Loads from a buffer that is allocated here might be from two of its lives.
         let is_new = |buffer: BufferId| {
@@ -28,22 +36,24 @@ impl Graph {
         let mut rows = BTreeMap::<_, BTreeMap<i64, Id>>::new();
         for stmt in body {
             let Stmt::Store(writes) = stmt else { continue };
-            for (buffer, offset) in Stmt::loads(self, writes) {
-                if self[offset].lanes > 0 {
-                    let linear = self.linear(offset);
+            for (buffer, offset) in Stmt::loads(graph, writes) {
+                if graph[offset].lanes > 0 {
+                    let linear = graph.linear(offset);
                     rows.entry((buffer, linear.terms)).or_default().insert(linear.constant, offset);
                 }
             }
         }
         for ((buffer, _), row) in rows {
-            let per_register = 16 / buffers[buffer.0 as usize].ty.bytes() as usize;
-            let row = Vec::from_iter(row);
-            if is_new(buffer) || usize::from(self[row[0].1].lanes) < per_register {
+            let (row, ty) = (Vec::from_iter(row), buffers[buffer.index()].ty);
+            let (per_block, first) = ((BLOCK_BYTES / ty.bytes()) as usize, row[0].1);
+            if row.len() == 1 || is_new(buffer) || usize::from(graph[first].lanes) < per_block {
                 continue;
             }
-            let count = match self.load_access(row[0].1) {
-                Access::Apart => per_register,
-                _ if self.store_access(row[0].1, CHANNELS) != Access::Apart => CHANNELS,
+            let count = match self.load(graph, ty, first) {
+                Access::Apart | Access::Gather { .. } => per_block,
+                // AVX-512 picks a channel out of whole registers in fewer steps.
+                Access::Near { .. } if self.machine.is_avx512() => continue,
+                Access::Near { .. } if graph.run(first, CHANNELS).is_some() => CHANNELS,
                 _ => continue,
             };
             let runs = row.chunk_by(|a, b| a.0.checked_add(1) == Some(b.0));

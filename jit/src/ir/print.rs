@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::{BufferInfo, Graph, Id, LoopKind, Op, Place, Stmt};
+use super::{BufferInfo, Graph, Id, LoopKind, Nest, Op, Place, Stmt};
 use crate::scalar::Scalar;
 
 /// Expressions longer than this get a name and a line of their own.
@@ -24,19 +24,17 @@ struct Printer<'a> {
     temporaries: usize,
 }
 
-impl Graph {
+impl Nest {
     /// `slots` names the words of the arguments.
     pub(crate) fn print(
         &self,
-        body: &[Stmt],
-        buffers: &[BufferInfo],
         slots: &[String],
         stage_name: &dyn Fn(usize, usize) -> String,
     ) -> String {
         let (out, loops, printed) = Default::default();
         let mut printer = Printer {
-            graph: self,
-            buffers,
+            graph: &self.graph,
+            buffers: &self.buffers,
             slots,
             stage_name,
             out,
@@ -45,7 +43,7 @@ impl Graph {
             printed,
             temporaries: 0,
         };
-        printer.block(body);
+        printer.block(&self.body);
         printer.out
     }
 }
@@ -87,7 +85,8 @@ impl Printer<'_> {
                         " by {step}{}",
                         if ends_at_max { ", the last step shorter" } else { "" }
                     ),
-                    LoopKind::Remainder => " (edges and tail)".into(),
+                    LoopKind::Remainder { step: 1 } => " (edges and tail)".into(),
+                    LoopKind::Remainder { step } => format!(" by {step} (edges and tail)"),
                 };
                 let head = format!(
                     "for {} in {}..={}{kind}:",
@@ -209,7 +208,7 @@ impl Printer<'_> {
                 format!("{}[{}]", self.buffers[buffer.0 as usize].name, self.list(operands))
             }
             Op::Local { id, .. } => format!("local{id}"),
-            op @ (Op::Var(_) | Op::Read(..) | Op::Reduce { .. } | Op::Extract(_)) => {
+            op @ (Op::Var(_) | Op::Read(..) | Op::Reduce { .. } | Op::Extract(_) | Op::Dot) => {
                 format!("{op:?}({})", self.list(operands))
             }
         }

@@ -82,13 +82,13 @@ impl Graph {
         by_parts.into_iter().chain(by_range).min()
     }
 
-    /// Whether `id` is known never to fall as the loop at `depth` goes on.
-    pub(crate) fn never_falls(&self, id: Id, depth: u8) -> bool {
-        let moves = |id: Id| self[id].uses.any(Uses::of_loop(depth));
-        self.reachable([id], |node| node.uses.any(Uses::of_loop(depth))).into_iter().all(|id| {
+    /// Whether `id` is known never to fall as `rising`, a loop's counter or the lane, goes up.
+    pub(crate) fn never_falls(&self, id: Id, rising: Uses) -> bool {
+        let moves = |id: Id| self[id].uses.any(rising);
+        self.reachable([id], |node| node.uses.any(rising)).into_iter().all(|id| {
             let node = &self[id];
             match node.op {
-                Op::Loop(_) | Op::Index(Arith::Min | Arith::Max) => true,
+                Op::Loop(_) | Op::Lane(_) | Op::Index(Arith::Min | Arith::Max) => true,
                 Op::Sum(_) => node
                     .operands
                     .iter()

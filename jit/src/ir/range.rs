@@ -48,7 +48,9 @@ fn exact(op: Arith, ty: Type, a: (i128, i128), b: (i128, i128)) -> Option<(i128,
     Some(match op {
         Arith::Mul => corners(&i128::saturating_mul),
         Arith::Neg | Arith::Add | Arith::Sub | Arith::Min | Arith::Max => monotonic(),
-        Arith::SaturatingAdd | Arith::SaturatingSub | Arith::Average => monotonic(),
+        Arith::SaturatingAdd | Arith::SaturatingSub | Arith::Average | Arith::MulHigh => {
+            monotonic()
+        }
         Arith::Shl | Arith::Shr if is_plain_shift => monotonic(),
         Arith::Div if b.0 > 0 || b.1 < 0 => monotonic(),
         Arith::Div if a.0 >= 0 && b.0 >= 0 => (0, a.1),
@@ -77,7 +79,7 @@ impl Graph {
     }
 
     /// Whether an integer operation on these operands is known never to wrap.
-    pub(super) fn never_wraps(&self, id: super::Id) -> bool {
+    pub(crate) fn never_wraps(&self, id: super::Id) -> bool {
         let node = &self[id];
         let (Op::Arith(op), [a, .., b] | [a @ b]) = (node.op, &node.operands[..]) else {
             return false;
@@ -166,6 +168,17 @@ impl Graph {
             ) => corners(op, ends(0)?, ends(0)?),
             Op::Arith(op @ (Arith::Add | Arith::Sub | Arith::Mul)) => {
                 corners(op, finite(0)?, finite(1)?)
+            }
+            Op::Arith(Arith::MulAdd) => {
+                let ([a, b], c) = ([finite(0)?, finite(1)?], finite(2)?);
+                let at = |c: Scalar| {
+                    [(0, 0), (0, 1), (1, 0), (1, 1)]
+                        .map(|(i, j)| Arith::MulAdd.apply(key.ty, &[a[i], b[j], c]).float())
+                };
+                return Some((
+                    at(c[0]).into_iter().reduce(f64::min)?,
+                    at(c[1]).into_iter().reduce(f64::max)?,
+                ));
             }
             Op::Arith(Arith::Div) => corners(
                 Arith::Div,

@@ -23,6 +23,8 @@ pub(crate) struct BufferInfo {
     pub(crate) name: String,
     pub(crate) ty: Type,
     pub(crate) storage: Storage,
+    /// The offsets that it can have in a call. For an argument these are exact.
+    pub(crate) reach: Interval,
     /// The func that it holds, by its place in the program.
     pub(crate) func: Option<usize>,
 }
@@ -43,8 +45,11 @@ pub(crate) enum LoopKind {
         step: u8,
         ends_at_max: bool,
     },
-    /// A serial loop for edges and tails, which is rarely where time goes.
-    Remainder,
+    /// A serial loop for edges and tails, which is rarely where time goes. With a `step` above 1 it
+    /// works on vectors, and lanes that would be past `max` repeat the point at `max`.
+    Remainder {
+        step: u8,
+    },
 }
 
 #[derive(Clone, Debug)]
@@ -86,7 +91,6 @@ pub(crate) struct Window {
 #[derive(Clone, Debug)]
 pub(crate) enum Stmt {
     For(Loop),
-
     If {
         condition: Id,
         then: Vec<Stmt>,
@@ -120,9 +124,49 @@ pub(crate) enum Stmt {
     },
 }
 
+/// A whole pipeline as statements. Passes take one and change it.
+#[derive(Debug, Default)]
+pub(crate) struct Nest {
+    pub(crate) graph: Graph,
+    pub(crate) body: Vec<Stmt>,
+    pub(crate) buffers: Vec<BufferInfo>,
+    /// How many locals there are.
+    pub(crate) locals: u32,
+}
+
+impl Nest {
+    /// Gives every buffer that is on the stack a place on the heap instead.
+    pub(crate) fn move_to_heap(&mut self) {
+        let on_stack = |buffer: &&mut BufferInfo| matches!(buffer.storage, Storage::Stack { .. });
+        self.buffers.iter_mut().filter(on_stack).for_each(|buffer| buffer.storage = Storage::Heap);
+    }
+}
+
+impl BufferId {
+    /// Its place in [`Nest::buffers`].
+    pub(crate) fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+impl Write {
+    pub(crate) fn new(place: Place, value: Id) -> Self {
+        Self { place, values: [value].into() }
+    }
+
+    /// The buffer and the offset that it stores to, unless it sets a local.
+    pub(crate) fn in_memory(&self) -> Option<(BufferId, Id)> {
+        if let Place::Memory { buffer, offset } = self.place {
+            Some((buffer, offset))
+        } else {
+            None
+        }
+    }
+}
+
 impl Stmt {
     pub(crate) fn store(place: Place, value: Id) -> Self {
-        Self::Store(vec![Write { place, values: [value].into() }])
+        Self::Store(vec![Write::new(place, value)])
     }
 
     /// `body` under a condition, which may be known.
@@ -242,18 +286,23 @@ impl Loop {
     /// How many times the body runs.
     pub(crate) fn trips(&self, graph: &mut Graph) -> Id {
         let (extent, zero) = (self.range.extent(graph), graph.int(0));
-        let trips = match self.kind {
-            LoopKind::Stepped { step, ends_at_max } => {
-                let spare = if ends_at_max { 2 } else { 1 } * (i64::from(step) - 1);
-                let rounded = graph.offset(extent, spare);
-                let (steps, runs) = (
-                    graph.div(rounded, step.into()),
-                    graph.at_most(self.range.min, self.range.max),
-                );
-                return graph.choose(runs, steps, zero);
-            }
-            _ => extent,
-        };
-        graph.max(trips, zero)
+        let (step, ends_at_max) = self.step();
+        if !matches!(self.kind, LoopKind::Stepped { .. }) && step == 1 {
+            return graph.max(extent, zero);
+        }
+        let spare = if ends_at_max { 2 } else { 1 } * (step - 1);
+        let rounded = graph.offset(extent, spare);
+        let (steps, runs) =
+            (graph.div(rounded, step), graph.at_most(self.range.min, self.range.max));
+        graph.choose(runs, steps, zero)
+    }
+
+    /// What each trip adds to the counter, and whether a last, shorter step lands on the range's end.
+    pub(crate) fn step(&self) -> (i64, bool) {
+        match self.kind {
+            LoopKind::Stepped { step, ends_at_max } => (step.into(), ends_at_max),
+            LoopKind::Remainder { step } => (step.into(), false),
+            _ => (1, false),
+        }
     }
 }

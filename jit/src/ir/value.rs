@@ -53,6 +53,16 @@ impl Graph {
         self.arith(Arith::Select, self[if_true].ty, &[condition, if_true, if_false])
     }
 
+    /// One step of a reduction by `op`, which leaves `total` as it is unless `predicate` holds. A
+    /// multiply-add has two `terms`, and any other operation one.
+    pub(crate) fn accumulate(&mut self, op: Arith, total: Id, terms: &[Id], predicate: Id) -> Id {
+        let next = match *terms {
+            [a, b] => self.arith(op, self[total].ty, &[a, b, total]),
+            _ => self.binary(op, total, terms[0]),
+        };
+        self.select(predicate, next, total)
+    }
+
     pub(crate) fn all(&mut self, conditions: impl IntoIterator<Item = Id>) -> Id {
         let always = self.number(Type::Bool, 1);
         conditions
@@ -74,6 +84,7 @@ impl Graph {
                 _ => (graph.identity(op, ty, operands))
                     .or_else(|| graph.through_indices(op, operands))
                     .or_else(|| graph.in_fewer_bits(op, ty, operands))
+                    .or_else(|| graph.high_product(op, ty, operands))
                     .or_else(|| graph.expand(op, ty, operands)),
             }
         })
@@ -135,7 +146,7 @@ impl Graph {
     /// Does arithmetic on coordinates as indices where it cannot wrap, so that loops can see through it.
     fn through_indices(&mut self, op: Arith, operands: &[Id]) -> Option<Id> {
         let &[a, b] = operands else { return None };
-        if matches!(op, Arith::Lt | Arith::Le | Arith::Eq) {
+        if op.is_comparison() {
             let exact = [a, b].map(|operand| self.exact_index(operand));
             let is_fixed = |graph: &Self, operand: Id| {
                 !graph[operand].uses.any(Uses::VARS | Uses::MEMORY | Uses::loops_from(0))
@@ -205,12 +216,32 @@ impl Graph {
                     && (!shifts || (amount.0 >= 0 && amount.1 < narrow.bits().into()))
                     && (narrow.bits() > 8
                         || !(shifts || matches!(op, Arith::Mul | Arith::Div | Arith::Rem)))
-                    && !matches!(op, Arith::SaturatingAdd | Arith::SaturatingSub)
+                    && !matches!(op, Arith::SaturatingAdd | Arith::SaturatingSub | Arith::MulHigh)
             })?;
         let operands: Operands =
             operands.iter().map(|&operand| self.cast(operand, narrow)).collect();
         let result = self.arith(op, if is_comparison { ty } else { narrow }, &operands);
         Some(self.cast(result, ty))
+    }
+
+    /// Takes `(a * b) >> shift` from the upper half of a product of half the width, if both factors
+    /// fit that width and the shift drops all of the lower half.
+    fn high_product(&mut self, op: Arith, ty: Type, operands: &[Id]) -> Option<Id> {
+        let (Arith::Shr, &[product, shift], 32..) = (op, operands, ty.bits()) else { return None };
+        let (half, factors) = (ty.bits() / 2, self[product].operands.clone());
+        let rest = self.as_const(shift)?.int() - i128::from(half);
+        if self[product].op != Op::Arith(Arith::Mul)
+            || !self.never_wraps(product)
+            || !(0..half.into()).contains(&rest)
+        {
+            return None;
+        }
+        let fits = |narrow: &Type| factors.iter().all(|&factor| self[factor].range.fits(*narrow));
+        let narrow = [false, true].map(|signed| Type::int(half, signed)).into_iter().find(fits)?;
+        let [a, b] = [factors[0], factors[1]].map(|factor| self.cast(factor, narrow));
+        let (high, rest) = (self.binary(Arith::MulHigh, a, b), self.number(narrow, rest));
+        let shifted = self.binary(Arith::Shr, high, rest);
+        Some(self.cast(shifted, ty))
     }
 
     /// Writes out operations that processors have only for narrow types.

@@ -206,11 +206,7 @@ impl Expr {
 
     pub(super) fn arith(op: Arith, accepts: Accepts, operands: &[&Self]) -> Self {
         Self::combine(op.symbol(), accepts, operands, |operands| {
-            let ty = if matches!(op, Arith::Eq | Arith::Lt | Arith::Le) {
-                Type::Bool
-            } else {
-                operands[0].ty()
-            };
+            let ty = if op.is_comparison() { Type::Bool } else { operands[0].ty() };
             Self::new(Kind::Arith(op), ty, operands.to_vec())
         })
     }

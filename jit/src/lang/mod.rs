@@ -4,6 +4,7 @@ mod check;
 mod edges;
 mod expr;
 mod external;
+mod fusion;
 mod handles;
 mod math;
 mod methods;

@@ -22,6 +22,8 @@ pub struct Pipeline {
     pub(crate) params: Vec<ParamDef>,
     pub(crate) domains: Vec<Domain>,
     pub(crate) funcs: Vec<FuncDef>,
+    /// Whether multiplications and additions are fused.
+    pub(super) fuses: bool,
     pub(crate) error: Option<Error>,
 }
 
@@ -68,7 +70,7 @@ impl Pipeline {
     /// An empty pipeline. Reports show it as `name`.
     pub fn new(name: impl Into<String>) -> Self {
         let (inputs, params, domains, funcs) = Default::default();
-        Self { name: name.into(), inputs, params, domains, funcs, error: None }
+        Self { name: name.into(), inputs, params, domains, funcs, fuses: false, error: None }
     }
 
     /// Declares a buffer that each call supplies.
@@ -273,6 +275,8 @@ impl Pipeline {
     pub(crate) fn fingerprint(&self, outputs: &[Func]) -> u64 {
         let mut hasher = fnv::FnvHasher::default();
         (&self.inputs, &self.params, &self.domains, &self.funcs, outputs).hash(&mut hasher);
+        // The default adds nothing, so that saved profiles of such a pipeline still match it.
+        self.fuses.then(|| true.hash(&mut hasher));
         hasher.finish()
     }
 }

@@ -253,7 +253,8 @@ impl Schedule<'_> {
     }
 
     /// Computes `lanes` points of `var` at a time; `var` then names the loop over vectors. Any
-    /// count up to 64 works, and two to four 16-byte registers' worth is usually best.
+    /// count up to 64 works. [One register](crate::Target::lanes) of the narrowest type is usually best,
+    /// or two to four where registers are short.
     pub fn vectorize(self, var: Var, lanes: u32) -> Self {
         self.push(Directive::Vectorize(var, lanes))
     }

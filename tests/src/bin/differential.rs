@@ -1,39 +1,40 @@
-//! `differential FIRST COUNT`: a long run of the random comparison of compiled code with the interpreter.
-//! With a count of 1 it also shows the case.
+//! `differential TARGET FIRST COUNT`: a long run of the random comparison of compiled code with the
+//! interpreter. With a count of 1 it also shows the case.
 
 use std::collections::BTreeMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::process::ExitCode;
 
-use stagelight_jit::Threads;
-use stagelight_tests::random::{Outcome, check, show};
+use stagelight_jit::{Target, Threads};
+use stagelight_tests::random::{check, show};
+
+fn arguments() -> Option<(Target, u64, u64)> {
+    let [name, first, count] = &std::env::args().skip(1).collect::<Vec<_>>()[..] else {
+        return None;
+    };
+    let target =
+        Target::runnable().chain([Target::Host]).find(|target| target.to_string() == *name)?;
+    Some((target, first.parse().ok()?, count.parse().ok()?))
+}
 
 fn main() -> ExitCode {
-    let numbers: Vec<u64> =
-        std::env::args().skip(1).flat_map(|argument| argument.parse()).collect();
-    let [first, count] = numbers[..] else {
-        eprintln!("usage: differential FIRST COUNT");
+    let Some((target, first, count)) = arguments() else {
+        let targets = Vec::from_iter(Target::runnable().map(|target| target.to_string()));
+        eprintln!("usage: differential host|{} FIRST COUNT", targets.join("|"));
         return ExitCode::FAILURE;
     };
     if count == 1 {
         println!("{}", show(first).unwrap_or_else(|error| error.to_string()));
     }
-    let (threads, mut outcomes) = (Threads::new(2), BTreeMap::<String, u64>::new());
+    let (threads, mut outcomes, mut failures) = (Threads::new(2), BTreeMap::new(), Vec::new());
     for seed in first..first + count {
         // A fault kills the process, so say where it was.
         eprint!("{seed}\r");
-        let outcome = match std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
-            check(seed, &threads)
-        })) {
-            Ok(Outcome::Equal) => "equal".into(),
-            Ok(Outcome::Refused(error)) => format!("refused: {:?}", error.kind()),
-            Err(_) => {
-                println!("case {seed} failed");
-                "FAILED".into()
-            }
-        };
-
-        *outcomes.entry(outcome).or_default() += 1;
+        match catch_unwind(AssertUnwindSafe(|| check(seed, target, &threads))) {
+            Ok(outcome) => *outcomes.entry(outcome).or_insert(0_u64) += 1,
+            Err(_) => failures.push(seed),
+        }
     }
-    println!("{outcomes:#?}");
-    ExitCode::from(u8::from(outcomes.contains_key("FAILED")))
+    println!("{outcomes:#?}\nfailed: {failures:?}");
+    ExitCode::from(u8::from(!failures.is_empty()))
 }

@@ -7,105 +7,9 @@ use stagelight_jit::{
 };
 
 use super::buffers::constant;
+use super::operations::{TYPES, declare, operations};
 
-/// Every type.
-pub const TYPES: [Type; 11] = [
-    Type::Bool,
-    Type::U8,
-    Type::U16,
-    Type::U32,
-    Type::U64,
-    Type::I8,
-    Type::I16,
-    Type::I32,
-    Type::I64,
-    Type::F32,
-    Type::F64,
-];
 const VARS: [Var; 3] = [Var::new("x"), Var::new("y"), Var::new("c")];
-
-/// An operation on up to three operands of one type.
-pub type Operation = fn(&Expr, &Expr, &Expr) -> Expr;
-
-/// Every operation on `ty` that gives a `ty`.
-pub fn operations(ty: Type) -> Vec<Operation> {
-    let any: [Operation; 2] =
-        [|a, b, c| select(a.eq(b), c, a), |a, b, c| select(a.ne(b) & b.ne(c), a, c)];
-    let numbers: [Operation; 15] = [
-        |a, b, _| a + b,
-        |a, b, _| a - b,
-        |a, b, _| a * b,
-        |a, b, _| a / b,
-        |a, b, _| a % b,
-        |a, b, c| a * b + c,
-        |a, _, _| -a,
-        |a, _, _| a.abs(),
-        |a, b, _| a.min(b),
-        |a, b, _| a.max(b),
-        |a, b, c| a.clamp(b, c),
-        |a, b, _| a.absd(b).cast_to(a.ty()),
-        |a, b, c| select(a.lt(b), c, b),
-        |a, b, c| select(a.ge(b) | b.gt(c), a, c),
-        |a, b, c| a.lerp(b, c.cast_to(if a.ty().is_float() { a.ty() } else { Type::F32 })),
-    ];
-    let bits: [Operation; 4] = [|a, b, _| a & b, |a, b, _| a | b, |a, b, _| a ^ b, |a, _, _| !a];
-    let integers: [Operation; 8] = [
-        |a, b, _| a << b,
-        |a, b, _| a >> b,
-        |a, b, _| a.saturating_add(b),
-        |a, b, _| a.saturating_sub(b),
-        |a, b, _| a.average(b),
-        |a, _, _| a.saturating_cast::<u8>().cast_to(a.ty()),
-        |a, _, _| a.saturating_cast::<i16>().cast_to(a.ty()),
-        |a, _, _| a.saturating_cast::<u16>().cast_to(a.ty()),
-    ];
-    let narrow: [Operation; 3] = [
-        |a, b, _| (a.widening_mul(b) >> 3).cast_to(a.ty()),
-        |a, b, _| (a.widening_add(b) / 3).cast_to(a.ty()),
-        |a, b, _| a.widening_sub(b).abs().cast_to(a.ty()),
-    ];
-    let floats: [Operation; 12] = [
-        |a, _, _| a.sqrt(),
-        |a, _, _| a.floor(),
-        |a, _, _| a.ceil(),
-        |a, _, _| a.round(),
-        |a, _, _| a.trunc(),
-        |a, b, c| a.mul_add(b, c),
-        |a, _, _| a.exp(),
-        |a, _, _| a.log(),
-        |a, b, _| a.pow(b),
-        |a, _, _| a.sin(),
-        |a, _, _| a.cos(),
-        |a, _, _| a.tanh(),
-    ];
-    let groups: [(bool, &[Operation]); 6] = [
-        (true, &any),
-        (ty != Type::Bool, &numbers),
-        (!ty.is_float(), &bits),
-        (ty.is_int(), &integers),
-        (ty.is_int() && ty.bits() < 64, &narrow),
-        (ty.is_float(), &floats),
-    ];
-    groups.into_iter().filter(|group| group.0).flat_map(|group| group.1).copied().collect()
-}
-
-/// Declares an input of a type chosen at run time.
-pub fn declare(p: &mut Pipeline, name: &str, ty: Type, dimensions: usize) -> Input {
-    let declare = [
-        Pipeline::input::<bool>,
-        Pipeline::input::<u8>,
-        Pipeline::input::<u16>,
-        Pipeline::input::<u32>,
-        Pipeline::input::<u64>,
-        Pipeline::input::<i8>,
-        Pipeline::input::<i16>,
-        Pipeline::input::<i32>,
-        Pipeline::input::<i64>,
-        Pipeline::input::<f32>,
-        Pipeline::input::<f64>,
-    ];
-    declare[TYPES.iter().position(|&other| other == ty).unwrap()](p, name, dimensions)
-}
 
 pub(super) struct Algorithm {
     pub(super) pipeline: Pipeline,
@@ -148,6 +52,7 @@ struct Generator<'a> {
 pub(super) fn generate(rng: &mut Rng) -> Algorithm {
     let mut pipeline = Pipeline::new("random");
     let params = (pipeline.param("small", rng.i32(-2..5)), pipeline.param("any", rng.f32() * 9.0));
+    pipeline.fuse_multiply_adds(rng.u8(..3) == 0);
     let algorithm = Algorithm {
         pipeline,
         inputs: Vec::new(),
@@ -278,20 +183,22 @@ impl Generator<'_> {
         let (domain, rvars) = self.domain(2);
         let pure: Vec<Var> = own.iter().copied().filter(|_| self.rng.u8(..4) > 0).collect();
         let vars = [&rvars[..], &pure].concat();
-        let place = |generator: &mut Self| -> Vec<Expr> {
-            let free = |generator: &mut Self| {
-                if generator.rng.bool() {
-                    rvars[0].expr()
-                } else {
-                    generator.coordinate(&rvars, 0, 1)
-                }
+        // Each coordinate comes with whether it is the domain's first var alone.
+        let place = |generator: &mut Self| -> (Vec<Expr>, Vec<bool>) {
+            let mut coordinate = |var: &Var| match pure.contains(var) {
+                true => (var.expr(), false),
+                false if generator.rng.u8(..3) > 0 => (rvars[0].expr(), true),
+                false => (generator.coordinate(&rvars, 0, 1), false),
             };
-            own.iter()
-                .map(|var| if pure.contains(var) { var.expr() } else { free(generator) })
-                .collect()
+            own.iter().map(&mut coordinate).unzip()
         };
-        let (at, from) = (place(self), place(self));
-        let from = if self.rng.bool() { &at } else { &from };
+        let ((at, is_alone), elsewhere) = (place(self), place(self));
+        let (from, is_alone_too) =
+            if self.rng.bool() { (at.clone(), is_alone.clone()) } else { elsewhere };
+        // Then each of its values has points of its own, so it may be parallel or vectorised.
+        let is_independent =
+            is_alone.iter().zip(is_alone_too).any(|(&written, read)| written && read);
+        let is_ordered = |var: &Var| rvars.contains(var) && !(is_independent && *var == rvars[0]);
         let values = (0..types.len()).map(|part| {
             let (ty, old) = (types[part], func.part(self.rng.usize(..types.len()), from.clone()));
             let mention = rvars[0].expr().cast_to(ty);
@@ -303,7 +210,7 @@ impl Generator<'_> {
         self.restrict(domain, &vars);
         self.algorithm.pipeline.update(func, at, values);
         DescribedStage {
-            loops: vars.iter().map(|var| (*var, rvars.contains(var))).collect(),
+            loops: vars.iter().map(|var| (*var, is_ordered(var))).collect(),
             reads: std::mem::take(&mut self.reads),
         }
     }
@@ -337,6 +244,11 @@ impl Generator<'_> {
                     .cast::<i32>()
                     + offset
             }
+            // Tables of one register up to more than fit.
+            21 if depth > 0 && dimension == 0 => {
+                let last = self.pick(&[15, 31, 63, 100, 255]);
+                self.expr(Type::U8, vars, depth - 1).cast::<i32>().min(last)
+            }
             _ => var + offset,
         }
     }
@@ -355,6 +267,7 @@ impl Generator<'_> {
                 (Source::Input(input), dimensions, 0, ty)
             }
         };
+        let is_tuple = func.is_some_and(|func| self.algorithm.funcs[func].types.len() > 1);
         let is_local = self.algorithm.is_local && func.is_some();
         let at = (0..dimensions).map(|dimension| match VARS[dimension] {
             _ if !is_local => self.coordinate(vars, dimension, depth),
@@ -381,7 +294,8 @@ impl Generator<'_> {
                 .pipeline
                 .extend_within(func, [(-3, 9), (0, 7)].into_iter().take(dimensions), Edges::Clamp)
                 .part(part, at),
-            Source::Func(func) if !is_local && self.one_in(10) => {
+            // The constant outside has the type of this part, which another part may not have.
+            Source::Func(func) if !is_local && !is_tuple && self.one_in(10) => {
                 self.algorithm.pipeline.extend_within(func, [(1, 17)], edges).part(part, at)
             }
             Source::Func(func) => func.part(part, at),

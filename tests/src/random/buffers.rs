@@ -13,7 +13,7 @@ pub(super) fn region(rng: &mut Rng, dimensions: usize) -> Vec<RangeInclusive<i32
     let range = |dimension| {
         let (min, longest) = (
             if rng.bool() { 0 } else { rng.i32(-9..9) },
-            [if rng.bool() { 90 } else { 20 }, 11, 4][dimension],
+            [[20, 20, 90, 150][rng.usize(..4)], 11, 4][dimension],
         );
         min..=min + rng.i32(0..longest)
     };

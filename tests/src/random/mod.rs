@@ -2,28 +2,41 @@
 
 mod algorithm;
 mod buffers;
+mod operations;
 mod schedule;
 
-pub use algorithm::{Operation, TYPES, declare, operations};
 pub use buffers::{Array, constant};
 use fastrand::Rng;
+pub use operations::{Operation, TYPES, declare, operations};
 use stagelight::Profiler;
+use stagelight_jit::checked::{Checks, Guard};
 use stagelight_jit::{Compiled, Error, ErrorKind, Func, Input, Target, Threads};
 
-/// The targets that this processor can run.
-pub const TARGETS: &[Target] = if cfg!(target_arch = "x86_64") {
-    &[Target::Host, Target::X86Sse41, Target::X86Baseline]
-} else {
-    &[Target::Host]
-};
+/// The refusals that a random case may meet: a kind, a part of the message, and why it is expected.
+const EXPECTED_REFUSALS: &[(ErrorKind, &str, &str)] = &[
+    (ErrorKind::Argument, "buffer covers", "a buffer would be too large to test"),
+    (ErrorKind::Overflow, "would wrap around i32", "a coordinate made from a float may wrap"),
+    (ErrorKind::Argument, "reads it at", "the interpreter's reads would make a buffer too large"),
+];
 
 /// How a case ended.
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Outcome {
     /// Compiled code gave the interpreter's result.
     Equal,
-    /// The pipeline or the call was refused.
-    Refused(Error),
+    /// The pipeline or the call was refused, for this expected reason.
+    Refused(&'static str),
+}
+
+/// Random checks for `target`. Most guard every buffer, and the rest leave small ones on the stack.
+pub fn checks(rng: &mut Rng, target: Target) -> Checks {
+    Checks {
+        target,
+        guard: [Some(Guard::Start), Some(Guard::End), Some(Guard::End), None][rng.usize(..4)],
+        uses_extensions: rng.u8(..4) > 0,
+        uses_gathers: rng.u8(..3) == 0,
+        expects_large_buffers: rng.u8(..8) == 0,
+    }
 }
 
 /// Runs `compiled` on `inputs` into `outputs`.
@@ -39,12 +52,16 @@ pub fn call(
     call.threads(threads).run()
 }
 
-/// Builds and checks case `seed`. Panics, showing the loops, if a result differs.
-pub fn check(seed: u64, threads: &Threads) -> Outcome {
-    match try_check(seed, threads) {
-        Ok(()) => Outcome::Equal,
-        Err(error) if error.kind() == ErrorKind::Internal => panic!("case {seed}: {error}"),
-        Err(error) => Outcome::Refused(error),
+/// Builds case `seed` and checks it on `target`. Panics if a result differs, showing the loops, or if
+/// the case is refused in a way that is not expected.
+pub fn check(seed: u64, target: Target, threads: &Threads) -> Outcome {
+    let Err(error) = try_check(seed, target, threads) else { return Outcome::Equal };
+    let is_it = |(kind, part, _): &&(ErrorKind, &str, &str)| {
+        error.kind() == *kind && error.to_string().contains(part)
+    };
+    match EXPECTED_REFUSALS.iter().find(is_it) {
+        Some((.., why)) => Outcome::Refused(why),
+        None => panic!("case {seed} on {target} was refused: {error:?}"),
     }
 }
 
@@ -57,18 +74,17 @@ pub fn show(seed: u64) -> Result<String, Error> {
     Ok(format!("{}\n{}", steps[0].1, steps[steps.len() - 1].1))
 }
 
-fn try_check(seed: u64, threads: &Threads) -> Result<(), Error> {
+fn try_check(seed: u64, target: Target, threads: &Threads) -> Result<(), Error> {
     let rng = &mut Rng::with_seed(seed);
     let mut algorithm = algorithm::generate(rng);
     let interpreter = algorithm.pipeline.interpreter(&algorithm.outputs)?;
     schedule::generate(rng, &mut algorithm);
-    // The host counts twice.
-    let target = TARGETS[rng.usize(..=TARGETS.len()).saturating_sub(1)];
+    let checks = checks(rng, target);
     let (pipeline, outputs) = (&algorithm.pipeline, &algorithm.outputs);
     // Odd cases are profiled.
     let (profiler, is_profiled) = (Profiler::new(), seed % 2 == 1);
     let _current = is_profiled.then(|| profiler.make_current());
-    let compiled = pipeline.compile_for(outputs, target)?;
+    let compiled = checks.compile(pipeline, outputs)?;
 
     let mut inputs: Vec<_> = algorithm
         .inputs
@@ -115,7 +131,7 @@ fn try_check(seed: u64, threads: &Threads) -> Result<(), Error> {
         .zip(&expected)
         .find_map(|((_, actual), (_, expected))| actual.difference(expected))
     {
-        panic!("case {seed}: {difference}\n{}", show(seed)?);
+        panic!("case {seed} with {checks:?}: {difference}\n{}", show(seed)?);
     }
     let figures =
         profiler.snapshot().pipelines.first().map(|stats| (stats.runs, stats.memory_current));

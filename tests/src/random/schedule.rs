@@ -144,7 +144,7 @@ fn transform(rng: &mut Rng, p: &mut Pipeline, stage: Stage, mut loops: Vec<Loop>
     if let Some(at) = vectorized {
         p.schedule(stage).vectorize(
             loops[at].var,
-            if rng.bool() { 2 << rng.u32(..4) } else { rng.u32(1..20) * rng.u32(1..3) },
+            if rng.bool() { 2 << rng.u32(..6) } else { rng.u32(1..20) * rng.u32(1..3) },
         );
     }
     if rng.u8(..3) == 0 {

@@ -3,16 +3,27 @@
 use fastrand::Rng;
 use stagelight_jit::{Expr, Func, Input, Pipeline, Shape, Target, Threads, Type, Var};
 use stagelight_tests::random::{
-    Array, Outcome, TARGETS, TYPES, call, check, constant, declare, operations,
+    Array, Outcome, TYPES, call, check, checks, constant, declare, operations,
 };
 use stagelight_tests::simulated::{X, Y, realize};
+
+fn targets() -> Vec<Target> {
+    Target::runnable().collect()
+}
 
 #[test]
 fn random_algorithms_under_random_schedules() {
     let threads = Threads::new(2);
-    let refused =
-        (0..500).filter(|&seed| matches!(check(seed, &threads), Outcome::Refused(_))).count();
-    assert!(refused < 100, "{refused} of 500 were refused");
+    for (first, target) in (0..).step_by(1000).zip(targets()) {
+        // The targets with wide vectors have a back end of our own, and so get more cases.
+        let cases = if target.lanes::<u8>() > 16 { 400 } else { 150 };
+        let compared =
+            (first..first + cases).filter(|&seed| check(seed, target, &threads) == Outcome::Equal);
+        assert!(
+            compared.count() as u64 > cases * 3 / 4,
+            "too few cases on {target} compare anything"
+        );
+    }
 }
 
 /// Compares funcs of `input.at((x, 0..3))`, vectorised by `lanes`, over an odd size.
@@ -29,40 +40,47 @@ fn compare(p: &mut Pipeline, input: (Input, Type), values: Vec<Expr>, lanes: u32
             (func, Array::with_shape(rng, value.ty(), Shape::planar(&[width]), width))
         })
         .collect();
-    let mut actual = expected.clone();
-    let target = TARGETS[lanes as usize % TARGETS.len()];
-    call(&p.compile_for(&funcs, target).unwrap(), &inputs, &mut actual, &threads).unwrap();
+    let blank = expected.clone();
     call(&p.interpreter(&funcs).unwrap(), &inputs, &mut expected, &threads).unwrap();
-    for (index, ((_, actual), (_, expected))) in actual.iter().zip(&expected).enumerate() {
-        assert_eq!(
-            actual.difference(expected),
-            None,
-            "value {index} of {} in {lanes} lanes on {target:?}",
-            input.1
-        );
+    // Of the targets that share Cranelift, each width takes one.
+    let (wide, narrow): (Vec<_>, Vec<_>) =
+        targets().into_iter().partition(|target| target.lanes::<u8>() > 16);
+    for target in wide.into_iter().chain([narrow[lanes as usize % narrow.len()]]) {
+        let (checks, mut actual) = (checks(rng, target), blank.clone());
+        call(&checks.compile(p, &funcs).unwrap(), &inputs, &mut actual, &threads).unwrap();
+        for (index, ((_, actual), (_, expected))) in actual.iter().zip(&expected).enumerate() {
+            assert_eq!(
+                actual.difference(expected),
+                None,
+                "value {index} of {} in {lanes} lanes with {checks:?}",
+                input.1
+            );
+        }
     }
     if lanes <= 4 {
         p.machine_code(&funcs, Target::Aarch64).unwrap();
     }
 }
 
-/// Wider vectors each take a seventh of the operations, in turn.
+/// Scalars and whole registers take every operation. Other widths each take a seventh, in turn.
 #[test]
-fn every_operation_type_and_width_with_constant_and_variable_operands() {
+fn every_operation_type_and_width_with_constant_shared_and_varying_operands() {
     let rng = &mut Rng::with_seed(1);
-    for (ty, lanes) in TYPES.into_iter().flat_map(|ty| (2..=64).map(move |lanes| (ty, lanes))) {
+    for (ty, lanes) in TYPES.into_iter().flat_map(|ty| (1..=64).map(move |lanes| (ty, lanes))) {
         let mut p = Pipeline::new("operations");
+        p.fuse_multiply_adds(rng.bool());
         let input = declare(&mut p, "input", ty, 2);
         let [a, b, c] = [0, 1, 2].map(|row| input.at((X, row)));
         let mut values: Vec<Expr> = TYPES.iter().map(|&to| a.cast_to(to)).collect();
         for operation in operations(ty) {
             values.extend([
                 operation(&a, &b, &c),
+                operation(&a, &input.at((0, 1)), &c),
                 operation(&a, &constant(rng, ty), &c),
                 operation(&constant(rng, ty), &b, &constant(rng, ty)),
             ]);
         }
-        let share = if lanes <= 4 { 1 } else { 7 };
+        let share = if u32::is_power_of_two(lanes) { 1 } else { 7 };
         compare(
             &mut p,
             (input, ty),
@@ -92,8 +110,8 @@ fn gathers_of_neighbours_are_transposed_in_registers() {
     let rng = &mut Rng::with_seed(2);
     for ((ty, lanes), target) in TYPES
         .into_iter()
-        .flat_map(|ty| [16, 19].map(|lanes| (ty, lanes)))
-        .zip(TARGETS.iter().cycle())
+        .flat_map(|ty| [16, 19, 32].map(|lanes| (ty, lanes)))
+        .zip(targets().iter().cycle())
     {
         let mut p = Pipeline::new("transpose");
         let (input, rows) = (declare(&mut p, "input", ty, 2), Var::new("rows"));
@@ -120,13 +138,13 @@ fn gathers_of_neighbours_are_transposed_in_registers() {
 #[test]
 fn four_channels_are_taken_apart_and_put_together() {
     let (rng, c) = (&mut Rng::with_seed(3), Var::new("c"));
-    let cases = TYPES.into_iter().flat_map(|ty| [2, 16, 19, 32].map(|lanes| (ty, lanes)));
-    for ((ty, lanes), target) in cases.zip(TARGETS.iter().cycle()) {
+    let cases = TYPES.into_iter().flat_map(|ty| [2, 16, 19, 32, 64].map(|lanes| (ty, lanes)));
+    for ((ty, lanes), target) in cases.zip(targets().iter().cycle()) {
         let mut p = Pipeline::new("swizzle");
         let input = declare(&mut p, "input", ty, 2);
         let output = p.func("output", [c, X], input.at(((c + 1) % 4, X)));
         p.schedule(output).bound(c, 0, 4).unroll(c, 4).vectorize(X, lanes);
-        let mut pixels = || Array::with_shape(rng, ty, Shape::planar(&[4, 41]), 4 * 41);
+        let mut pixels = || Array::with_shape(rng, ty, Shape::planar(&[4, 141]), 4 * 141);
         assert_eq!(
             difference(&p, *target, (input, pixels()), (output, pixels())),
             None,

@@ -93,7 +93,7 @@ fn tuned_code_is_vector_code_on_every_target_and_naive_code_is_not() {
     for app in APPS {
         let (naive, tuned) = (app.define(Tuning::Naive), app.define(Tuning::Tuned));
         let has_vectors =
-            |assembly: &str| ["paddw", "mulps"].iter().any(|vector| assembly.contains(vector));
+            |assembly: &str| ["paddw", "mulps", "mulpd"].iter().any(|vector| assembly.contains(vector));
         assert!(!has_vectors(&assembly(&naive, Target::X86Sse41)), "{}", app.name);
         let baseline = assembly(&tuned, Target::X86Baseline);
         assert!(

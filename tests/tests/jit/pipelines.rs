@@ -2,7 +2,6 @@
 
 use stagelight_jit::{Compiled, Target};
 use stagelight_pipelines::{APPS, Buffers, Data, Definition, Tuning, test_card};
-use stagelight_tests::random::TARGETS;
 
 use crate::references::reference;
 
@@ -18,12 +17,11 @@ fn bits(data: &Data) -> Vec<u32> {
 #[test]
 fn both_schedules_equal_the_interpreter_at_odd_sizes_on_every_target_that_runs() {
     for app in APPS {
-        let builds = TARGETS
-            .iter()
-            .map(|&target| (Tuning::Tuned, target))
+        let builds = Target::runnable()
+            .map(|target| (Tuning::Tuned, target))
             .chain([(Tuning::Naive, Target::Host)])
             .map(|(tuning, target)| {
-                let definition = app.define(tuning);
+                let definition = app.define_for(tuning, target);
                 let compiled =
                     definition.pipeline.compile_for(&[definition.output], target).unwrap();
                 (definition, compiled)

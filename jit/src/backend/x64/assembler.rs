@@ -1,0 +1,306 @@
+//! From a mnemonic and its operands to bytes.
+//!
+//! `iced-x86` has a code for each form of each instruction. This finds the shortest form that takes the
+//! operands, among those that the target has. So no instruction that it lacks can ever be written.
+
+use std::sync::LazyLock;
+
+use iced_x86::{
+    Code, CpuidFeature, Encoder, EncodingKind, Instruction, MemoryOperand, Mnemonic,
+    OpCodeOperandKind as Takes, OpKind, Register,
+};
+
+use crate::target::Machine;
+
+/// The forms of each mnemonic in 64-bit mode, the shortest first.
+static FORMS: LazyLock<Vec<Vec<Code>>> = LazyLock::new(|| {
+    let mut forms = vec![Vec::new(); Mnemonic::values().len()];
+    for code in Code::values().filter(|code| code.op_code().mode64()) {
+        forms[code.mnemonic() as usize].push(code);
+    }
+    let size = |code: &Code| {
+        let immediate = |kind: &Takes| match kind {
+            Takes::imm64 => 8,
+            Takes::imm32 | Takes::imm32sex64 => 4,
+            Takes::imm16 => 2,
+            _ => 0,
+        };
+        // A 16-bit form has a prefix, and for `ret` nothing else tells it from the one that is meant.
+        (
+            code.op_code().operand_size() == 16,
+            code.encoding() == EncodingKind::EVEX,
+            code.op_code().op_kinds().iter().map(immediate).sum::<u32>(),
+        )
+    };
+    forms.iter_mut().for_each(|codes| codes.sort_by_key(size));
+    forms
+});
+
+/// The recommended instructions that do nothing, of one to eight bytes.
+const NOPS: [&[u8]; 8] = [
+    &[0x90],
+    &[0x66, 0x90],
+    &[0x0f, 0x1f, 0x00],
+    &[0x0f, 0x1f, 0x40, 0x00],
+    &[0x0f, 0x1f, 0x44, 0x00, 0x00],
+    &[0x66, 0x0f, 0x1f, 0x44, 0x00, 0x00],
+    &[0x0f, 0x1f, 0x80, 0x00, 0x00, 0x00, 0x00],
+    &[0x0f, 0x1f, 0x84, 0x00, 0x00, 0x00, 0x00, 0x00],
+];
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Operand {
+    Register(Register),
+    /// With the number of bytes that it accesses. With `rip` as its base, the displacement counts
+    /// from the start of the constants.
+    Memory(MemoryOperand, u32),
+    /// Memory that stands in for a register of this one's kind and size.
+    Spilled(MemoryOperand, Register),
+    Immediate(i64),
+}
+
+/// The lanes that an instruction writes, and whether it clears the others.
+pub(super) type Mask = Option<(Register, bool)>;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Label(usize);
+
+pub(super) struct Assembler {
+    machine: Machine,
+    encoder: Encoder,
+    length: usize,
+    labels: Vec<Option<usize>>,
+    /// Where each forward jump ends, and its label.
+    jumps: Vec<(usize, Label)>,
+    /// Where each displacement of a constant lies.
+    constant_uses: Vec<usize>,
+    /// The first instruction that could not be written.
+    fault: Option<String>,
+}
+
+impl Assembler {
+    pub(super) fn new(machine: Machine) -> Self {
+        Self {
+            machine,
+            encoder: Encoder::new(64),
+            length: 0,
+            labels: Vec::new(),
+            jumps: Vec::new(),
+            constant_uses: Vec::new(),
+            fault: None,
+        }
+    }
+
+    pub(super) fn write(&mut self, mnemonic: Mnemonic, operands: &[Operand]) {
+        self.write_masked(mnemonic, operands, None);
+    }
+
+    pub(super) fn write_masked(&mut self, mnemonic: Mnemonic, operands: &[Operand], mask: Mask) {
+        let needs_evex = mask.is_some() || operands.iter().any(Operand::needs_evex);
+        let suits = |code: &&Code| {
+            let kinds = code.op_code().op_kinds();
+            kinds.len() == operands.len()
+                && (code.encoding() == EncodingKind::EVEX || !needs_evex)
+                && kinds
+                    .iter()
+                    .zip(operands)
+                    .all(|(&kind, operand)| operand.kind_in(**code, kind).is_some())
+                && code.cpuid_features().iter().all(|&feature| self.has(feature))
+        };
+        let Some(&code) = FORMS[mnemonic as usize].iter().find(suits) else {
+            self.fault.get_or_insert_with(|| format!("{mnemonic:?} has no form for {operands:?}"));
+            return;
+        };
+        let mut instruction = Instruction::new();
+        instruction.set_code(code);
+        for ((place, operand), &kind) in (0..).zip(operands).zip(code.op_code().op_kinds()) {
+            instruction.set_op_kind(place, operand.kind_in(code, kind).unwrap_or_default());
+            match *operand {
+                Operand::Register(register) => instruction.set_op_register(place, register),
+                Operand::Immediate(value) => instruction.set_immediate_i64(place, value),
+                Operand::Memory(memory, _) | Operand::Spilled(memory, _) => {
+                    instruction.set_memory_base(memory.base);
+                    instruction.set_memory_index(memory.index);
+                    instruction.set_memory_index_scale(memory.scale);
+                    instruction.set_memory_displacement64(memory.displacement as u64);
+                    // A size of 1 asks for the shortest that will do.
+                    instruction.set_memory_displ_size(match (memory.base, memory.displacement) {
+                        (Register::RIP, _) => 8,
+                        (_, displacement) => u32::from(displacement != 0),
+                    });
+                }
+            }
+        }
+        if let Some((mask, clears)) = mask {
+            instruction.set_op_mask(mask);
+            instruction.set_zeroing_masking(clears);
+        }
+        let start = self.length;
+        self.encode(&instruction);
+        if instruction.memory_base() == Register::RIP {
+            self.constant_uses
+                .push(start + self.encoder.get_constant_offsets().displacement_offset());
+        }
+    }
+
+    fn encode(&mut self, instruction: &Instruction) {
+        match self.encoder.encode(instruction, self.length as u64) {
+            Ok(length) => self.length += length,
+            Err(error) => {
+                self.fault.get_or_insert_with(|| format!("{:?}: {error}", instruction.code()));
+            }
+        }
+    }
+
+    fn has(&self, feature: CpuidFeature) -> bool {
+        use CpuidFeature::*;
+        match feature {
+            INTEL8086 | INTEL186 | INTEL286 | INTEL386 | X64 | CMOV => true,
+            AVX | AVX2 | FMA | BMI1 | BMI2 | LZCNT => true,
+            AVX512F | AVX512BW | AVX512DQ | AVX512VL => self.machine.is_avx512(),
+            AVX512_VBMI => self.machine.has_byte_permutes,
+            AVX512_VNNI => self.machine.has_vnni && self.machine.is_avx512(),
+            AVX_VNNI => self.machine.has_vnni && !self.machine.is_avx512(),
+            _ => false,
+        }
+    }
+
+    pub(super) fn new_label(&mut self) -> Label {
+        self.labels.push(None);
+        Label(self.labels.len() - 1)
+    }
+
+    pub(super) fn bind(&mut self, label: Label) {
+        self.labels[label.0] = Some(self.length);
+    }
+
+    /// `mnemonic` is `Jmp` or a conditional jump.
+    pub(super) fn jump(&mut self, mnemonic: Mnemonic, to: Label) {
+        let behind = self.labels[to.0];
+        let is_short = behind.is_some_and(|place| self.length + 2 - place <= 128);
+        let kind = if is_short { Takes::br64_1 } else { Takes::br64_4 };
+        let code = FORMS[mnemonic as usize].iter().find(|code| code.op_code().op_kinds() == [kind]);
+        let mut instruction = Instruction::new();
+        instruction.set_code(code.copied().unwrap_or_default());
+        instruction.set_op0_kind(OpKind::NearBranch64);
+        instruction.set_near_branch64(behind.unwrap_or(0) as u64);
+        self.encode(&instruction);
+        self.jumps.extend(behind.is_none().then_some((self.length, to)));
+    }
+
+    /// Pads with instructions that do nothing, up to a multiple of `bytes`.
+    pub(super) fn align(&mut self, bytes: usize) {
+        while let missing @ 1.. = self.length.next_multiple_of(bytes) - self.length {
+            let nop = NOPS[missing.min(NOPS.len()) - 1];
+            nop.iter().for_each(|&byte| self.encoder.write_u8(byte));
+            self.length += nop.len();
+        }
+    }
+
+    /// The instructions followed by `constants`, which start at a multiple of `alignment`, and the
+    /// length of the instructions.
+    pub(super) fn finish(
+        mut self,
+        constants: &[u8],
+        alignment: usize,
+    ) -> Result<(Vec<u8>, usize), String> {
+        self.fault.take().map_or(Ok(()), Err)?;
+        let (mut bytes, constants_start) =
+            (self.encoder.take_buffer(), self.length.next_multiple_of(alignment));
+        // Each of these was encoded as if its target were near offset 0.
+        let jumps =
+            self.jumps.iter().map(|&(end, label)| (end - 4, self.labels[label.0].unwrap_or(0)));
+        for (place, target) in
+            jumps.chain(self.constant_uses.iter().map(|&place| (place, constants_start)))
+        {
+            let field = bytes[place..].first_chunk_mut().ok_or("a displacement is cut short")?;
+            *field = (i32::from_le_bytes(*field) + target as i32).to_le_bytes();
+        }
+        if !constants.is_empty() {
+            bytes.resize(constants_start, 0);
+            bytes.extend(constants);
+        }
+        Ok((bytes, self.length))
+    }
+}
+
+impl Operand {
+    fn needs_evex(&self) -> bool {
+        let is_new = |register: Register| register.is_vector_register() && register.number() >= 16;
+        match self {
+            Self::Register(register) => is_new(*register),
+            Self::Memory(memory, _) => is_new(memory.index),
+            _ => false,
+        }
+    }
+
+    /// What the operand is in the form `code`, if that takes it in a place of this `kind`.
+    fn kind_in(&self, code: Code, kind: Takes) -> Option<OpKind> {
+        let (register, takes_memory) = register_and_memory(kind);
+        let is_like = |own: Register| {
+            register.is_some_and(|taken| {
+                (taken.size(), taken.is_k(), taken.is_gpr())
+                    == (own.size(), own.is_k(), own.is_gpr())
+            })
+        };
+        match *self {
+            Self::Register(own) => is_like(own).then_some(OpKind::Register),
+            Self::Spilled(_, own) => (takes_memory && is_like(own)).then_some(OpKind::Memory),
+            Self::Memory(memory, _) if memory.index.is_vector_register() => {
+                let index_bytes = match kind {
+                    Takes::mem_vsib32x => 16,
+                    Takes::mem_vsib32y => 32,
+                    Takes::mem_vsib32z => 64,
+                    _ => 0,
+                };
+                (memory.index.size() == index_bytes).then_some(OpKind::Memory)
+            }
+            Self::Memory(_, bytes) => (takes_memory
+                && code.op_code().memory_size().size() == bytes as usize)
+                .then_some(OpKind::Memory),
+            Self::Immediate(value) => {
+                let (kind, bits, is_signed) = match kind {
+                    Takes::imm8 => (OpKind::Immediate8, 8, false),
+                    Takes::imm16 => (OpKind::Immediate16, 16, false),
+                    Takes::imm32 => (OpKind::Immediate32, 32, false),
+                    Takes::imm64 => (OpKind::Immediate64, 64, false),
+                    Takes::imm8sex16 => (OpKind::Immediate8to16, 8, true),
+                    Takes::imm8sex32 => (OpKind::Immediate8to32, 8, true),
+                    Takes::imm8sex64 => (OpKind::Immediate8to64, 8, true),
+                    Takes::imm32sex64 => (OpKind::Immediate32to64, 32, true),
+                    _ => return None,
+                };
+                let end = 1_i128 << (bits - u32::from(is_signed));
+                (-(1 << (bits - 1))..end).contains(&value.into()).then_some(kind)
+            }
+        }
+    }
+}
+
+/// A register like those that an operand of this `kind` can be, and whether it can be memory.
+fn register_and_memory(kind: Takes) -> (Option<Register>, bool) {
+    use Takes::*;
+    let register = match kind {
+        r8_or_mem | r8_reg | r8_opcode => Some(Register::AL),
+        r16_or_mem | r16_reg | r16_rm | r16_opcode => Some(Register::AX),
+        r32_or_mem | r32_reg | r32_rm | r32_opcode | r32_vvvv => Some(Register::EAX),
+        r64_or_mem | r64_reg | r64_rm | r64_opcode | r64_vvvv => Some(Register::RAX),
+        xmm_or_mem | xmm_reg | xmm_rm | xmm_vvvv | xmm_is4 => Some(Register::XMM0),
+        ymm_or_mem | ymm_reg | ymm_rm | ymm_vvvv | ymm_is4 => Some(Register::YMM0),
+        zmm_or_mem | zmm_reg | zmm_rm | zmm_vvvv => Some(Register::ZMM0),
+        k_or_mem | k_reg | k_rm | k_vvvv => Some(Register::K0),
+        _ => Option::None,
+    };
+    let takes_memory = matches!(
+        kind,
+        mem | r8_or_mem
+            | r16_or_mem
+            | r32_or_mem
+            | r64_or_mem
+            | xmm_or_mem
+            | ymm_or_mem
+            | zmm_or_mem
+            | k_or_mem
+    );
+    (register, takes_memory)
+}

@@ -1,0 +1,251 @@
+//! What is worked out and checked before compiled code runs.
+//!
+//! The region of every func and input over the whole call is computed here, in Rust and without
+//! overflow. Every inner loop stays within these regions, so compiled code checks nothing.
+
+mod run;
+
+pub(crate) use run::Fit;
+use rustc_hash::FxHashMap;
+
+use super::regions::{self, Needs, Region};
+use crate::arguments::Arguments;
+use crate::error::Result;
+use crate::ir::{Graph, Id, Interval, Node, Op, Stmt};
+use crate::lang::Callee;
+use crate::program::Program;
+use crate::{ErrorKind, limits};
+
+#[derive(Debug)]
+enum Check {
+    /// Gives words of the arguments their values.
+    Define(Vec<(usize, Id)>),
+    /// Coordinates and the number of points are within the limits.
+    Limits(Region),
+    /// No `i32` wraps on the way to a coordinate.
+    FitsI32(Interval),
+    Covers {
+        has: Region,
+        needs: Region,
+        holder: Holder,
+    },
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Holder {
+    Input,
+    Output,
+    Bound,
+}
+
+#[derive(Debug)]
+pub(crate) struct Plan {
+    /// Each with the name of its subject.
+    checks: Vec<(String, Check)>,
+    nodes: FxHashMap<Id, Node>,
+    /// The offsets of the buffers that the code indexes in 32 bits.
+    gathered: Vec<Interval>,
+    /// How many words the arguments have in all.
+    pub(crate) words: usize,
+    /// The slots of the parameters that the checks depend on.
+    pub(crate) params: Vec<usize>,
+}
+
+/// For each func, the region of each of its stages over the whole call.
+pub(crate) type RootRegions = Vec<Vec<Region>>;
+
+struct Planner<'a> {
+    graph: &'a mut Graph,
+    program: &'a Program<'a>,
+    arguments: &'a mut Arguments,
+    checks: Vec<(String, Check)>,
+    needs: Needs,
+}
+
+pub(crate) fn plan(
+    graph: &mut Graph,
+    program: &Program<'_>,
+    arguments: &mut Arguments,
+) -> Result<(Plan, RootRegions)> {
+    let mut planner =
+        Planner { graph, program, arguments, checks: Vec::new(), needs: Needs::default() };
+    let mut root = (0..program.funcs.len())
+        .rev()
+        .map(|func| planner.func(func))
+        .collect::<Result<RootRegions>>()?;
+    root.reverse();
+    let Planner { mut checks, mut needs, .. } = planner;
+    for (buffer, (name, input)) in program.pipeline.inputs.iter().enumerate() {
+        if let Some(needs) = needs.take(Callee::Input(input.handle)) {
+            checks.push((
+                name.clone(),
+                Check::Covers {
+                    has: arguments.region(graph, buffer),
+                    needs,
+                    holder: Holder::Input,
+                },
+            ));
+        }
+    }
+    let ends = |region: &[Interval]| {
+        region.iter().flat_map(|range| [range.min, range.max]).collect::<Vec<_>>()
+    };
+    let roots = checks.iter().flat_map(|(_, check)| match check {
+        Check::Define(words) => words.iter().map(|&(_, value)| value).collect(),
+        Check::Limits(region) => ends(region),
+        Check::FitsI32(range) => ends(&[*range]),
+        Check::Covers { has, needs, .. } => [ends(has), ends(needs)].concat(),
+    });
+    let nodes: FxHashMap<Id, Node> =
+        graph.reachable(roots, |_| true).into_iter().map(|id| (id, graph[id].clone())).collect();
+    let params = nodes
+        .values()
+        .filter_map(
+            |node| if let Op::Param { slot } = node.op { Some(slot as usize) } else { None },
+        )
+        .collect();
+    Ok((Plan { checks, nodes, gathered: Vec::new(), words: arguments.names.len(), params }, root))
+}
+
+impl Plan {
+    /// Notes that the code indexes a buffer, whose offsets are within `reach`, in 32 bits.
+    pub(crate) fn assume_small(&mut self, graph: &Graph, reach: Interval) {
+        let needed = graph.reachable([reach.min, reach.max], |_| true);
+        self.nodes.extend(needed.into_iter().map(|id| (id, graph[id].clone())));
+        self.gathered.push(reach);
+    }
+
+    /// Takes over the arithmetic of the counts that `body` starts with, which is the same for every
+    /// call of one shape.
+    pub(crate) fn work_out_counts(
+        &mut self,
+        graph: &mut Graph,
+        arguments: &mut Arguments,
+        body: &mut [Stmt],
+    ) {
+        let mut words = Vec::new();
+        for stmt in body {
+            let Stmt::Count { trips, .. } = stmt else { break };
+            let needed = graph.reachable([*trips], |_| true);
+            // One more parameter would have every check made again whenever that changes.
+            let is_new_param = |&id: &Id| {
+                matches!(graph[id].op, Op::Param { .. }) && !self.nodes.contains_key(&id)
+            };
+            if graph[*trips].depth > 0 && !needed.iter().any(is_new_param) {
+                self.nodes.extend(needed.into_iter().map(|id| (id, graph[id].clone())));
+                words.push((arguments.names.len(), *trips));
+                *trips = arguments.add_word(graph, "trips".into(), false);
+            }
+        }
+        self.checks.push((String::new(), Check::Define(words)));
+        self.words = arguments.names.len();
+    }
+}
+
+impl Planner<'_> {
+    fn func(&mut self, func: usize) -> Result<Vec<Region>> {
+        let (program, own) = (self.program, self.program.callee(func));
+        let (realized, name) = (&program.funcs[func], &program.funcs[func].def.name);
+        let buffers: Vec<Region> = self
+            .arguments
+            .of_output(realized.def.func)
+            .map(|buffer| self.arguments.region(self.graph, buffer))
+            .collect();
+        buffers.iter().for_each(|region| self.needs.add(self.graph, own, region.clone()));
+        let Some(mut needed) = self.needs.take(own) else { return Ok(Vec::new()) };
+
+        let mut regions = Vec::new();
+        for (index, stage) in realized.stages.iter().enumerate().rev() {
+            let region = self.settle(func, index, needed);
+            let stage_name = realized.def.stage_name(index);
+            let ends = stage.domains.iter().flat_map(|(_, range)| [range.min, range.max]);
+            self.checks.extend(
+                ends.map(|end| (stage_name.clone(), Check::Limits(vec![Interval::point(end)]))),
+            );
+            let own_domain = stage
+                .domains
+                .iter()
+                .filter(|(var, _)| stage.loops.vars.contains(var))
+                .map(|&(_, range)| range);
+            let looped = (0..)
+                .zip(&region)
+                .filter(|(var, _)| stage.loops.vars.contains(var))
+                .map(|(_, &range)| range)
+                .chain(own_domain);
+            self.checks
+                .extend((index > 0).then(|| (stage_name.clone(), Check::Limits(looped.collect()))));
+
+            let intervals =
+                &mut regions::intervals(self.graph, stage, (0..).zip(region.iter().copied()));
+            for &index in &stage.must_fit {
+                self.checks
+                    .push((stage_name.clone(), Check::FitsI32(intervals.of(self.graph, index))));
+            }
+            let written =
+                stage.coordinates.iter().map(|&at| intervals.of(self.graph, at)).collect();
+            for (callee, region) in
+                regions::reads(self.graph, stage, intervals).into_iter().chain([(own, written)])
+            {
+                self.check_bounded(&stage_name, callee, &region)?;
+            }
+            self.needs.add_reads(self.graph, own, stage, intervals);
+            needed = if index > 0 {
+                program.before_update(self.graph, func, index, &region)
+            } else {
+                Vec::new()
+            };
+            regions.push(region);
+        }
+        regions.reverse();
+        for has in buffers {
+            self.checks.push((
+                name.clone(),
+                Check::Covers { has, needs: regions[0].clone(), holder: Holder::Output },
+            ));
+        }
+        Ok(regions)
+    }
+
+    /// Applies the func's bounds, and moves what is not constant into the arguments.
+    fn settle(&mut self, func: usize, stage: usize, needed: Region) -> Region {
+        let def = self.program.funcs[func].def;
+        let mut region = self.program.bounded(func, &needed);
+        if region != needed {
+            self.checks.push((
+                def.name.clone(),
+                Check::Covers { has: region.clone(), needs: needed, holder: Holder::Bound },
+            ));
+        }
+        self.checks.push((def.name.clone(), Check::Limits(region.clone())));
+        let mut words = Vec::new();
+        for (range, var) in region.iter_mut().zip(&def.vars) {
+            for (end, side) in [(&mut range.min, "min"), (&mut range.max, "max")] {
+                // Shallow ends stay as they are, so that they cancel against each other.
+                if self.graph[*end].depth > 1 {
+                    words.push((self.arguments.names.len(), *end));
+                    *end = self.arguments.add_word(
+                        self.graph,
+                        format!("{}.{var}.{side}", def.stage_name(stage)),
+                        true,
+                    );
+                }
+            }
+        }
+        self.checks.push((def.name.clone(), Check::Define(words)));
+        region
+    }
+
+    /// Refuses a coordinate that no call could keep within the limit.
+    fn check_bounded(&self, subject: &str, callee: Callee, region: &[Interval]) -> Result<()> {
+        let limit = i128::from(limits::COORDINATE);
+        let is_unbounded = |range: &Interval| {
+            self.graph[range.min].range.ints().1 < -limit
+                || self.graph[range.max].range.ints().0 > limit
+        };
+        let Some(dimension) = region.iter().position(is_unbounded) else { return Ok(()) };
+        let (name, _) = self.program.pipeline.describe(callee).expect("reads were checked");
+        let cause =
+            format!("it accesses `{name}` at an unbounded coordinate in dimension {dimension}");
+        Err(ErrorKind::Unbounded.of(subject, cause, "`clamp` that coordinate"))
+    }
+}

@@ -1,0 +1,169 @@
+//! Carries out a plan, before each new shape of call.
+
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use super::{Check, Holder, Plan};
+use crate::error::Result;
+use crate::ir::{Addressing, Id, Interval, Node, Op};
+use crate::scalar::{Arith, Scalar};
+use crate::{Error, ErrorKind, Type, limits};
+
+/// Whether a valid call may run the code that a plan belongs to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub(crate) enum Fit {
+    Good,
+    /// It needs code that makes no assumption about the sizes of buffers.
+    BuffersTooLarge,
+}
+
+impl Plan {
+    /// Fills in the rest of `words`, or says why the call cannot be made.
+    pub(crate) fn run(&self, words: &mut [i64]) -> Result<Fit> {
+        let mut values = Evaluator { nodes: &self.nodes, words, known: FxHashMap::default() };
+        for (subject, check) in &self.checks {
+            let overflow = |cause: String| {
+                ErrorKind::Overflow.of(subject, cause, "use smaller sizes, origins or parameters")
+            };
+            let mut ranges = |region: &[Interval]| {
+                values.ranges(region).ok_or_else(|| overflow("its coordinates overflow".into()))
+            };
+            match check {
+                Check::Define(defined) => {
+                    for &(slot, value) in defined {
+                        values.words[slot] = values.of(value).map_or(0, |value| value.word as i64);
+                    }
+                }
+                Check::Limits(region) => {
+                    let ranges = ranges(region)?;
+                    if ranges
+                        .iter()
+                        .flat_map(|&(min, max)| [min, max])
+                        .any(|end| end.unsigned_abs() > limits::COORDINATE as u64)
+                    {
+                        return Err(overflow(format!(
+                            "its coordinates {} go past ±{}",
+                            spell(&ranges),
+                            limits::COORDINATE
+                        )));
+                    }
+                    if ranges.iter().fold(1, |points: i64, (min, max)| {
+                        points.saturating_mul((max - min + 1).max(1))
+                    }) > limits::POINTS
+                    {
+                        return Err(overflow(format!(
+                            "its region {} has more than {} points",
+                            spell(&ranges),
+                            limits::POINTS
+                        )));
+                    }
+                }
+                Check::FitsI32(range) => {
+                    let ranges = ranges(&[*range])?;
+                    if i32::try_from(ranges[0].0).and(i32::try_from(ranges[0].1)).is_err() {
+                        return Err(overflow(format!(
+                            "arithmetic on a coordinate reaches {}, and would wrap around i32",
+                            spell(&ranges)
+                        )));
+                    }
+                }
+                Check::Covers { has, needs, holder } => {
+                    let (has, needs) = (ranges(has)?, ranges(needs)?);
+                    if has.iter().zip(&needs).any(|(has, needs)| needs.0 < has.0 || has.1 < needs.1)
+                    {
+                        return Err(too_small(subject, *holder, &has, &needs));
+                    }
+                }
+            }
+        }
+        let is_small = |&(min, max): &(i64, i64)| {
+            min.unsigned_abs().max(max.unsigned_abs()) <= Addressing::SMALL_BUFFER
+        };
+        let are_small = values.ranges(&self.gathered).is_some_and(|all| all.iter().all(is_small));
+        Ok(if are_small { Fit::Good } else { Fit::BuffersTooLarge })
+    }
+}
+
+fn spell(ranges: &[(i64, i64)]) -> String {
+    format!(
+        "[{}]",
+        ranges.iter().map(|(min, max)| format!("{min}..={max}")).collect::<Vec<_>>().join(", ")
+    )
+}
+
+fn too_small(subject: &str, holder: Holder, has: &[(i64, i64)], needs: &[(i64, i64)]) -> Error {
+    let (what, mend) = match holder {
+        Holder::Input => (
+            "the input buffer",
+            "pass a buffer of that region, or extend its edges with `clamp_edges`",
+        ),
+        Holder::Output => {
+            ("the output buffer", "pass a buffer of that region, for all of its parts")
+        }
+        Holder::Bound => ("its `bound`", "widen the bound, or ask for less"),
+    };
+    ErrorKind::Argument.of(
+        subject,
+        format!("{what} covers {}, but the call needs {}", spell(has), spell(needs)),
+        mend,
+    )
+}
+
+struct Evaluator<'a> {
+    nodes: &'a FxHashMap<Id, Node>,
+    words: &'a mut [i64],
+    known: FxHashMap<Id, Scalar>,
+}
+
+impl Evaluator<'_> {
+    fn ranges(&mut self, region: &[Interval]) -> Option<SmallVec<[(i64, i64); 4]>> {
+        region
+            .iter()
+            .map(|range| Some((self.of(range.min)?.word as i64, self.of(range.max)?.word as i64)))
+            .collect()
+    }
+
+    /// `None` if an index overflows. This runs on the caller's stack, so it does not recurse.
+    fn of(&mut self, root: Id) -> Option<Scalar> {
+        let mut pending: SmallVec<[Id; 16]> = [root].into_iter().collect();
+        while let Some(&id) = pending.last() {
+            let (node, before) = (&self.nodes[&id], pending.len());
+            pending.extend(
+                node.operands.iter().copied().filter(|operand| !self.known.contains_key(operand)),
+            );
+            if pending.len() == before {
+                let operands: SmallVec<[Scalar; 4]> =
+                    node.operands.iter().map(|operand| self.known[operand]).collect();
+                self.known.insert(id, self.apply(node, &operands)?);
+                pending.pop();
+            }
+        }
+        Some(self.known[&root])
+    }
+
+    fn apply(&self, node: &Node, operands: &[Scalar]) -> Option<Scalar> {
+        let index =
+            |exact: i128| i64::try_from(exact).ok().map(|_| Scalar::from_int(Type::I64, exact));
+        match node.op {
+            Op::Sum(constant) => {
+                let mut terms = operands.iter().zip(&node.coefficients);
+                index(terms.try_fold(constant.into(), |sum: i128, (term, &scale)| {
+                    sum.checked_add(term.int() * i128::from(scale))
+                })?)
+            }
+            Op::Index(Arith::Select) => Some(Arith::Select.apply(Type::I64, operands)),
+            Op::Index(op) => index(op.on_ints(Type::I64, operands[0].int(), operands[1].int())),
+            Op::Widen => index(operands[0].int()),
+            Op::Arg { slot, .. } | Op::Param { slot } => {
+                Some(Scalar { ty: node.ty, word: self.words[slot as usize] as u64 })
+            }
+            Op::AtMostZero { .. } => {
+                Some(Scalar::from_int(Type::Bool, (operands[0].int() <= 0).into()))
+            }
+            Op::Const(word) => Some(Scalar { ty: node.ty, word }),
+            Op::Arith(op) => Some(op.apply(node.ty, operands)),
+            op => unreachable!("{op:?} is not known before the call"),
+        }
+    }
+}

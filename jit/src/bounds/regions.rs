@@ -1,0 +1,153 @@
+//! Bounds inference: from the points that a stage computes to the points that it needs.
+
+use rustc_hash::FxHashMap;
+
+use super::interval::Intervals;
+use crate::ir::{Graph, Interval, Op, Uses};
+use crate::lang::Callee;
+use crate::program::{Program, Stage};
+
+/// An interval for each dimension.
+pub(crate) type Region = Vec<Interval>;
+
+/// What has been asked of each func and input so far.
+#[derive(Debug, Default)]
+pub(crate) struct Needs(FxHashMap<Callee, Region>);
+
+impl Needs {
+    pub(crate) fn add(&mut self, graph: &mut Graph, callee: Callee, region: Region) {
+        match self.0.get_mut(&callee) {
+            Some(needed) => widen(graph, needed, &region),
+            None => drop(self.0.insert(callee, region)),
+        }
+    }
+
+    pub(crate) fn take(&mut self, callee: Callee) -> Option<Region> {
+        self.0.remove(&callee)
+    }
+
+    /// Adds what a stage reads, other than of its own func.
+    pub(crate) fn add_reads(
+        &mut self,
+        graph: &mut Graph,
+        own: Callee,
+        stage: &Stage,
+        intervals: &mut Intervals,
+    ) {
+        for (callee, region) in
+            reads(graph, stage, intervals).into_iter().filter(|&(callee, _)| callee != own)
+        {
+            self.add(graph, callee, region);
+        }
+    }
+}
+
+fn widen(graph: &mut Graph, region: &mut Region, more: &[Interval]) {
+    region.iter_mut().zip(more).for_each(|(range, &more)| *range = range.union(more, graph));
+}
+
+/// Intervals for a stage in which `vars` have the given ranges, and other reduction vars their whole ones.
+pub(crate) fn intervals(
+    graph: &mut Graph,
+    stage: &Stage,
+    vars: impl IntoIterator<Item = (u32, Interval)>,
+) -> Intervals {
+    // An empty domain runs nothing; treating it as one point keeps every interval in order.
+    let domains: Vec<_> = stage
+        .domains
+        .iter()
+        .map(|&(var, range)| {
+            (var, Interval { min: range.min, max: graph.max(range.min, range.max) })
+        })
+        .collect();
+    let symbols: Vec<_> = domains
+        .into_iter()
+        .chain(vars)
+        .map(|(var, range)| (graph.symbol(Op::Var(var)), range))
+        .collect();
+    Intervals::new(Uses::VARS, symbols)
+}
+
+pub(crate) fn reads(
+    graph: &mut Graph,
+    stage: &Stage,
+    intervals: &mut Intervals,
+) -> Vec<(Callee, Region)> {
+    let mut hull = |coordinates: &Vec<_>| {
+        let each: Vec<Interval> = coordinates.iter().map(|&at| intervals.of(graph, at)).collect();
+        each.into_iter()
+            .reduce(|hull, range| hull.union(range, graph))
+            .expect("a read has coordinates")
+    };
+    stage
+        .reads
+        .iter()
+        .map(|(callee, dimensions)| (*callee, dimensions.iter().map(&mut hull).collect()))
+        .collect()
+}
+
+impl Program<'_> {
+    pub(crate) fn callee(&self, func: usize) -> Callee {
+        Callee::Func(self.funcs[func].def.func.handle)
+    }
+
+    /// `needed`, with the dimensions that have a `bound` replaced by it.
+    pub(crate) fn bounded(&self, func: usize, needed: &[Interval]) -> Region {
+        needed
+            .iter()
+            .zip(&self.funcs[func].bounds)
+            .map(|(&needed, bound)| bound.unwrap_or(needed))
+            .collect()
+    }
+
+    /// What must be right before update `stage`, for `after` to be right once it has run.
+    pub(crate) fn before_update(
+        &self,
+        graph: &mut Graph,
+        func: usize,
+        stage: usize,
+        after: &[Interval],
+    ) -> Region {
+        let stage = &self.funcs[func].stages[stage];
+        let (mut before, intervals) =
+            (after.to_vec(), &mut intervals(graph, stage, (0..).zip(after.iter().copied())));
+        let written: Region = stage.coordinates.iter().map(|&at| intervals.of(graph, at)).collect();
+        widen(graph, &mut before, &written);
+        for (_, read) in
+            reads(graph, stage, intervals).iter().filter(|(callee, _)| *callee == self.callee(func))
+        {
+            widen(graph, &mut before, read);
+        }
+        before
+    }
+
+    /// The region that each stage covers, given what consumers need. The first stage's holds them all.
+    pub(crate) fn stage_regions(
+        &self,
+        graph: &mut Graph,
+        func: usize,
+        needed: &[Interval],
+    ) -> Vec<Region> {
+        let mut regions = vec![self.bounded(func, needed)];
+        for stage in (1..self.funcs[func].stages.len()).rev() {
+            let before = self.before_update(graph, func, stage, &regions[regions.len() - 1]);
+            regions.push(self.bounded(func, &before));
+        }
+        regions.reverse();
+        regions
+    }
+
+    /// Adds to `needs` what computing each stage of `func` over its region takes.
+    pub(crate) fn add_needs(
+        &self,
+        graph: &mut Graph,
+        func: usize,
+        regions: &[Region],
+        needs: &mut Needs,
+    ) {
+        for (stage, region) in self.funcs[func].stages.iter().zip(regions) {
+            let intervals = &mut intervals(graph, stage, (0..).zip(region.iter().copied()));
+            needs.add_reads(graph, self.callee(func), stage, intervals);
+        }
+    }
+}

@@ -1,0 +1,205 @@
+//! Expressions that are the same in every lane, and the arithmetic that vectors share with them.
+
+use std::cmp::Reverse;
+use std::mem::offset_of;
+
+use smallvec::SmallVec;
+
+use super::{Emitter, Piece};
+use crate::Type;
+use crate::abi::FrameHeader;
+use crate::ir::{Id, Op, Uses};
+use crate::lir::{Freshness, Narrowing, Operand, Pointer, Ty, Value};
+use crate::scalar::Arith;
+
+/// The terms of a sum, each with its coefficient.
+pub(super) type Terms = SmallVec<[(Value, i64); 6]>;
+
+impl Emitter<'_, '_> {
+    /// The value that `key` names, from `emit` unless it is still at hand.
+    pub(super) fn remembered(
+        &mut self,
+        key: (Id, u32, Piece),
+        emit: impl FnOnce(&mut Self) -> Value,
+    ) -> Value {
+        // What reads memory is good for one statement. The builder still shares loads that it can.
+        let statement = if self.graph[key.0].uses.any(Uses::MEMORY) { self.statement } else { 0 };
+        if let Some(&(value, made_in)) = self.known.get(&key)
+            && made_in == statement
+            && self.builder.is_in_scope(value)
+        {
+            return value;
+        }
+        let value = emit(self);
+        self.known.insert(key, (value, statement));
+        value
+    }
+
+    /// Emits the deepest operand first, which leaves the fewest values waiting in registers and lets
+    /// a last load fold into its user.
+    fn operands(
+        &mut self,
+        operands: &[Id],
+        mut emit: impl FnMut(&mut Self, usize) -> Value,
+    ) -> SmallVec<[Value; 3]> {
+        let mut order: SmallVec<[usize; 3]> = (0..operands.len()).collect();
+        order.sort_by_key(|&place| match &self.graph[operands[place]] {
+            node if matches!(node.op, Op::Load(_)) => (true, Reverse(0)),
+            node => (false, Reverse(node.depth)),
+        });
+        let mut values: SmallVec<[(usize, Value); 3]> =
+            order.into_iter().map(|place| (place, emit(self, place))).collect();
+        values.sort_by_key(|&(place, _)| place);
+        values.into_iter().map(|(_, value)| value).collect()
+    }
+
+    /// Applies `op` to `operands`, whose registers `register` gives. A shift's amount and an integer
+    /// divisor stay scalars if they are the same in every lane.
+    pub(super) fn apply(
+        &mut self,
+        op: Arith,
+        operands: &[Id],
+        register: impl Fn(&mut Self, Id) -> Value,
+    ) -> Value {
+        let (ty, last) = (self.graph[operands[0]].ty, operands[operands.len() - 1]);
+        let is_shift = matches!(op, Arith::Shl | Arith::Shr);
+        let is_division = matches!(op, Arith::Div | Arith::Rem) && ty.is_int();
+        let mut values = self.operands(operands, |emitter, place| match operands[place] {
+            id if place == 1 && (is_shift || is_division) && emitter.graph[id].lanes == 0 => {
+                emitter.scalar(id)
+            }
+            id => register(emitter, id),
+        });
+        if is_division {
+            let [a, b] = [0, 1].map(|place| Operand {
+                value: values[place],
+                range: self.graph[operands[place]].range.ints(),
+            });
+            return self.builder.divide(op, a, b);
+        }
+        match (op, self.graph.as_const(last)) {
+            (Arith::Mul, Some(factor)) if ty.is_int() => {
+                return self.builder.scale(values[0], factor.word as i64);
+            }
+            (_, Some(amount)) if is_shift => {
+                values[1] = self.builder.word((amount.word % u64::from(ty.bits())) as i64)
+            }
+            (_, None) if is_shift => values[1] = self.shift_amount(last, values[1]),
+            _ => {}
+        }
+        self.builder.arith(op, ty.is_signed(), &values)
+    }
+
+    /// `amount`, which is the value of `id`, modulo the width of its type.
+    fn shift_amount(&mut self, id: Id, mut amount: Value) -> Value {
+        let ((low, high), bits) = (self.graph[id].range.ints(), self.graph[id].ty.bits());
+        if low < 0 || high >= bits.into() {
+            amount = self.builder.keep_bits(amount, (bits - 1).into());
+        }
+        if self.graph[id].lanes == 0 { self.builder.extend(amount, false, 64) } else { amount }
+    }
+
+    pub(super) fn scalar(&mut self, id: Id) -> Value {
+        if self.is_over_budget() {
+            return self.builder.constant(Ty::scalar(self.graph[id].ty), 0);
+        }
+        self.remembered((id, 0, Piece::default()), |emitter| emitter.emit_scalar(id))
+    }
+
+    /// The word at `offset` in the frame's header.
+    pub(super) fn frame_field(&mut self, offset: usize) -> Value {
+        self.builder.load(Ty::WORD, Pointer::new(self.frame, offset), Some(Freshness::default()))
+    }
+
+    pub(super) fn argument(&mut self, slot: u32, ty: Type) -> Value {
+        let arguments = self.frame_field(offset_of!(FrameHeader, arguments));
+        self.builder.load(
+            Ty::scalar(ty),
+            Pointer::new(arguments, 8 * slot as usize),
+            Some(Freshness::default()),
+        )
+    }
+
+    fn emit_scalar(&mut self, id: Id) -> Value {
+        let node = self.graph[id].clone();
+        let (operands, ty) = (&node.operands[..], Ty::scalar(node.ty));
+        match node.op {
+            Op::Sum(constant) => {
+                let terms = operands.iter().zip(&node.coefficients);
+                let terms = terms.map(|(&term, &scale)| (self.scalar(term), scale)).collect();
+                self.sum(terms, constant)
+            }
+            Op::Arg { slot, .. } | Op::Param { slot } => self.argument(slot, node.ty),
+            Op::Loop(depth) => self.counters[&depth],
+            Op::Const(word) => self.builder.constant(ty, word),
+            Op::Local { .. } => self.locals[&id][0],
+            Op::Load(buffer) => self.load_scalar(buffer, operands[0]),
+            Op::AtMostZero { .. } => {
+                let (index, zero) = (self.scalar(operands[0]), self.builder.word(0));
+                self.builder.at_most(index, zero)
+            }
+            Op::Widen | Op::Arith(Arith::Cast) => {
+                let (value, from) = (self.scalar(operands[0]), &self.graph[operands[0]]);
+                self.builder.convert(value, (from.ty, from.range), node.ty)
+            }
+            Op::Arith(Arith::Reinterpret) => {
+                let value = self.scalar(operands[0]);
+                self.builder.bitcast(value, ty)
+            }
+            Op::Index(op) | Op::Arith(op) => self.apply(op, operands, Self::scalar),
+            Op::Extract(lane) => self.extract(operands[0], lane.into()),
+            op @ (Op::Var(_) | Op::Lane(_) | Op::Read(..) | Op::Reduce { .. } | Op::Dot) => {
+                unreachable!("{op:?} is not a lowered scalar")
+            }
+        }
+    }
+
+    /// One lane of `vector`, when the others will be wanted too.
+    fn extract(&mut self, vector: Id, lane: u32) -> Value {
+        let ty = self.graph[vector].ty;
+        if ty == Type::Bool {
+            let bytes = self.graph.cast(vector, Type::U8);
+            let (byte, zero) =
+                (self.extract(bytes, lane), self.builder.constant(Ty::scalar(Type::U8), 0));
+            return self.builder.less(zero, byte);
+        }
+        let piece = Piece::around(lane, self.register_lanes(vector, ty.bits()));
+        let (register, place) = (self.vector(vector, ty.bits(), piece), lane - piece.first);
+        if ty.is_float() {
+            return self.builder.extract(register, place);
+        }
+        // Crossing to the integer registers is the slow part, so it is done 64 bits at a time.
+        let words = self.builder.bitcast(register, self.builder.ty(register).regrouped(64));
+        let word = self.builder.extract(words, place * ty.bits() / 64);
+        let shifted = self.builder.shift_right(word, false, place * ty.bits() % 64);
+        self.builder.narrow(shifted, Narrowing::Wrap, ty.bits())
+    }
+
+    /// Puts terms in the order of their loops, from the outermost inwards.
+    pub(super) fn sort(&self, terms: &mut Terms) {
+        terms.sort_by_key(|&(value, scale)| (self.builder.level_of(value), scale < 0));
+    }
+
+    /// Adds up from the outermost loop inwards, so that each partial sum leaves the loops after it.
+    pub(super) fn sum(&mut self, mut terms: Terms, constant: i64) -> Value {
+        self.sort(&mut terms);
+        let builder = &mut self.builder;
+        let total = terms.into_iter().fold(None, |total, (value, scale)| {
+            let magnitude = builder.scale(value, scale.wrapping_abs());
+            Some(match total {
+                None if scale < 0 => builder.arith(Arith::Neg, true, &[magnitude]),
+                None => magnitude,
+                Some(total) if scale < 0 => builder.sub(total, magnitude),
+                Some(total) => builder.add(total, magnitude),
+            })
+        });
+        match total {
+            Some(total) if constant == 0 => total,
+            Some(total) => {
+                let constant = builder.word(constant);
+                builder.add(total, constant)
+            }
+            None => builder.word(constant),
+        }
+    }
+}

@@ -1,0 +1,255 @@
+//! Statements: loops, branches, stores, and the profiler's tokens and counts.
+
+use std::collections::BTreeSet;
+use std::mem::offset_of;
+
+use super::Emitter;
+use crate::abi::FrameHeader;
+use crate::ir::{BufferId, Id, Loop, LoopKind, Place, Stmt, Uses, Write};
+use crate::lir::{Block, Exit, Op, Pointer, ScopeKind, Ty, Value};
+
+/// What some statements change.
+#[derive(Default)]
+pub(super) struct Effects {
+    /// Only those that are in scope before them.
+    locals: BTreeSet<Id>,
+    pub(super) buffers: BTreeSet<BufferId>,
+}
+
+impl<'nest> Emitter<'_, 'nest> {
+    pub(super) fn block(&mut self, body: &'nest [Stmt]) {
+        let neighbours = self.context.addressing.neighbours(self.graph, body, self.buffers);
+        let outer = std::mem::replace(&mut self.neighbours, neighbours);
+        let both_count =
+            |a: &Stmt, b: &Stmt| matches!([a, b], [Stmt::Count { .. }, Stmt::Count { .. }]);
+        for group in body.chunk_by(both_count) {
+            // What is worked out for counts, or for one stage, holds no register in the code after it.
+            let is_scoped = match group[0] {
+                Stmt::Produce { .. } => self.builder.level() == 0,
+                _ => matches!(group[0], Stmt::Count { .. }),
+            };
+            if is_scoped {
+                self.builder.open(ScopeKind::Branch);
+            }
+            group.iter().for_each(|stmt| self.stmt(stmt));
+            if is_scoped {
+                self.builder.close();
+            }
+        }
+        self.neighbours = outer;
+    }
+
+    fn stmt(&mut self, stmt: &'nest Stmt) {
+        self.statement += 1;
+        self.offset_slots.iter_mut().for_each(|(_, held)| *held = None);
+        match stmt {
+            Stmt::For(each) => {
+                let range = (self.scalar(each.range.min), self.scalar(each.range.max));
+                if each.kind == LoopKind::Parallel {
+                    self.parallel(each, range)
+                } else {
+                    self.serial(each, range)
+                }
+            }
+            Stmt::If { condition, then, otherwise } => {
+                self.branch(stmt, *condition, [then, otherwise])
+            }
+            Stmt::Produce { body, .. } => self.block(body),
+            Stmt::Store(writes) => self.write(writes),
+            Stmt::Allocate { buffer, elements } => self.allocate(*buffer, *elements),
+            Stmt::Free(buffer) => {
+                let buffer = self.builder.word(buffer.0.into());
+                self.call(offset_of!(FrameHeader, free), &[buffer]);
+            }
+            Stmt::Extern { func, windows } => self.call_extern(*func, windows),
+            Stmt::Enter(row) => {
+                self.row = *row;
+                let slot = self.frame_field(offset_of!(FrameHeader, slot));
+                self.builder.effect(Op::Token(self.context.tokens[*row]), Ty::WORD, &[slot]);
+            }
+            Stmt::Stage(row) => {
+                self.row = *row;
+                let row = self.builder.word(*row as i64);
+                self.call(offset_of!(FrameHeader, start_stage), &[row]);
+            }
+            Stmt::Count { tally, trips } => {
+                let trips = self.scalar(*trips);
+                let tally =
+                    Pointer::new(self.frame_field(offset_of!(FrameHeader, tallies)), 8 * tally);
+                let before = self.builder.load(Ty::WORD, tally, None);
+                let after = self.builder.add(trips, before);
+                self.builder.store(after, tally);
+            }
+        }
+    }
+
+    fn write(&mut self, writes: &[Write]) {
+        let stores = Vec::from_iter(writes.iter().filter_map(Write::in_memory));
+        let is_written =
+            |&(buffer, _): &(BufferId, Id)| stores.iter().any(|&(own, _)| own == buffer);
+        // One part of a tuple must not see what another has just stored.
+        let is_entangled =
+            stores.len() > 1 && Stmt::loads(self.graph, writes).iter().any(is_written);
+        let mut assigned = Vec::new();
+        for write in writes {
+            match write.place {
+                Place::Local(local) => assigned.push((local, self.prepare(local, write.values[0]))),
+                Place::Memory { offset, .. } if is_entangled => {
+                    self.prepare(offset, write.values[0]);
+                    self.prepare_offset(offset);
+                }
+                Place::Memory { .. } => {}
+            }
+        }
+        for write in writes {
+            if let Place::Memory { buffer, offset } = write.place {
+                self.store(buffer, offset, &write.values);
+            }
+        }
+        self.locals.extend(assigned);
+    }
+
+    /// Does the loads that `offset` depends on, in every form that a store may ask for it in.
+    fn prepare_offset(&mut self, offset: Id) {
+        if !self.graph[offset].uses.any(Uses::MEMORY) {
+            return;
+        }
+        if let Some(split) = self.graph.lane_offsets(offset) {
+            self.prepare(split.offsets, split.offsets);
+        }
+        for lane in 0..self.graph[offset].lanes.max(1) {
+            let offset = self.graph.lane(offset, lane);
+            for (term, _) in self.graph.linear(offset).terms {
+                self.scalar(term);
+            }
+        }
+    }
+
+    pub(super) fn effects(&self, body: &[Stmt]) -> Effects {
+        let mut effects = Effects::default();
+        Stmt::walk(body, &mut |stmt| match stmt {
+            Stmt::Store(writes) => writes.iter().for_each(|write| match write.place {
+                Place::Memory { buffer, .. } => drop(effects.buffers.insert(buffer)),
+                Place::Local(local) => {
+                    effects.locals.extend(self.locals.contains_key(&local).then_some(local))
+                }
+            }),
+            Stmt::Extern { windows, .. } => {
+                effects.buffers.extend(windows.last().map(|window| window.buffer))
+            }
+            _ => {}
+        });
+        effects
+    }
+
+    /// Ends the block with a jump that passes `counter`, if any, and the registers of `locals`.
+    fn jump(&mut self, to: Block, counter: Option<Value>, locals: &BTreeSet<Id>) {
+        let registers = locals.iter().flat_map(|local| &self.locals[local]).copied();
+        self.builder.end(Exit::Jump(to, counter.into_iter().chain(registers).collect()));
+    }
+
+    /// Takes the registers of `locals` from parameters of the current block.
+    fn receive(&mut self, locals: &BTreeSet<Id>) {
+        for (_, registers) in self.locals.iter_mut().filter(|(local, _)| locals.contains(local)) {
+            for register in registers {
+                *register = self.builder.parameter(self.builder.ty(*register));
+            }
+        }
+    }
+
+    fn branch(&mut self, whole: &Stmt, condition: Id, bodies: [&'nest Vec<Stmt>; 2]) {
+        let locals = self.effects(std::slice::from_ref(whole)).locals;
+        let condition = self.scalar(condition);
+        let (blocks, after) = (self.builder.branch(condition), self.builder.new_block());
+        for ((block, kind), body) in
+            blocks.into_iter().zip([ScopeKind::Branch, ScopeKind::Apart]).zip(bodies)
+        {
+            let before = (self.locals.clone(), self.allocations.clone());
+            self.builder.open(kind);
+            self.builder.switch_to(block);
+            self.block(body);
+            self.jump(after, None, &locals);
+            self.builder.close();
+            (self.locals, self.allocations) = before;
+        }
+        self.builder.switch_to(after);
+        self.receive(&locals);
+    }
+
+    pub(super) fn serial(&mut self, each: &'nest Loop, (first, last): (Value, Value)) {
+        let Effects { locals, buffers } = self.effects(&each.body);
+        let before = (self.locals.clone(), self.allocations.clone());
+        let [head, after] = [(); 2].map(|()| self.builder.new_block());
+        let always_runs = self.graph.at_most(each.range.min, each.range.max);
+        let (preheader, skip) = if self.graph.as_bool(always_runs) == Some(true) {
+            let preheader = self.builder.new_block();
+            self.builder.end(Exit::Jump(preheader, Vec::new()));
+            (preheader, None)
+        } else {
+            let runs = self.builder.at_most(first, last);
+            let [preheader, skip] = self.builder.branch(runs);
+            (preheader, Some(skip))
+        };
+        let (is_rare, was_cold) =
+            (matches!(each.kind, LoopKind::Remainder { .. }), self.builder.is_cold);
+        self.builder.open(if is_rare { ScopeKind::Apart } else { ScopeKind::Branch });
+        self.builder.is_cold |= is_rare;
+        self.builder.switch_to(preheader);
+        self.jump(head, Some(first), &locals);
+
+        self.builder.open(ScopeKind::Loop(preheader));
+        self.builder.switch_to(head);
+        let counter = self.builder.parameter(Ty::WORD);
+        self.receive(&locals);
+        self.counters.insert(each.depth, counter);
+        let outer_version = std::mem::replace(&mut self.loop_version, self.clock + 1);
+        buffers.iter().for_each(|&buffer| self.touch(buffer));
+        self.block(&each.body);
+        let done = self.repeat(each, head, (counter, last), &locals);
+        self.builder.close();
+
+        self.builder.switch_to(done);
+        self.jump(after, None, &locals);
+        self.builder.close();
+        self.builder.is_cold = was_cold;
+        self.counters.remove(&each.depth);
+        (self.locals, self.allocations) = before;
+        self.loop_version = outer_version;
+        if let Some(skip) = skip {
+            self.builder.switch_to(skip);
+            self.jump(after, None, &locals);
+        }
+        self.builder.switch_to(after);
+        self.receive(&locals);
+    }
+
+    /// Ends a trip of `each` by going back to `head` if there is another. Returns the block for when
+    /// there is none.
+    fn repeat(
+        &mut self,
+        each: &Loop,
+        head: Block,
+        (counter, last): (Value, Value),
+        locals: &BTreeSet<Id>,
+    ) -> Block {
+        let (step, ends_at_last) = each.step();
+        let step = self.builder.word(step);
+        let next = self.builder.add(counter, step);
+        let goes_on = self.builder.at_most(next, last);
+        let go_back = |emitter: &mut Self, condition: Value, counter: Value| {
+            let [again, done] = emitter.builder.branch(condition);
+            emitter.builder.switch_to(again);
+            emitter.jump(head, Some(counter), locals);
+            done
+        };
+        let done = go_back(self, goes_on, next);
+        if !ends_at_last {
+            return done;
+        }
+        self.builder.switch_to(done);
+        // Working back from `next` lets it share a register with the counter.
+        let reached = self.builder.sub(next, step);
+        let fell_short = self.builder.less(reached, last);
+        go_back(self, fell_short, last)
+    }
+}

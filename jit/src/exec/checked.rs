@@ -1,0 +1,52 @@
+//! A checked mode for the compiler's own tests, behind the feature `checked`. It is not a stable API.
+
+pub use super::block::Guard;
+use super::compiled::Compiled;
+use crate::lower::Options;
+use crate::target::Machine;
+use crate::{Error, Func, MachineCode, Pipeline, Target};
+
+/// How to compile for a test. The choices reach code that this processor would not otherwise get.
+#[derive(Clone, Copy, Debug)]
+pub struct Checks {
+    /// The instruction set.
+    pub target: Target,
+    /// Puts every buffer that is not in registers against a page that cannot be touched, and fills it
+    /// with junk each time that it is allocated.
+    pub guard: Option<Guard>,
+    /// Whether to use the target's optional extensions that this processor has.
+    pub uses_extensions: bool,
+    /// Whether to use gather and scatter instructions, however slow they are here.
+    pub uses_gathers: bool,
+    /// Whether to compile as for buffers of more than 2³⁰ elements.
+    pub expects_large_buffers: bool,
+}
+
+impl Checks {
+    fn options(self, pipeline: &Pipeline, outputs: &[Func]) -> Options {
+        let mut machine = if self.uses_extensions {
+            Machine::new(self.target)
+        } else {
+            Machine::plain(self.target)
+        };
+        machine.has_fast_gathers = self.uses_gathers && machine.is_wide();
+        let mut options = Options::new(pipeline, outputs, machine);
+        options.uses_stack = self.guard.is_none();
+        options.addressing.has_small_buffers = !self.expects_large_buffers;
+        options
+    }
+
+    /// As [`Pipeline::compile_for`].
+    pub fn compile(self, pipeline: &Pipeline, outputs: &[Func]) -> Result<Compiled, Error> {
+        pipeline.compile_with(outputs, self.options(pipeline, outputs), self.guard)
+    }
+
+    /// As [`Pipeline::machine_code`].
+    pub fn machine_code(
+        self,
+        pipeline: &Pipeline,
+        outputs: &[Func],
+    ) -> Result<Vec<MachineCode>, Error> {
+        pipeline.machine_code_with(outputs, &self.options(pipeline, outputs))
+    }
+}

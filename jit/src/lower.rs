@@ -1,0 +1,132 @@
+//! From an algorithm and a schedule to the low-level IR: every step, in order.
+
+use crate::arguments::{Arguments, KnownStrides};
+use crate::bounds::plan::{self, Plan};
+use crate::error::Result;
+use crate::ir::{Addressing, Graph, Nest, check_size};
+use crate::passes::instrument::{self, Rows};
+use crate::passes::{carry, dot_products, interleave, peel, promote, unroll, vectorize};
+use crate::program::Program;
+use crate::target::Machine;
+use crate::{Error, Func, Pipeline, emit, lir, nest};
+
+/// What one variant of a pipeline's code is compiled for.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Options {
+    pub(crate) strides: KnownStrides,
+    pub(crate) addressing: Addressing,
+    pub(crate) is_profiled: bool,
+    /// Whether small buffers may be on the stack, where no guard page can surround them.
+    pub(crate) uses_stack: bool,
+}
+
+impl Options {
+    /// For planar buffers of ordinary sizes, and profiled if profiling is on now.
+    pub(crate) fn new(pipeline: &Pipeline, outputs: &[Func], machine: Machine) -> Self {
+        Self {
+            strides: KnownStrides::planar(&Arguments::new(pipeline, outputs)),
+            addressing: Addressing { machine, has_small_buffers: true },
+            is_profiled: stagelight::is_enabled(),
+            uses_stack: true,
+        }
+    }
+}
+
+/// A pipeline as loops, with all that running it takes beside the code.
+#[derive(Debug)]
+pub(crate) struct Lowered {
+    pub(crate) nest: Nest,
+    pub(crate) plan: Plan,
+    /// Each func's place in the pipeline, by its place in the program.
+    pub(crate) sources: Vec<usize>,
+    pub(crate) rows: Option<Rows>,
+    name: String,
+    addressing: Addressing,
+}
+
+/// Called with the name of each pass and the IR after it.
+pub(crate) type Trace<'a> = Option<&'a mut (dyn FnMut(&'static str, String) + Send)>;
+
+pub(crate) fn lower(
+    pipeline: &Pipeline,
+    outputs: &[Func],
+    options: &Options,
+    mut trace: Trace<'_>,
+) -> Result<Lowered> {
+    let (name, addressing) = (&pipeline.name, options.addressing);
+    let mut graph = Graph::default();
+    let mut arguments = Arguments::new(pipeline, outputs);
+    let program = Program::new(&mut graph, pipeline, outputs, &arguments)?;
+    let (mut plan, root) = plan::plan(&mut graph, &program, &mut arguments)?;
+    let mut nest = nest::build(graph, &program, &arguments, &options.strides, &root)?;
+
+    let mut after = |pass: &'static str, nest: &Nest| {
+        if let Some(trace) = &mut trace {
+            let stage_name = |func: usize, stage| program.funcs[func].def.stage_name(stage);
+            trace(pass, nest.print(&arguments.names, &stage_name));
+        }
+        check_size(&nest.graph, name)?;
+        let verdict = if cfg!(debug_assertions) { nest.verify() } else { Ok(()) };
+        verdict.map_err(|fault| Error::internal(name, format!("after `{pass}`, {fault}")))
+    };
+    after("build loops", &nest)?;
+    // Before unrolling, so that one steady range serves all copies of the body.
+    vectorize::run(&mut nest, addressing);
+    after("vectorize", &nest)?;
+    unroll::run(&mut nest, name)?;
+    after("unroll", &nest)?;
+    // After unrolling, which puts the stores side by side.
+    interleave::run(&mut nest);
+    after("interleave stores", &nest)?;
+    peel::run(&mut nest);
+    after("peel tails", &nest)?;
+    // Before the passes that keep values in registers, which hide loads and stores from the counters.
+    let rows = options.is_profiled.then(|| {
+        instrument::run(&mut nest, &program, addressing, &root, pipeline.fingerprint(outputs))
+    });
+    after("instrument", &nest)?;
+    promote::run(&mut nest);
+    after("promote to registers", &nest)?;
+    // After promotion, which makes locals of the totals.
+    dot_products::run(&mut nest, addressing.machine);
+    after("find dot products", &nest)?;
+    carry::run(&mut nest);
+    after("carry stores in registers", &nest)?;
+
+    plan.work_out_counts(&mut nest.graph, &mut arguments, &mut nest.body);
+    if !options.uses_stack {
+        nest.move_to_heap();
+    }
+    let sources = program.funcs.iter().map(|func| func.def.func.handle.index).collect();
+    Ok(Lowered { nest, plan, sources, rows, name: name.clone(), addressing })
+}
+
+impl Lowered {
+    /// Writes the entry and then each parallel loop's body, and gives each to `done` with whether
+    /// more follow.
+    pub(crate) fn emit(&mut self, mut done: impl FnMut(lir::Function, bool)) -> Result<()> {
+        let (name, machine) = (&self.name, self.addressing.machine);
+        let tokens = self.rows.as_ref().map(Rows::tokens).unwrap_or_default();
+        let first_row = self.rows.as_ref().map_or(0, |rows| rows.first);
+        let context =
+            emit::Context { name, addressing: self.addressing, tokens: &tokens, first_row };
+        let gathered = emit::functions(&mut self.nest, context, |function, more_follow| {
+            if cfg!(debug_assertions) {
+                function.verify(machine).map_err(|fault| Error::internal(name, fault))?;
+            }
+            done(function, more_follow);
+            Ok(())
+        })?;
+        for buffer in gathered {
+            self.plan.assume_small(&self.nest.graph, self.nest.buffers[buffer.index()].reach);
+        }
+        Ok(())
+    }
+}
+
+/// The loops that the schedule makes, as indented text.
+pub(crate) fn loop_nest(pipeline: &Pipeline, outputs: &[Func]) -> Result<String> {
+    let arguments = Arguments::new(pipeline, outputs);
+    let program = Program::new(&mut Graph::default(), pipeline, outputs, &arguments)?;
+    Ok(program.outline().into_iter().map(|(line, _)| line + "\n").collect())
+}

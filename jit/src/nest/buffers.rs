@@ -1,0 +1,96 @@
+//! Gives each input and func its buffers: the caller's, or new ones on the stack or the heap.
+
+use super::Builder;
+use super::storage::{Fold, Layout, Size};
+use crate::arguments::{Arguments, KnownStrides};
+use crate::ir::{BufferId, BufferInfo, Interval, LoopKind, Stmt, Storage};
+use crate::lang::Callee;
+
+/// A buffer of constant size goes on the stack up to the first limit, while all such stay within the second.
+const MAX_STACK_BUFFER: i64 = 16 << 10;
+const MAX_STACK: i64 = 96 << 10;
+
+impl Builder<'_> {
+    pub(super) fn bind_arguments(&mut self, arguments: &Arguments, known_strides: &KnownStrides) {
+        for (index, buffer) in arguments.buffers.iter().enumerate() {
+            let callee = buffer.output.map_or_else(
+                || Callee::Input(self.program.pipeline.inputs[index].1.handle),
+                |(func, _)| Callee::Func(func.handle),
+            );
+            let region = arguments.region(self.graph, index);
+            let mins = region.iter().map(|range| range.min).collect();
+            let layout = Layout {
+                buffer: BufferId(index as u32),
+                mins,
+                strides: arguments.strides(self.graph, known_strides, index),
+                fold: None,
+            };
+            let reach = layout.reach(self.graph, &region);
+            self.layouts.entry(callee).or_default().push(layout);
+            let storage = Storage::Argument(buffer.slot as u32);
+            self.buffers.push(BufferInfo {
+                name: buffer.name.clone(),
+                ty: buffer.ty.stored(),
+                storage,
+                reach,
+                func: self.program.func_of(callee),
+            });
+        }
+    }
+
+    pub(super) fn allocate(&mut self, func: usize, fold: Option<Fold>) {
+        let Some(region) = self.stored.remove(&func) else { return };
+        let realized = &self.program.funcs[func];
+        // Extern funcs are handed slices, and the stack is not initialised.
+        let is_lent = self.program.is_lent(func);
+        let (mut layouts, mut allocations) = (Vec::new(), Vec::new());
+        for (part, ty) in realized.def.types().enumerate() {
+            let buffer = BufferId(self.buffers.len() as u32);
+            let (layout, Size { elements, most }) = Layout::packed(
+                self.graph,
+                buffer,
+                &realized.def.schedule.storage_order,
+                (&region, &self.root[func][0]),
+                fold,
+            );
+            let bytes =
+                self.graph.as_int(elements).map(|elements| elements.saturating_mul(ty.bytes()));
+            let bytes = bytes.filter(|&bytes| {
+                !is_lent
+                    && (1..=MAX_STACK_BUFFER.min(MAX_STACK - self.stack_bytes)).contains(&bytes)
+            });
+            self.stack_bytes += bytes.unwrap_or(0);
+            let storage =
+                bytes.map_or(Storage::Heap, |bytes| Storage::Stack { bytes: bytes as u32 });
+            self.buffers.push(BufferInfo {
+                name: realized.def.part_name(part),
+                ty: ty.stored(),
+                storage,
+                reach: Interval { min: self.graph.int(0), max: self.graph.offset(most, -1) },
+                func: Some(func),
+            });
+            layouts.push(layout);
+            allocations.push((buffer, elements));
+        }
+        self.layouts.insert(self.program.callee(func), layouts);
+        self.allocations.insert(func, allocations);
+    }
+
+    /// Frees the heap buffers from `first` on that a stage kept from one iteration to the next.
+    pub(super) fn free_scratch_from(&self, first: usize) -> impl Iterator<Item = Stmt> {
+        let is_scratch = |buffer: &BufferInfo| {
+            buffer.storage == Storage::Heap
+                && buffer.func.is_some_and(|func| self.is_serial_scratch(func))
+        };
+        (first..self.buffers.len())
+            .filter(move |&buffer| is_scratch(&self.buffers[buffer]))
+            .map(|buffer| Stmt::Free(BufferId(buffer as u32)))
+    }
+
+    /// Whether a func is stored in a loop, but in no parallel one, whose tasks free their own.
+    fn is_serial_scratch(&self, func: usize) -> bool {
+        let store = &self.program.funcs[func].store;
+        !store.is_empty()
+            && store.iter().all(|step| self.program.axis(step).kind != LoopKind::Parallel)
+    }
+}

@@ -1,0 +1,157 @@
+//! Where each point of a func lies in memory, and windows that slide over it.
+
+use crate::bounds::regions::Region;
+use crate::ir::{BufferId, Graph, Id, Interval, Memo, Op, Uses};
+use crate::program::Realized;
+
+/// Extents with a constant bound are padded to it, to get constant strides, up to this many points.
+const MAX_PADDED_POINTS: i64 = 1 << 17;
+const MAX_FOLD: i64 = 1 << 12;
+
+#[derive(Clone, Debug)]
+pub(super) struct Layout {
+    pub(super) buffer: BufferId,
+    pub(super) mins: Vec<Id>,
+    pub(super) strides: Vec<Id>,
+    pub(super) fold: Option<Fold>,
+}
+
+/// How many elements a buffer has.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Size {
+    pub(super) elements: Id,
+    /// A bound on that which depends on no loop.
+    pub(super) most: Id,
+}
+
+/// A dimension whose coordinates wrap around in `size` places.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Fold {
+    dimension: usize,
+    size: i64,
+}
+
+impl Layout {
+    /// A packed layout for `region`, which lies within the func's `root` region.
+    pub(super) fn packed(
+        graph: &mut Graph,
+        buffer: BufferId,
+        order: &[usize],
+        (region, root): (&[Interval], &[Interval]),
+        fold: Option<Fold>,
+    ) -> (Self, Size) {
+        let mut elements = graph.int(1);
+        let mut most = elements;
+        // All padding is capped together, so that no size within `limits::POINTS` can wrap.
+        let (mut strides, mut padded) =
+            (vec![elements; region.len()], fold.map_or(1, |fold| fold.size));
+        for &dimension in order {
+            let range = region[dimension];
+            let bound = match fold.filter(|fold| fold.dimension == dimension) {
+                Some(fold) => Some(fold.size),
+                None => graph
+                    .max_difference(range.max, range.min)
+                    .map(|most| most.max(0) + 1)
+                    .filter(|&bound| bound <= MAX_PADDED_POINTS / padded)
+                    .inspect(|bound| padded *= bound),
+            };
+            let [extent, longest] = [range, root[dimension]].map(|range| {
+                bound.map(|bound| graph.int(bound)).unwrap_or_else(|| range.extent(graph))
+            });
+            most = graph.mul(most, longest);
+            strides[dimension] = elements;
+            elements = graph.mul(elements, extent);
+        }
+        (
+            Self { buffer, mins: region.iter().map(|range| range.min).collect(), strides, fold },
+            Size { elements, most },
+        )
+    }
+
+    /// The least and the greatest offset of any point of `region`, which starts at the layout's origin.
+    pub(super) fn reach(&self, graph: &mut Graph, region: &[Interval]) -> Interval {
+        let mut reach = Interval::constant(graph, 0, 0);
+        let zero = reach.min;
+        for (range, &stride) in region.iter().zip(&self.strides) {
+            let steps = graph.sub(range.max, range.min);
+            let far = graph.mul(steps, stride);
+            let (down, up) = (graph.min(far, zero), graph.max(far, zero));
+            reach = Interval { min: graph.add(reach.min, down), max: graph.add(reach.max, up) };
+        }
+        reach
+    }
+
+    pub(super) fn offset(&self, graph: &mut Graph, coordinates: &[Id]) -> Id {
+        let mut terms = Vec::new();
+        for (dimension, ((&at, &min), &stride)) in
+            coordinates.iter().zip(&self.mins).zip(&self.strides).enumerate()
+        {
+            let steps = match self.fold.filter(|fold| fold.dimension == dimension) {
+                Some(fold) => graph.rem(at, fold.size),
+                None => graph.sub(at, min),
+            };
+            // Term by term, so that neighbouring points share products, each outside its own loop.
+            let steps = graph.linear(steps);
+            terms.push((stride, steps.constant));
+            terms.extend(steps.terms.iter().map(|&(term, scale)| (graph.mul(term, stride), scale)));
+        }
+        graph.sum(0, &terms)
+    }
+}
+
+/// A region that moves forward with a loop, of which each iteration computes only what is new.
+#[derive(Debug)]
+pub(super) struct Slide {
+    pub(super) dimension: usize,
+    /// What is new; it may be empty.
+    pub(super) new: Interval,
+    pub(super) fold: Option<Fold>,
+}
+
+impl Slide {
+    /// Slides `region` along the serial loop at `depth`, which counts from 0. `unslid` is the region
+    /// as it would be if no consumer slid, which bounds the window's size.
+    pub(super) fn along(
+        graph: &mut Graph,
+        func: &Realized<'_>,
+        depth: u8,
+        region: &Region,
+        unslid: &Region,
+        may_fold_rows: bool,
+    ) -> Option<Self> {
+        let moves = |range: &Interval| {
+            (graph[range.min].uses | graph[range.max].uses).any(Uses::of_loop(depth))
+        };
+        let dimension = region
+            .iter()
+            .position(moves)
+            .filter(|_| region.iter().filter(|range| moves(range)).count() == 1)?;
+        let Interval { min, max } = region[dimension];
+        let goes_forward = |end: Id| graph.never_falls(end, Uses::of_loop(depth));
+        if func.stages.len() > 1 || !goes_forward(min) || !goes_forward(max) {
+            return None;
+        }
+        let (counter, zero) = (graph.symbol(Op::Loop(depth)), graph.int(0));
+        let previous = graph.offset(counter, -1);
+        let done = graph.set_loop(max, &mut Memo::default(), depth, previous);
+        let (next, start) =
+            (graph.offset(done, 1), graph.set_loop(min, &mut Memo::default(), depth, zero));
+        // Nothing is done before the first iteration. Saying so with `min` rather than a choice keeps
+        // the result plainly monotonic, so that this func's producers can slide too.
+        let unless_first = graph.sum(0, &[(start, 1), (counter, 1 << 31)]);
+        let next = graph.min(next, unless_first);
+        let new = Interval { min: graph.max(min, next), max };
+
+        // Folding the densest dimension would break up vectors.
+        let may_fold = may_fold_rows || func.def.schedule.storage_order[0] != dimension;
+        let size = graph
+            .max_difference(unslid[dimension].max, unslid[dimension].min)
+            .filter(|most| may_fold && (0..MAX_FOLD).contains(most));
+        Some(Self {
+            dimension,
+            new,
+            fold: size
+                .map(|most| Fold { dimension, size: (most as u64 + 1).next_power_of_two() as i64 }),
+        })
+    }
+}

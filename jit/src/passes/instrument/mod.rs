@@ -1,0 +1,323 @@
+//! Adds what the profiler needs: a token wherever the func changes, and counts of trips.
+//!
+//! What a piece of code does on each trip is known here, so it counts only its trips. A count moves
+//! out of every loop that it does not depend on, multiplied by that loop's trips.
+
+mod describe;
+
+use std::collections::BTreeMap;
+
+pub(crate) use describe::Rows;
+use rustc_hash::FxHashMap;
+use stagelight::{Counters, FuncId, PipelineBuilder, TallyId};
+
+use crate::bounds::plan::RootRegions;
+use crate::ir::{
+    Access, Addressing, BufferId, BufferInfo, Graph, Id, Loop, LoopKind, Memo, Neighbours, Nest,
+    Op, Stmt, Storage, Uses, Window, Write,
+};
+use crate::program::{Program, StageRef};
+
+/// Counts that are not yet in the code: for each number of trips, what each row does on one.
+type Pending = BTreeMap<Id, BTreeMap<usize, Counters>>;
+
+struct Instrumenter<'a> {
+    graph: &'a mut Graph,
+    program: &'a Program<'a>,
+    buffers: &'a [BufferInfo],
+    addressing: Addressing,
+    /// Inside a loop over partial vectors, how many lanes have points of their own.
+    active_lanes: Option<Id>,
+    builder: PipelineBuilder,
+    ids: Vec<FuncId>,
+    rows: FxHashMap<StageRef, usize>,
+    tallies: FxHashMap<Vec<(FuncId, Counters)>, TallyId>,
+}
+
+pub(crate) fn run(
+    Nest { graph, body, buffers, .. }: &mut Nest,
+    program: &Program<'_>,
+    addressing: Addressing,
+    root: &RootRegions,
+    fingerprint: u64,
+) -> Rows {
+    let mut builder = stagelight::Pipeline::builder(&program.pipeline.name);
+    builder.fingerprint(fingerprint);
+    let (ids, rows) = describe::add_rows(graph, program, buffers, &mut builder);
+    let mut pass = Instrumenter {
+        graph,
+        program,
+        buffers,
+        addressing,
+        active_lanes: None,
+        builder,
+        ids,
+        rows,
+        tallies: FxHashMap::default(),
+    };
+    let mut pending = pass.block(body, None);
+    let is_stage = |stmt: &Stmt| matches!(stmt, Stmt::Stage(_));
+    let Some(Stmt::Stage(first)) = body.iter().position(is_stage).map(|place| body.remove(place))
+    else {
+        unreachable!("an output is a stage")
+    };
+    pass.count_needed(root, &mut pending);
+    // First, so that nothing has to be kept in a register for them.
+    let mut counts = Vec::new();
+    pass.flush(pending, &mut counts);
+    body.splice(0..0, counts);
+    let billed = |buffer: &BufferInfo| {
+        let func =
+            pass.ids[pass.rows[&(buffer.func.filter(|_| buffer.storage == Storage::Heap)?, 0)]];
+        Some((func, pass.tally(vec![(func, Counters { bytes_fresh: 1, ..Counters::default() })])))
+    };
+    Rows {
+        buffers: buffers.iter().map(billed).collect(),
+        tallies: pass.tallies.len(),
+        first,
+        pipeline: pass.builder.build(),
+        funcs: pass.ids,
+    }
+}
+
+impl Instrumenter<'_> {
+    fn add(&mut self, pending: &mut Pending, trips: Id, row: usize, each: Counters) {
+        // Trips that differ by a constant factor share a count.
+        let (trips, factor) = match self.graph.linear(trips) {
+            linear if linear.terms.is_empty() => (self.graph.int(1), linear.constant),
+            linear if let (0, &[(term, factor @ 1..)]) = (linear.constant, &linear.terms[..]) => {
+                (term, factor)
+            }
+            _ => (trips, 1),
+        };
+        pending.entry(trips).or_default().entry(row).or_default().add(&each, factor.max(0) as u64);
+    }
+
+    /// Counts of what a stage computes, which are left out if it has no row of its own.
+    fn add_own(&mut self, pending: &mut Pending, trips: Id, stage: StageRef, each: Counters) {
+        if self.program.funcs[stage.0].def.schedule.profiled {
+            self.add(pending, trips, self.rows[&stage], each);
+        }
+    }
+
+    fn absorb(&mut self, pending: &mut Pending, inner: Pending, times: Id) {
+        for (trips, rows) in inner {
+            let trips = self.graph.mul(trips, times);
+            rows.into_iter().for_each(|(row, each)| self.add(pending, trips, row, each));
+        }
+    }
+
+    fn flush(&mut self, pending: Pending, body: &mut Vec<Stmt>) {
+        for (trips, rows) in pending {
+            let each: Vec<_> = rows.into_iter().map(|(row, each)| (self.ids[row], each)).collect();
+            body.push(Stmt::Count { tally: self.tally(each).index(), trips });
+        }
+    }
+
+    fn tally(&mut self, each: Vec<(FuncId, Counters)>) -> TallyId {
+        *self
+            .tallies
+            .entry(each)
+            .or_insert_with_key(|each| self.builder.tally(each.iter().copied()))
+    }
+
+    /// Instruments `body`, which is part of `stage`, and returns the counts for one run of it.
+    fn block(&mut self, body: &mut Vec<Stmt>, stage: Option<StageRef>) -> Pending {
+        let (mut pending, once) = (Pending::new(), self.graph.int(1));
+        let row = stage.map(|stage| self.rows[&stage]);
+        // The row whose token is in the slot. It goes back to `row` only when there is work for it.
+        let mut entered = row;
+        let neighbours = self.addressing.neighbours(self.graph, body, self.buffers);
+        for mut stmt in std::mem::take(body) {
+            let wanted = match &stmt {
+                Stmt::Produce { func, stage, .. } => Some(self.rows[&(*func, *stage)]),
+                Stmt::Allocate { .. } | Stmt::Free(_) => entered,
+                _ => row,
+            };
+            if let Some(wanted) = wanted.filter(|_| wanted != entered) {
+                body.push(if stage.is_none() { Stmt::Stage(wanted) } else { Stmt::Enter(wanted) });
+                entered = Some(wanted);
+            }
+            match (&mut stmt, stage) {
+                (Stmt::Produce { func, stage, body }, _) => {
+                    let inner = self.block(body, Some((*func, *stage)));
+                    self.absorb(&mut pending, inner, once);
+                    let each = Counters { productions: 1, ..Counters::default() };
+                    self.add_own(&mut pending, once, (*func, *stage), each);
+                }
+                (Stmt::For(each), Some(stage)) => self.count_loop(each, stage, &mut pending),
+                (Stmt::If { then, otherwise, .. }, _) => {
+                    for branch in [then, otherwise] {
+                        let inner = self.block(branch, stage);
+                        self.flush(inner, branch);
+                    }
+                }
+                (Stmt::Store(writes), Some(stage)) => {
+                    let (each, each_lane) = self.count_store(writes, &neighbours);
+                    self.add_own(&mut pending, once, stage, each);
+                    if let Some(lanes) = self.active_lanes {
+                        self.add_own(&mut pending, lanes, stage, each_lane);
+                    }
+                }
+                (Stmt::Extern { windows, .. }, Some(stage)) => {
+                    self.count_extern(windows, stage, &mut pending)
+                }
+                (Stmt::Allocate { buffer, elements }, _) => {
+                    self.count_buffer(*buffer, *elements, &mut pending)
+                }
+                _ => {}
+            }
+            body.push(stmt);
+        }
+        body.extend(row.filter(|_| entered != row).map(Stmt::Enter));
+        pending
+    }
+
+    fn count_loop(&mut self, each: &mut Loop, stage: StageRef, pending: &mut Pending) {
+        let own = Uses::of_loop(each.depth);
+        let mut inner = match each.kind {
+            LoopKind::Remainder { step: lanes @ 2.. } => {
+                self.partial_vectors(each, lanes, stage, pending)
+            }
+            _ => self.block(&mut each.body, Some(stage)),
+        };
+        let varying = inner.extract_if(.., |&trips, _| self.graph[trips].uses.any(own)).collect();
+        self.flush(varying, &mut each.body);
+        let trips = each.trips(self.graph);
+        self.absorb(pending, inner, trips);
+        if each.kind == LoopKind::Parallel {
+            let (row, once) = (self.rows[&stage], self.graph.int(1));
+            self.add(pending, once, row, Counters { parallel_loops: 1, ..Counters::default() });
+            self.add(pending, trips, row, Counters { parallel_tasks: 1, ..Counters::default() });
+        }
+    }
+
+    /// Instruments the body of a loop over partial vectors, and returns the counts for one trip. Its
+    /// active lanes add up to its extent, so what is counted for each lane goes straight to `pending`.
+    fn partial_vectors(
+        &mut self,
+        each: &mut Loop,
+        lanes: u8,
+        stage: StageRef,
+        pending: &mut Pending,
+    ) -> Pending {
+        let graph = &mut *self.graph;
+        let (counter, lanes) = (graph.symbol(Op::Loop(each.depth)), graph.int(lanes.into()));
+        let (left, zero) = (graph.sum(1, &[(each.range.max, 1), (counter, -1)]), graph.int(0));
+        let (active, extent) = (graph.min(left, lanes), each.range.extent(graph));
+        let points = graph.max(extent, zero);
+
+        self.active_lanes = Some(active);
+        let mut inner = self.block(&mut each.body, Some(stage));
+        self.active_lanes = None;
+
+        let own = Uses::of_loop(each.depth);
+        for trips in
+            Vec::from_iter(inner.keys().copied().filter(|&trips| self.graph[trips].uses.any(own)))
+        {
+            let mut replace = |_: &mut Graph, id: Id| if id == active { points } else { id };
+            let total = self.graph.rewrite(
+                trips,
+                &mut Memo::default(),
+                &|node| node.uses.any(own),
+                &mut replace,
+            );
+            if !self.graph[total].uses.any(own) {
+                let rows = inner.remove(&trips).unwrap_or_default();
+                rows.into_iter().for_each(|(row, each)| self.add(pending, total, row, each));
+            }
+        }
+        inner
+    }
+
+    fn count_extern(&mut self, windows: &[Window], stage: StageRef, pending: &mut Pending) {
+        let (output, once) = (&windows[windows.len() - 1], self.graph.int(1));
+        let points =
+            output.dims.iter().fold(once, |points, &[_, extent, _]| self.graph.mul(points, extent));
+        self.add_own(
+            pending,
+            points,
+            stage,
+            Counters { points_computed: 1, ..Counters::default() },
+        );
+    }
+
+    fn count_buffer(&mut self, buffer: BufferId, elements: Id, pending: &mut Pending) {
+        let BufferInfo { storage: Storage::Heap, func: Some(func), ty, .. } =
+            self.buffers[buffer.0 as usize]
+        else {
+            return;
+        };
+        let (row, once, bytes_allocated) =
+            (self.rows[&(func, 0)], self.graph.int(1), ty.bytes() as u64);
+        self.add(pending, once, row, Counters { allocations: 1, ..Counters::default() });
+        self.add(pending, elements, row, Counters { bytes_allocated, ..Counters::default() });
+    }
+
+    /// What one run of a store does, and in a partial vector, what each active lane adds to that.
+    fn count_store(&mut self, writes: &[Write], neighbours: &Neighbours) -> (Counters, Counters) {
+        let (mut each, mut each_lane) = (Counters::default(), Counters::default());
+        let mut add_lanes = |each: &mut Counters, lanes: u8, one: Counters| match lanes {
+            1.. if self.active_lanes.is_some() => each_lane.add(&one, 1),
+            _ => each.add(&one, lanes.max(1).into()),
+        };
+        for (buffer, offset) in Stmt::loads(self.graph, writes) {
+            let ty = self.buffers[buffer.index()].ty;
+            let one = Counters { bytes_loaded: ty.bytes() as u64, ..Counters::default() };
+            add_lanes(&mut each, self.graph[offset].lanes, one);
+            *match self.addressing.load(self.graph, ty, offset) {
+                Access::Scalar => &mut each.scalar_loads,
+                access if access.is_by_lane() && !neighbours.contains_key(&(buffer, offset)) => {
+                    &mut each.gathered_loads
+                }
+                _ => &mut each.vector_loads,
+            } += 1;
+        }
+        for (part, write) in writes.iter().enumerate() {
+            let Some((buffer, offset)) = write.in_memory() else { continue };
+            let (ty, ways) = (self.buffers[buffer.index()].ty, write.values.len() as u64);
+            let one = Counters {
+                // The parts of a tuple are one point.
+                points_computed: if part == 0 { ways } else { 0 },
+                bytes_stored: ways * ty.bytes() as u64,
+                ..Counters::default()
+            };
+            add_lanes(&mut each, self.graph[offset].lanes, one);
+            *match self.addressing.store(self.graph, ty, offset, write.values.len()) {
+                Access::Scalar => &mut each.scalar_stores,
+                access if access.is_by_lane() => &mut each.scattered_stores,
+                _ => &mut each.vector_stores,
+            } += ways;
+        }
+        (each, each_lane)
+    }
+
+    /// Counts the points that each stage would compute at the root.
+    fn count_needed(&mut self, root: &RootRegions, pending: &mut Pending) {
+        for (func, regions) in root.iter().enumerate() {
+            let realized = &self.program.funcs[func];
+            for (index, (stage, region)) in realized.stages.iter().zip(regions).enumerate() {
+                let is_looped = |(var, _): &(u32, _)| {
+                    stage.loops.vars.contains(var)
+                        || (realized.def.external.is_some() && (*var as usize) < region.len())
+                };
+                let (mut points, zero) = (self.graph.int(1), self.graph.int(0));
+                for (_, range) in (0..)
+                    .zip(region.iter().copied())
+                    .chain(stage.domains.iter().copied())
+                    .filter(is_looped)
+                {
+                    let extent = range.extent(self.graph);
+                    let extent = self.graph.max(extent, zero);
+                    points = self.graph.mul(points, extent);
+                }
+                self.add_own(
+                    pending,
+                    points,
+                    (func, index),
+                    Counters { points_needed: 1, ..Counters::default() },
+                );
+            }
+        }
+    }
+}

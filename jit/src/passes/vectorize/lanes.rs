@@ -1,0 +1,24 @@
+//! A loop's body for many points at once.
+
+use crate::ir::{Graph, Id, Loop, Memo, Op, Place, Stmt, Uses};
+
+/// The body of `each`, with the vector `point` in place of its counter.
+pub(super) fn in_lanes(graph: &mut Graph, each: &Loop, point: Id) -> Vec<Stmt> {
+    let lanes = graph[point].lanes;
+    let mut replacements = vec![(Op::Loop(each.depth), point)];
+    // Every local here is an inline reduction's, which now has a total in each lane.
+    Stmt::walk(&each.body, &mut |stmt| {
+        if let Stmt::Store(writes) = stmt
+            && let Place::Local(local) = writes[0].place
+            && let op @ Op::Local { id, .. } = graph[local].op
+        {
+            replacements.push((op, graph.node(Op::Local { id, lanes }, graph[local].ty, &[])));
+        }
+    });
+    let replace = |op: Op| replacements.iter().find(|(old, _)| *old == op).map(|&(_, new)| new);
+    let (mut body, memo) = (each.body.clone(), &mut Memo::default());
+    Stmt::map_exprs(&mut body, &mut |id| {
+        graph.substitute(id, memo, Uses::of_loop(each.depth) | Uses::MEMORY, replace)
+    });
+    body
+}

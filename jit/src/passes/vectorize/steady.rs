@@ -1,0 +1,201 @@
+//! The steady range of a vector loop: where every clamp and edge test goes the usual way.
+//!
+//! There those drop out, and loads become dense. If the body divides the coordinate by a small number,
+//! the range is also aligned to it, so that upsampling and parity tests follow a pattern that is known
+//! at compile time.
+
+use super::lanes::in_lanes;
+use crate::Type;
+use crate::bounds::Intervals;
+use crate::ir::{Graph, Id, Interval, Loop, Memo, Op, Place, Stmt, Uses};
+use crate::scalar::Arith;
+
+/// The loop's point in each lane is `period * counter + lane - shift`.
+#[derive(Clone, Copy)]
+pub(super) struct Alignment {
+    pub(super) period: i64,
+    pub(super) shift: Id,
+}
+
+/// Looks for `(counter + lane + shift) / period`, or the remainder, with the largest period.
+pub(super) fn find_alignment(
+    graph: &mut Graph,
+    body: &mut [Stmt],
+    depth: u8,
+    lanes: u8,
+) -> Option<Alignment> {
+    let roots = Stmt::exprs(body);
+    let lane = graph.symbol(Op::Lane(lanes));
+    let divisions = graph.reachable(roots, |node| node.lanes > 0).into_iter().filter_map(|id| {
+        let (Op::Index(Arith::Div | Arith::Rem), &[dividend, divisor]) =
+            (graph[id].op, &graph[id].operands[..])
+        else {
+            return None;
+        };
+        let period = graph.as_int(divisor).filter(|period| i64::from(lanes) % period == 0)?;
+        let (1, rest) = graph.split_off_loop(dividend, depth)? else { return None };
+        // Constants stay in the pattern.
+        let shift = graph.sum(-graph.linear(rest).constant, &[(rest, 1), (lane, -1)]);
+        (!graph[shift].uses.any(Uses::LANE | Uses::MEMORY | Uses::loops_from(depth)))
+            .then_some(Alignment { period, shift })
+    });
+    divisions.max_by_key(|alignment| alignment.period)
+}
+
+/// A loop's body for whole vectors, and the counters for which it is right.
+pub(super) struct Steady {
+    depth: u8,
+    pub(super) range: Interval,
+    pub(super) body: Vec<Stmt>,
+    /// Whether a clamp or an edge test may end the range early.
+    pub(super) has_far_edge: bool,
+    /// The ranges of the lanes and of the inner loops that are open.
+    symbols: Vec<(Id, Interval)>,
+}
+
+impl Steady {
+    /// `None` if the lanes would disagree on a branch or on an inner loop's range.
+    pub(super) fn new(
+        graph: &mut Graph,
+        each: &Loop,
+        lanes: u8,
+        Alignment { period, shift }: Alignment,
+    ) -> Option<Self> {
+        let last_lane = i64::from(lanes).checked_sub(1).filter(|&last| last > 0)?;
+        let (counter, lane) = (graph.symbol(Op::Loop(each.depth)), graph.symbol(Op::Lane(lanes)));
+        let ends = [(each.range.min, period - 1), (each.range.max, -last_lane)].map(
+            |(end, adjustment)| {
+                let point = graph.sum(adjustment, &[(end, 1), (shift, 1)]);
+                graph.div(point, period)
+            },
+        );
+        let point = graph.sum(0, &[(counter, period), (lane, 1), (shift, -1)]);
+        let mut body = in_lanes(graph, each, point);
+
+        let symbols = vec![(lane, Interval::constant(graph, 0, last_lane))];
+        let mut steady = Self {
+            depth: each.depth,
+            range: Interval { min: ends[0], max: ends[1] },
+            body: Vec::new(),
+            has_far_edge: false,
+            symbols,
+        };
+        steady.simplify(graph, &mut body)?;
+        Some(Self { body, has_far_edge: steady.range.max != ends[1], ..steady })
+    }
+
+    fn intervals(&self) -> Intervals {
+        Intervals::new(Uses::LANE | Uses::loops_from(self.depth + 1), self.symbols.iter().copied())
+    }
+
+    fn simplify(&mut self, graph: &mut Graph, body: &mut [Stmt]) -> Option<()> {
+        let memo = &mut Memo::default();
+        for stmt in body {
+            match stmt {
+                Stmt::For(inner) => {
+                    inner.range.max = self
+                        .whole_range(graph, inner.range.max)
+                        .filter(|_| graph[inner.range.min].lanes == 0)?;
+                    let intervals = &mut self.intervals();
+                    let range = Interval {
+                        min: intervals.of(graph, inner.range.min).min,
+                        max: intervals.of(graph, inner.range.max).max,
+                    };
+                    self.symbols.push((graph.symbol(Op::Loop(inner.depth)), range));
+                    self.simplify(graph, &mut inner.body)?;
+                    self.symbols.pop();
+                }
+                Stmt::If { condition, then, otherwise } => {
+                    (graph[*condition].lanes == 0).then_some(())?;
+                    self.simplify(graph, then)?;
+                    self.simplify(graph, otherwise)?;
+                }
+                // A window of one point folds every lane onto the same element.
+                Stmt::Store(writes) if matches!(writes[0].place, Place::Memory { offset, .. } if graph[offset].lanes == 0) =>
+                {
+                    return None;
+                }
+                _ => stmt.exprs_mut(&mut |id| {
+                    *id = graph.rewrite(*id, memo, &|node| node.lanes > 0, &mut |graph, id| {
+                        self.usual_way(graph, id).unwrap_or(id)
+                    })
+                }),
+            }
+        }
+        Some(())
+    }
+
+    /// An inner loop's last counter without the limits that only the last vector meets.
+    fn whole_range(&mut self, graph: &mut Graph, max: Id) -> Option<Id> {
+        if graph[max].lanes == 0 {
+            return Some(max);
+        }
+        let (Op::Index(Arith::Min), &[a, b]) = (graph[max].op, &graph[max].operands[..]) else {
+            return None;
+        };
+        let (whole, limit) = self
+            .whole_range(graph, a)
+            .map(|a| (a, b))
+            .or_else(|| Some((self.whole_range(graph, b)?, a)))?;
+        if graph[limit].lanes == 0 {
+            return Some(graph.min(whole, limit));
+        }
+        let excess = graph.sub(whole, limit);
+        self.require(graph, excess).map(|()| whole)
+    }
+
+    /// What a clamp or an edge test gives away from the edges.
+    fn usual_way(&mut self, graph: &mut Graph, id: Id) -> Option<Id> {
+        let node = &graph[id];
+        match (node.op, &node.operands[..]) {
+            _ if node.lanes == 0 || node.uses.any(Uses::MEMORY) => None,
+            (Op::AtMostZero { likely: true }, &[index]) => {
+                self.require(graph, index).map(|()| graph.number(Type::Bool, 1))
+            }
+            (Op::Index(op @ (Arith::Min | Arith::Max)), &[a, b]) => {
+                let (moving, edge) =
+                    [(a, b), (b, a)].into_iter().find(|&(_, edge)| graph[edge].lanes == 0)?;
+                let excess = if op == Arith::Min {
+                    graph.sub(moving, edge)
+                } else {
+                    graph.sub(edge, moving)
+                };
+                self.require(graph, excess).map(|()| moving)
+            }
+            _ => None,
+        }
+    }
+
+    /// Narrows the range to where `index <= 0` in every lane and inner iteration, if it can tell.
+    fn require(&mut self, graph: &mut Graph, index: Id) -> Option<()> {
+        let worst = self.intervals().of(graph, index).max;
+        let (mut scale, mut rest) = (0, worst);
+        // Seen from the loop, `(a * counter + b) / d + c <= 0` is `a * counter + b + (c - 1) d + 1 <= 0`.
+        while scale == 0 {
+            if let Some(linear) = graph.split_off_loop(rest, self.depth) {
+                (scale, rest) = Some(linear).filter(|&(scale, _)| scale != 0)?;
+                continue;
+            }
+            let terms = graph.linear(rest).terms;
+            let &(quotient, sign) = terms.iter().find(|&&(term, sign)| {
+                graph[term].op == Op::Index(Arith::Div)
+                    && graph[term].uses.any(Uses::of_loop(self.depth))
+                    && sign.abs() == 1
+            })?;
+            let (dividend, divisor) =
+                (graph[quotient].operands[0], graph.as_int(graph[quotient].operands[1])?);
+            let others = graph.sum(0, &[(rest, 1), (quotient, -sign)]);
+            rest = graph.sum(
+                if sign > 0 { 1 - divisor } else { 0 },
+                &[(dividend, sign), (others, divisor)],
+            );
+        }
+        let bound = graph.solve(scale, rest);
+        if scale > 0 {
+            self.range.max = graph.min(self.range.max, bound);
+        } else {
+            self.range.min = graph.max(self.range.min, bound);
+        }
+        Some(())
+    }
+}

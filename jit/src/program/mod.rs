@@ -1,0 +1,186 @@
+//! The funcs that get loops of their own, with everything else inlined into them.
+
+mod factor;
+mod inline;
+mod outline;
+mod place;
+mod stage;
+
+use inline::Inliner;
+pub(crate) use inline::operations;
+use rustc_hash::FxHashMap;
+pub(crate) use stage::Stage;
+
+use crate::arguments::Arguments;
+use crate::error::Result;
+use crate::ir::{Graph, Interval};
+use crate::lang::{Callee, FuncDef};
+use crate::schedule::Axis;
+use crate::{ErrorKind, Func, Pipeline};
+
+/// One loop of one stage, counted from the outermost.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct LoopRef {
+    pub(crate) func: usize,
+    pub(crate) stage: usize,
+    pub(crate) index: usize,
+}
+
+/// A stage, by its func and its place in that.
+pub(crate) type StageRef = (usize, usize);
+
+/// A place in the loop nest, as the loops around it. The root has none.
+pub(crate) type Path = Vec<LoopRef>;
+
+#[derive(Debug)]
+pub(crate) struct Program<'a> {
+    pub(crate) pipeline: &'a Pipeline,
+    /// Producers before their consumers.
+    pub(crate) funcs: Vec<Realized<'a>>,
+    /// From a func's place in the pipeline to its place here.
+    places: FxHashMap<usize, usize>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Realized<'a> {
+    pub(crate) def: &'a FuncDef,
+    pub(crate) stages: Vec<Stage>,
+    pub(crate) is_output: bool,
+    pub(crate) bounds: Vec<Option<Interval>>,
+    /// The stages of other funcs that read it.
+    pub(crate) consumers: Vec<StageRef>,
+    pub(crate) compute: Path,
+    pub(crate) store: Path,
+}
+
+impl<'a> Program<'a> {
+    pub(crate) fn new(
+        graph: &mut Graph,
+        pipeline: &'a Pipeline,
+        outputs: &[Func],
+        arguments: &Arguments,
+    ) -> Result<Self> {
+        let order = pipeline.check(outputs)?;
+        let mut has_loops = vec![false; pipeline.funcs.len()];
+        for def in order.iter().map(|&func| &pipeline.funcs[func]) {
+            let is_own = outputs.contains(&def.func)
+                || def.schedule.compute.is_some()
+                || def.definitions.len() > 1
+                || def.external.is_some();
+            has_loops[def.func.handle.index] |= is_own;
+            for &(source, _) in def.external.iter().flat_map(|external| &external.sources) {
+                if let Callee::Func(source) = def.schedule.redirect(source) {
+                    has_loops[source.index] = true;
+                }
+            }
+        }
+
+        let mut program = Self { pipeline, funcs: Vec::new(), places: FxHashMap::default() };
+        let mut inliner = Inliner::new(graph, pipeline, arguments, &has_loops);
+        for def in order.iter().map(|&func| &pipeline.funcs[func]) {
+            if !has_loops[def.func.handle.index] {
+                check_inline(def)?;
+                continue;
+            }
+            let stages = (0..def.definitions.len())
+                .map(|stage| inliner.stage(def, stage))
+                .collect::<Result<Vec<_>>>()?;
+            let bounds = def
+                .schedule
+                .bounds
+                .iter()
+                .map(|range| range.as_ref().map(|range| inliner.range(def, range)).transpose());
+            let (is_output, bounds) = (outputs.contains(&def.func), bounds.collect::<Result<_>>()?);
+            program.places.insert(def.func.handle.index, program.funcs.len());
+            program.funcs.push(Realized {
+                def,
+                stages,
+                is_output,
+                bounds,
+                consumers: Vec::new(),
+                compute: Path::new(),
+                store: Path::new(),
+            });
+        }
+        program.link_consumers();
+        place::resolve(graph, &mut program)?;
+        Ok(program)
+    }
+
+    fn link_consumers(&mut self) {
+        for consumer in 0..self.funcs.len() {
+            for stage in 0..self.funcs[consumer].stages.len() {
+                let producers = self.funcs[consumer].stages[stage]
+                    .reads
+                    .iter()
+                    .filter_map(|&(callee, _)| self.func_of(callee));
+                for producer in
+                    producers.filter(|&producer| producer != consumer).collect::<Vec<_>>()
+                {
+                    self.funcs[producer].consumers.push((consumer, stage));
+                }
+            }
+        }
+    }
+
+    pub(crate) fn func_of(&self, callee: Callee) -> Option<usize> {
+        let Callee::Func(handle) = callee else { return None };
+        self.places
+            .get(&handle.index)
+            .copied()
+            .filter(|&func| self.funcs[func].def.func.handle == handle)
+    }
+
+    /// Whether anything needs the func. Its reads may all have simplified away.
+    pub(crate) fn is_needed(&self, func: usize) -> bool {
+        self.funcs[func].is_output || !self.funcs[func].consumers.is_empty()
+    }
+
+    /// Whether an extern func writes or reads the func's storage.
+    pub(crate) fn is_lent(&self, func: usize) -> bool {
+        let is_extern = |func: usize| self.funcs[func].def.external.is_some();
+        is_extern(func)
+            || self.funcs[func].consumers.iter().any(|&(consumer, _)| is_extern(consumer))
+    }
+
+    pub(crate) fn axis(&self, step: &LoopRef) -> &Axis {
+        self.funcs[step.func].stages[step.stage].loops.at(step.index)
+    }
+
+    /// A loop as the arguments of `compute_at` name it.
+    pub(crate) fn name_loop(&self, step: &LoopRef) -> String {
+        format!("{}, {}", self.funcs[step.func].def.stage_name(step.stage), self.axis(step).label)
+    }
+
+    /// The needed funcs that are computed directly at `path`.
+    pub(crate) fn computed_at(&self, path: &[LoopRef]) -> impl Iterator<Item = usize> {
+        (0..self.funcs.len()).filter(move |&func| {
+            self.funcs[func].compute.last() == path.last() && self.is_needed(func)
+        })
+    }
+
+    /// The path to the inside of a stage's first `loops` loops.
+    pub(crate) fn path_into(&self, func: usize, stage: usize, loops: usize) -> Path {
+        self.funcs[func]
+            .compute
+            .iter()
+            .copied()
+            .chain((0..loops).map(|index| LoopRef { func, stage, index }))
+            .collect()
+    }
+}
+
+fn check_inline(def: &FuncDef) -> Result<()> {
+    let has_storage = def.schedule.store.is_some()
+        || def.schedule.bounds.iter().any(Option::is_some)
+        || !def.schedule.storage_order.is_sorted();
+    if def.definitions[0].directives.is_empty() && !has_storage {
+        return Ok(());
+    }
+    let mend = "add `compute_root` or `compute_at`";
+    Err(ErrorKind::Schedule.of(
+        &def.name,
+        "it is inlined, so it has no loops or storage to schedule",
+        mend,
+    ))
+}

@@ -1,0 +1,22 @@
+//! One definition of a func, as IR.
+
+use stagelight::profile::Inlined;
+
+use crate::ir::{Id, Interval};
+use crate::lang::Callee;
+use crate::schedule::Loops;
+
+/// One definition, in terms of [`Op::Var`](crate::ir::Op::Var).
+#[derive(Debug)]
+pub(crate) struct Stage {
+    pub(crate) coordinates: Vec<Id>,
+    pub(crate) values: Vec<Id>,
+    /// The vars of its reduction domain and of inline reductions, with their ranges.
+    pub(crate) domains: Vec<(u32, Interval)>,
+    /// What it reads, with the distinct coordinates in each dimension.
+    pub(crate) reads: Vec<(Callee, Vec<Vec<Id>>)>,
+    /// Indices that stand for `i32` values, and so must not leave that range.
+    pub(crate) must_fit: Vec<Id>,
+    pub(crate) inlined: Vec<Inlined>,
+    pub(crate) loops: Loops,
+}
