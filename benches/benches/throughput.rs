@@ -5,6 +5,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use stagelight_benches::conditions::{CONDITIONS, Condition};
+use stagelight_benches::further::FURTHER;
 use stagelight_benches::kernels::KERNELS;
 use stagelight_benches::peer::{Arguments, Peer};
 use stagelight_benches::scoreboard::{Scoreboard, largest, percent, row, smallest, times};
@@ -150,9 +151,12 @@ fn heading(name: &str) {
 }
 
 fn pipelines(board: &mut Scoreboard, peer: Option<Peer>) {
-    // On SSE4.1, each group must stay where it was when vectors had only 128 bits.
-    let groups: [(&str, &[Family], f64); 2] =
-        [("the ten", &Family::ten(), 0.97), ("the six", &SIX, 0.98)];
+    // Each has its limits at the usual size: at its best, and on SSE4.1.
+    let groups: [(&str, &[Family], [Option<f64>; 2]); 3] = [
+        ("the ten", &Family::ten(), [Some(0.9), Some(0.97)]),
+        ("the six", &SIX, [Some(0.9), Some(0.98)]),
+        ("the further six", &FURTHER, [None; 2]),
+    ];
     for (index, condition) in CONDITIONS.into_iter().enumerate() {
         let is_usual = index == 0;
         let mut names =
@@ -162,27 +166,26 @@ fn pipelines(board: &mut Scoreboard, peer: Option<Peer>) {
         }
         heading(condition.name);
         let rounds = if is_usual { board.rounds() } else { board.rounds().min(5) };
-        for (group, families, on_sse) in groups {
+        for (group, families, [at_best, on_sse]) in groups {
             let [best, _, sse] = Bench { peer, threads: condition.threads, rounds }
                 .group(board, families, condition);
+            let at_best = at_best.filter(|_| is_usual);
             if let Some(worst) = largest(&best) {
                 let what =
                     format!("{group} at {}, time over Halide's, geometric mean", condition.name);
                 board.at_most(
                     &what,
                     Estimate::geometric_mean(&best),
-                    if is_usual { 0.9 } else { 1.0 },
+                    at_best.unwrap_or(1.0),
                     times,
                 );
-                if is_usual {
-                    board.at_most("the same, worst pipeline", worst, 1.2, times);
-                }
+                at_best.inspect(|_| board.at_most("the same, worst pipeline", worst, 1.2, times));
             }
-            if is_usual && !sse.is_empty() {
+            if let Some(limit) = on_sse.filter(|_| is_usual && !sse.is_empty()) {
                 board.at_most(
                     &format!("{group}, both on SSE4.1"),
                     Estimate::geometric_mean(&sse),
-                    on_sse,
+                    limit,
                     times,
                 );
             }
@@ -195,13 +198,29 @@ fn kernels(board: &mut Scoreboard, peer: Option<Peer>) {
         KERNELS.iter().filter(|kernel| board.wants(&format!("kernel {}", kernel.name))),
     );
     wanted.first().inspect(|_| heading("kernels, on one thread"));
+    let bench = Bench { peer, threads: 1, rounds: board.rounds() };
     for kernel in wanted {
-        if let [Some(ratio), ..] =
-            (Bench { peer, threads: 1, rounds: board.rounds() }).row(board, kernel, kernel.size)
-        {
+        let [ratio, ..] = bench.row(board, kernel, kernel.size);
+        if kernel.name == "row_sum" {
+            odd_width(board, kernel);
+        } else if let Some(ratio) = ratio {
             board.at_most(&format!("{}, time over Halide's", kernel.name), ratio, 1.1, times);
         }
     }
+}
+
+/// Whether `kernel` is as fast at its own width as at the next that is whole vectors.
+fn odd_width(board: &mut Scoreboard, kernel: &Family) {
+    let ([width, height], pool) = (kernel.size, &Threads::new(1));
+    let [mut odd, mut even] = [width, width.next_multiple_of(64)].map(|width| {
+        let Workload { definition, mut buffers, .. } =
+            kernel.workload([width, height], Target::Host);
+        let ours = Ours::compile(&definition, Target::Host);
+        move || ours.time(&mut buffers, pool, BLOCK) / f64::from(width)
+    });
+    let samples = alternate(board.rounds(), &mut [&mut odd, &mut even]);
+    let what = format!("{}, time for a point at an odd width over an even one", kernel.name);
+    board.at_most(&what, samples[0].over(&samples[1]).median(), 1.25, times);
 }
 
 /// The two pipelines that are all multiply-adds, against a loop of nothing else in the same rounds.

@@ -25,14 +25,20 @@ inline Definition bilateral_grid(const Tuning &t) {
     Func output = define({x, y}, slice(0) / slice(1));
 
     int lanes = std::max(8, t.lanes<float>());
-    blur_x.compute_root().reorder(x, z, c, y).parallel(y).vectorize(x, lanes);
-    blur_z.compute_at(blur_x, y).vectorize(x, lanes);
-    grid.compute_at(blur_x, y).vectorize(x, lanes).update().reorder(c, x, r.x, r.y).unroll(c);
+    blur_x.compute_root().parallel(y);
+    blur_z.compute_at(blur_x, y);
+    grid.compute_at(blur_x, y).update().reorder(c, x, r.x, r.y).unroll(c);
     output.split(y, yo, y, 64).parallel(yo).vectorize(x, lanes);
-    blur_y.compute_at(output, yo).vectorize(x, lanes);
+    blur_y.compute_at(output, yo);
+    std::vector<Func> grids = {grid, blur_z, blur_x, blur_y};
     if (t.schedule) {
-        row.compute_at(output, y).vectorize(x, lanes);
+        grids.push_back(row.compute_at(output, y));
         binned.compute_at(grid, r.y).vectorize(x, 16);
+    }
+    for (Func func : grids) {
+        // The last schedule has the levels of a cell side by side, as ours does.
+        t.schedule == 2 ? func.reorder_storage(z, c, x, y).reorder(z, c, x, y).vectorize(z, 4).unroll(z)
+                        : func.reorder(x, z, c, y).vectorize(x, lanes);
     }
     return {{input}, output};
 }

@@ -43,6 +43,7 @@ inline Expr luma(Func rgb) { return 0.299f * rgb(x, y, 0) + 0.587f * rgb(x, y, 1
 
 #include "cases.h"
 #include "filters.h"
+#include "further.h"
 #include "kernels.h"
 #include "multistage.h"
 #include "six.h"

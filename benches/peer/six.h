@@ -100,6 +100,7 @@ inline Definition rotate(const Tuning &t) {
     Expr left = cast<int>(floor(u)), top = cast<int>(floor(v));
     auto row = [&](Expr at) { return lerp(edged(left, at), edged(left + 1, at), u - floor(u)); };
     Func output = define({x, y}, lerp(row(top), row(top + 1), v - floor(v)));
-    output.tile(x, y, xo, yo, x, y, 64, 16).parallel(yo).vectorize(x, t.lanes<float>() * (t.schedule + 1));
+    output.tile(x, y, xo, yo, x, y, 64, t.schedule < 2 ? 16 : 64).parallel(yo);
+    output.vectorize(x, t.lanes<float>() * (t.schedule % 2 + 1));
     return {{input}, output};
 }

@@ -57,7 +57,7 @@ fn pointwise(
     p.fuse_multiply_adds(true);
     let [a, b] = ["a", "b"].map(|name| p.input::<f32>(name, 2));
     let output = p.func("output", [X, Y], function(a.at((X, Y)), b.at((X, Y))));
-    p.schedule(output).parallel(Y).vectorize(X, target.lanes::<f32>());
+    p.schedule(output).parallel(Y).vectorize(X, 4 * target.lanes::<f32>());
     let values = |shift: i32| {
         Data::F32(Buffer::from_fn(&size, |at| {
             0.1 + f32::from(pattern(&[at[0] + shift, at[1]])) / 64.0

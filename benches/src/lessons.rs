@@ -1,7 +1,7 @@
 //! For each rule of advice, a pipeline that earns it, and the same pipeline after following it.
 
 use stagelight::profile::Rule;
-use stagelight_jit::{Buffer, Expr, Func, Pipeline, Var};
+use stagelight_jit::{Buffer, Expr, Func, Pipeline, Target, Var};
 use stagelight_pipelines::{Buffers, Data, Definition};
 
 use crate::Workload;
@@ -38,6 +38,10 @@ fn stencil(size: [usize; 2], schedule: impl FnOnce(&mut Pipeline, Func, Func)) -
     }
 }
 
+fn lanes() -> u32 {
+    Target::Host.lanes::<f32>().max(8)
+}
+
 const SIZE: [usize; 2] = [1024, 512];
 
 /// Both funcs at the root. The output is vectorised and parallel, and `schedule` does the rest.
@@ -46,7 +50,7 @@ fn two_stages(
     schedule: impl FnOnce(stagelight_jit::Schedule<'_>) -> stagelight_jit::Schedule<'_>,
 ) -> Workload {
     stencil(size, |p, producer, output| {
-        p.schedule(output).parallel(Y).vectorize(X, 8);
+        p.schedule(output).parallel(Y).vectorize(X, lanes());
         schedule(p.schedule(producer).compute_root());
     })
 }
@@ -58,7 +62,11 @@ pub const LESSONS: [Lesson; 10] = [
         func: "producer",
         workload: |mended| {
             two_stages(SIZE, |producer| {
-                if mended { producer.parallel(Y).vectorize(X, 8) } else { producer.parallel(Y) }
+                if mended {
+                    producer.parallel(Y).vectorize(X, lanes())
+                } else {
+                    producer.parallel(Y)
+                }
             })
         },
     },
@@ -67,7 +75,7 @@ pub const LESSONS: [Lesson; 10] = [
         func: "producer",
         workload: |mended| {
             two_stages(SIZE, |producer| {
-                producer.parallel(Y).vectorize(X, if mended { 8 } else { 2 })
+                producer.parallel(Y).vectorize(X, if mended { lanes() } else { 2 })
             })
         },
     },
@@ -77,9 +85,9 @@ pub const LESSONS: [Lesson; 10] = [
         workload: |mended| {
             two_stages(SIZE, |producer| {
                 if mended {
-                    producer.parallel(Y).vectorize(X, 8)
+                    producer.parallel(Y).vectorize(X, lanes())
                 } else {
-                    producer.parallel(Y).vectorize(Y, 8)
+                    producer.parallel(Y).vectorize(Y, lanes())
                 }
             })
         },
@@ -89,8 +97,8 @@ pub const LESSONS: [Lesson; 10] = [
         func: "producer",
         workload: |mended| {
             stencil(SIZE, |p, producer, output| {
-                p.schedule(output).parallel(Y).vectorize(X, 8);
-                let producer = p.schedule(producer).vectorize(X, 8);
+                p.schedule(output).parallel(Y).vectorize(X, lanes());
+                let producer = p.schedule(producer).vectorize(X, lanes());
                 _ = if mended {
                     producer.compute_root().parallel(Y)
                 } else {
@@ -104,7 +112,11 @@ pub const LESSONS: [Lesson; 10] = [
         func: "producer",
         workload: |mended| {
             two_stages(SIZE, |producer| {
-                if mended { producer.vectorize(X, 8).parallel(Y) } else { producer.vectorize(X, 8) }
+                if mended {
+                    producer.vectorize(X, lanes()).parallel(Y)
+                } else {
+                    producer.vectorize(X, lanes())
+                }
             })
         },
     },
@@ -116,7 +128,7 @@ pub const LESSONS: [Lesson; 10] = [
                 producer
                     .split(Y, PART, Y, if mended { 16 } else { 1024 })
                     .parallel(PART)
-                    .vectorize(X, 8)
+                    .vectorize(X, lanes())
             })
         },
     },
@@ -128,7 +140,7 @@ pub const LESSONS: [Lesson; 10] = [
                 producer
                     .split(Y, PART, Y, if mended { 16 } else { 448 })
                     .parallel(PART)
-                    .vectorize(X, 8)
+                    .vectorize(X, lanes())
             })
         },
     },
@@ -137,7 +149,7 @@ pub const LESSONS: [Lesson; 10] = [
         func: "producer",
         workload: |mended| {
             two_stages(SIZE, |producer| {
-                producer.vectorize(X, 8).parallel(if mended { Y } else { X })
+                producer.vectorize(X, lanes()).parallel(if mended { Y } else { X })
             })
         },
     },
@@ -149,8 +161,8 @@ pub const LESSONS: [Lesson; 10] = [
             let mut p = Pipeline::new("lesson");
             let copy = p.func("copy", [X, Y], (X + Y).cast::<f32>());
             let output = p.func("output", [X, Y], copy.at((X, 16 * Y)));
-            p.schedule(output).parallel(Y).vectorize(X, 8);
-            let copy = p.schedule(copy).vectorize(X, 8);
+            p.schedule(output).parallel(Y).vectorize(X, lanes());
+            let copy = p.schedule(copy).vectorize(X, lanes());
             _ = if mended { copy.compute_at(output, Y) } else { copy.compute_root().parallel(Y) };
             let buffers =
                 Buffers { inputs: Vec::new(), output: Data::F32(Buffer::new(&[8192, 600])) };
@@ -166,9 +178,9 @@ pub const LESSONS: [Lesson; 10] = [
         func: "producer",
         workload: |mended| {
             stencil(SIZE, |p, producer, output| {
-                p.schedule(output).split(Y, PART, Y, 32).parallel(PART).vectorize(X, 8);
+                p.schedule(output).split(Y, PART, Y, 32).parallel(PART).vectorize(X, lanes());
                 if mended {
-                    p.schedule(producer).compute_at(output, PART).vectorize(X, 8);
+                    p.schedule(producer).compute_at(output, PART).vectorize(X, lanes());
                 }
             })
         },

@@ -2,6 +2,7 @@
 
 pub mod cases;
 pub mod conditions;
+pub mod further;
 pub mod kernels;
 pub mod lessons;
 pub mod memory;

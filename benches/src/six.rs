@@ -116,7 +116,7 @@ fn rotate(p: &mut Pipeline, size: [usize; 2], target: Target) -> Parts {
     let output = p.func("rotate", [X, Y], row(top.clone()).lerp(row(top + 1), down));
     let [xo, yo] = Var::named(["xo", "yo"]);
     p.schedule(output)
-        .tile([X, Y], [xo, yo], [X, Y], [64, 16])
+        .tile([X, Y], [xo, yo], [X, Y], [64, 64])
         .parallel(yo)
         .vectorize(X, target.lanes::<f32>());
     (vec![(input, floats(&size))], (output, floats(&size)))

@@ -6,11 +6,16 @@
 use std::error::Error;
 
 use stagelight::Profiler;
-use stagelight_jit::{Buffer, Func, Pipeline, Var};
+use stagelight_jit::{Buffer, Func, Pipeline, Target, Var};
 
 const X: Var = Var::new("x");
 const Y: Var = Var::new("y");
 const STRIP: Var = Var::new("strip");
+
+/// As many as fill one of this processor's vector registers.
+fn lanes() -> u32 {
+    Target::Host.lanes::<f32>()
+}
 
 /// Blurs a picture down its columns, in linear light.
 fn step(name: &str, schedule: fn(&mut Pipeline, Func, Func)) -> Result<(), Box<dyn Error>> {
@@ -38,18 +43,18 @@ fn step(name: &str, schedule: fn(&mut Pipeline, Func, Func)) -> Result<(), Box<d
 fn main() -> Result<(), Box<dyn Error>> {
     step("1: no schedule", |_, _, _| ())?;
     step("2: vectors", |p, _, blurred| {
-        p.schedule(blurred).vectorize(X, 8);
+        p.schedule(blurred).vectorize(X, lanes());
     })?;
     step("3: a producer for each row", |p, linear, blurred| {
-        p.schedule(blurred).vectorize(X, 8);
-        p.schedule(linear).compute_at(blurred, Y).vectorize(X, 8);
+        p.schedule(blurred).vectorize(X, lanes());
+        p.schedule(linear).compute_at(blurred, Y).vectorize(X, lanes());
     })?;
     step("4: a sliding window", |p, linear, blurred| {
-        p.schedule(blurred).vectorize(X, 8);
-        p.schedule(linear).store_root().compute_at(blurred, Y).vectorize(X, 8);
+        p.schedule(blurred).vectorize(X, lanes());
+        p.schedule(linear).store_root().compute_at(blurred, Y).vectorize(X, lanes());
     })?;
     step("5: strips in parallel", |p, linear, blurred| {
-        p.schedule(blurred).split(Y, STRIP, Y, 64).parallel(STRIP).vectorize(X, 8);
-        p.schedule(linear).store_at(blurred, STRIP).compute_at(blurred, Y).vectorize(X, 8);
+        p.schedule(blurred).split(Y, STRIP, Y, 64).parallel(STRIP).vectorize(X, lanes());
+        p.schedule(linear).store_at(blurred, STRIP).compute_at(blurred, Y).vectorize(X, lanes());
     })
 }

@@ -40,6 +40,8 @@ pub(crate) enum Arith {
     Lt,
     Le,
     Select,
+    /// A select whose condition nearly always holds, so that its last operand is worth skipping.
+    Fallback,
     MulAdd,
     /// As Rust's `as`; to `bool`, whether it is not zero.
     Cast,
@@ -123,7 +125,7 @@ impl Arith {
         match self {
             Self::Neg | Self::Abs | Self::Not | Self::Sqrt | Self::Cast | Self::Reinterpret => 1,
             Self::Floor | Self::Ceil | Self::Round | Self::Trunc => 1,
-            Self::Select | Self::MulAdd => 3,
+            Self::Select | Self::Fallback | Self::MulAdd => 3,
             _ => 2,
         }
     }
@@ -137,7 +139,7 @@ impl Arith {
                 Scalar { ty, word: a.word & (u64::MAX >> (64 - ty.bits())) }
             }
             Self::Reinterpret => Scalar::from_int(ty, a.word.into()),
-            Self::Select => operands[if a.word != 0 { 1 } else { 2 }],
+            Self::Select | Self::Fallback => operands[if a.word != 0 { 1 } else { 2 }],
             Self::Eq | Self::Lt | Self::Le => {
                 let order = if a.ty.is_float() {
                     a.float().partial_cmp(&b.float())
@@ -241,6 +243,7 @@ impl Arith {
             Self::Average => "average",
             Self::MulHigh => "mul_high",
             Self::Select => "select",
+            Self::Fallback => "fallback",
             Self::MulAdd => "mul_add",
             Self::Cast => "cast",
             Self::Reinterpret => "reinterpret",

@@ -76,16 +76,24 @@ fn define(tuning: Tuning, target: Target) -> Definition {
             }
         }
         Tuning::Tuned => {
-            let lanes = target.lanes::<f32>().max(8);
-            p.schedule(blur_x).compute_root().reorder([x, z, c, y]).parallel(y).vectorize(x, lanes);
-            p.schedule(blur_z).compute_at(blur_x, y).vectorize(x, lanes);
-            p.schedule(grid).compute_at(blur_x, y).vectorize(x, lanes);
+            // With the levels of a cell side by side, all that a vector of pixels can want fits in a
+            // register or two, and is looked up there.
+            for func in [grid, blur_z, blur_x, blur_y, row] {
+                p.schedule(func)
+                    .reorder_storage([z, c, x, y])
+                    .reorder([z, c, x, y])
+                    .vectorize(z, 16);
+            }
+            p.schedule(blur_x).compute_root().parallel(y);
+            p.schedule(blur_z).compute_at(blur_x, y);
+            p.schedule(grid).compute_at(blur_x, y);
             p.schedule(splat).reorder([c, x, r.x(), r.y()]).unroll(c, 2);
             // A scatter is scalar, so all that can be done before it is done in vectors.
             p.schedule(binned).compute_at(splat, r.y()).vectorize(x, 16);
-            p.schedule(output).split(y, strip, y, 64).parallel(strip).vectorize(x, 16);
-            p.schedule(blur_y).compute_at(output, strip).vectorize(x, lanes);
-            p.schedule(row).compute_at(output, y).vectorize(x, lanes);
+            let lanes = if target.lanes::<f32>() == 8 { 8 } else { 16 };
+            p.schedule(output).split(y, strip, y, 64).parallel(strip).vectorize(x, lanes);
+            p.schedule(blur_y).compute_at(output, strip);
+            p.schedule(row).compute_at(output, y).reorder_storage([z, x, c, y]);
         }
     }
     Definition { pipeline: p, inputs: vec![input], output }

@@ -6,7 +6,7 @@ use super::{Allocation, Emitter, Task};
 use crate::Type;
 use crate::abi::{FAILED, FrameHeader, Site};
 use crate::ir::{BufferId, Id, Loop, Stmt, Storage, Window};
-use crate::lir::{Exit, Op, Pointer, ScopeKind, Ty, Value};
+use crate::lir::{Exit, Op, Pointer, Ty, Value};
 use crate::scalar::Arith;
 
 impl<'nest> Emitter<'_, 'nest> {
@@ -24,10 +24,7 @@ impl<'nest> Emitter<'_, 'nest> {
         let zero = self.builder.constant(self.builder.ty(status), 0);
         let has_succeeded = self.builder.equal(status, zero);
         let [success, failure] = self.builder.branch(has_succeeded);
-        let was_cold = std::mem::replace(&mut self.builder.is_cold, true);
-        self.builder.switch_to(failure);
-        self.builder.end(Exit::Return(FAILED));
-        self.builder.is_cold = was_cold;
+        self.rarely(failure, |_| Exit::Return(FAILED));
         self.builder.switch_to(success);
     }
 
@@ -103,16 +100,11 @@ impl<'nest> Emitter<'_, 'nest> {
         let held = self.builder.load(Ty::WORD, field(offset_of!(Site, bytes)), None);
         let is_short = self.builder.arith(Arith::Lt, false, &[held, bytes]);
         let ([grow, enough], ready) = (self.builder.branch(is_short), self.builder.new_block());
-
-        let was_cold = std::mem::replace(&mut self.builder.is_cold, true);
-        self.builder.open(ScopeKind::Apart);
-        self.builder.switch_to(grow);
-        let number = self.builder.word(buffer.0.into());
-        self.call_or_fail(offset_of!(FrameHeader, allocate), &[number, bytes]);
-        self.builder.end(Exit::Jump(ready, Vec::new()));
-        self.builder.close();
-        self.builder.is_cold = was_cold;
-
+        self.rarely(grow, |emitter| {
+            let number = emitter.builder.word(buffer.0.into());
+            emitter.call_or_fail(offset_of!(FrameHeader, allocate), &[number, bytes]);
+            Exit::Jump(ready, Vec::new())
+        });
         self.builder.switch_to(enough);
         self.builder.end(Exit::Jump(ready, Vec::new()));
         self.builder.switch_to(ready);

@@ -21,12 +21,9 @@ impl Emitter<'_, '_> {
             _ => self.allocations[&buffer].address,
         };
         let mut terms = Terms::from_iter([(start, 1)]);
-        terms.extend(
-            linear
-                .terms
-                .iter()
-                .map(|&(term, scale)| (self.scalar(term), scale.wrapping_mul(bytes))),
-        );
+        for &(term, scale) in &linear.terms {
+            self.add_term(&mut terms, term, scale.wrapping_mul(bytes));
+        }
         let constant = linear.constant.wrapping_add(extra).wrapping_mul(bytes);
         if constant.unsigned_abs() < 1 << 30 {
             return (terms, constant as i32);

@@ -6,6 +6,7 @@ mod calls;
 mod casts;
 mod gathers;
 mod loads;
+mod lockstep;
 mod scalar;
 mod statements;
 mod stores;

@@ -9,7 +9,7 @@ use super::{Emitter, Piece};
 use crate::Type;
 use crate::abi::FrameHeader;
 use crate::ir::{Id, Op, Uses};
-use crate::lir::{Freshness, Narrowing, Operand, Pointer, Ty, Value};
+use crate::lir::{Exit, Freshness, Narrowing, Operand, Pointer, Ty, Value};
 use crate::scalar::Arith;
 
 /// The terms of a sum, each with its coefficient.
@@ -61,6 +61,10 @@ impl Emitter<'_, '_> {
         operands: &[Id],
         register: impl Fn(&mut Self, Id) -> Value,
     ) -> Value {
+        if let (Arith::Fallback, &[condition, usual, rare]) = (op, operands) {
+            let [usual, condition] = [usual, condition].map(|id| register(self, id));
+            return self.fall_back(condition, usual, |emitter| register(emitter, rare));
+        }
         let (ty, last) = (self.graph[operands[0]].ty, operands[operands.len() - 1]);
         let is_shift = matches!(op, Arith::Shl | Arith::Shr);
         let is_division = matches!(op, Arith::Div | Arith::Rem) && ty.is_int();
@@ -88,6 +92,31 @@ impl Emitter<'_, '_> {
             _ => {}
         }
         self.builder.arith(op, ty.is_signed(), &values)
+    }
+
+    /// `usual` where `condition` holds, and elsewhere what `rare` gives, which runs only if it must.
+    fn fall_back(
+        &mut self,
+        condition: Value,
+        usual: Value,
+        rare: impl FnOnce(&mut Self) -> Value,
+    ) -> Value {
+        // A select can leave the loop, where a branch could not.
+        if self.builder.level_of(usual) < self.builder.level() {
+            let rare = rare(self);
+            return self.builder.select(condition, usual, rare);
+        }
+        let always_holds = self.builder.all_lanes(condition);
+        let ([holds, fails], after) = (self.builder.branch(always_holds), self.builder.new_block());
+        self.rarely(fails, |emitter| {
+            let rare = rare(emitter);
+            let mixed = emitter.builder.select(condition, usual, rare);
+            Exit::Jump(after, vec![mixed])
+        });
+        self.builder.switch_to(holds);
+        self.builder.end(Exit::Jump(after, vec![usual]));
+        self.builder.switch_to(after);
+        self.builder.parameter(self.builder.ty(usual))
     }
 
     /// `amount`, which is the value of `id`, modulo the width of its type.
@@ -173,6 +202,29 @@ impl Emitter<'_, '_> {
         let word = self.builder.extract(words, place * ty.bits() / 64);
         let shifted = self.builder.shift_right(word, false, place * ty.bits() % 64);
         self.builder.narrow(shifted, Narrowing::Wrap, ty.bits())
+    }
+
+    /// Adds `scale` times the index `id` to `terms`.
+    ///
+    /// In a product such as `stride * (y + 1)`, the scale and the constant both go to the factor from
+    /// the outer loop. So they leave the inner one, and neighbouring rows share one multiplication.
+    pub(super) fn add_term(&mut self, terms: &mut Terms, id: Id, scale: i64) {
+        let (Op::Index(Arith::Mul), &[a, b]) = (self.graph[id].op, &self.graph[id].operands[..])
+        else {
+            return terms.push((self.scalar(id), scale));
+        };
+        let (outer, inner) =
+            if self.graph[a].uses.innermost_loop() <= self.graph[b].uses.innermost_loop() {
+                (a, b)
+            } else {
+                (b, a)
+            };
+        let constant = self.graph.linear(inner).constant;
+        let inner = self.graph.offset(inner, -constant);
+        let [outer, inner] = [outer, inner].map(|factor| self.scalar(factor));
+        let scaled = self.builder.scale(outer, scale.wrapping_abs());
+        terms.push((self.builder.mul(inner, scaled), scale.signum()));
+        terms.extend((constant != 0).then_some((outer, scale.wrapping_mul(constant))));
     }
 
     /// Puts terms in the order of their loops, from the outermost inwards.

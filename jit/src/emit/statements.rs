@@ -41,7 +41,7 @@ impl<'nest> Emitter<'_, 'nest> {
 
     fn stmt(&mut self, stmt: &'nest Stmt) {
         self.statement += 1;
-        self.offset_slots.iter_mut().for_each(|(_, held)| *held = None);
+        self.forget_offsets();
         match stmt {
             Stmt::For(each) => {
                 let range = (self.scalar(each.range.min), self.scalar(each.range.max));
@@ -142,10 +142,14 @@ impl<'nest> Emitter<'_, 'nest> {
         effects
     }
 
-    /// Ends the block with a jump that passes `counter`, if any, and the registers of `locals`.
-    fn jump(&mut self, to: Block, counter: Option<Value>, locals: &BTreeSet<Id>) {
+    /// A jump that passes `counter`, if any, and the registers of `locals`.
+    fn exit_to(&self, to: Block, counter: Option<Value>, locals: &BTreeSet<Id>) -> Exit {
         let registers = locals.iter().flat_map(|local| &self.locals[local]).copied();
-        self.builder.end(Exit::Jump(to, counter.into_iter().chain(registers).collect()));
+        Exit::Jump(to, counter.into_iter().chain(registers).collect())
+    }
+
+    fn jump(&mut self, to: Block, counter: Option<Value>, locals: &BTreeSet<Id>) {
+        self.builder.end(self.exit_to(to, counter, locals));
     }
 
     /// Takes the registers of `locals` from parameters of the current block.
@@ -155,6 +159,23 @@ impl<'nest> Emitter<'_, 'nest> {
                 *register = self.builder.parameter(self.builder.ty(*register));
             }
         }
+    }
+
+    /// Fills `block`, out of the way of the usual code, with what `emit` writes and then returns.
+    pub(super) fn rarely(&mut self, block: Block, emit: impl FnOnce(&mut Self) -> Exit) {
+        let was_cold = std::mem::replace(&mut self.builder.is_cold, true);
+        self.builder.open(ScopeKind::Apart);
+        self.builder.switch_to(block);
+        let exit = emit(self);
+        self.builder.end(exit);
+        self.builder.close();
+        self.builder.is_cold = was_cold;
+        self.forget_offsets();
+    }
+
+    /// Frees the places on the stack through which vectors of offsets became scalars.
+    fn forget_offsets(&mut self) {
+        self.offset_slots.iter_mut().for_each(|(_, held)| *held = None);
     }
 
     fn branch(&mut self, whole: &Stmt, condition: Id, bodies: [&'nest Vec<Stmt>; 2]) {
@@ -236,13 +257,9 @@ impl<'nest> Emitter<'_, 'nest> {
         let step = self.builder.word(step);
         let next = self.builder.add(counter, step);
         let goes_on = self.builder.at_most(next, last);
-        let go_back = |emitter: &mut Self, condition: Value, counter: Value| {
-            let [again, done] = emitter.builder.branch(condition);
-            emitter.builder.switch_to(again);
-            emitter.jump(head, Some(counter), locals);
-            done
-        };
-        let done = go_back(self, goes_on, next);
+        let [again, done] = self.builder.branch(goes_on);
+        self.builder.switch_to(again);
+        self.jump(head, Some(next), locals);
         if !ends_at_last {
             return done;
         }
@@ -250,6 +267,8 @@ impl<'nest> Emitter<'_, 'nest> {
         // Working back from `next` lets it share a register with the counter.
         let reached = self.builder.sub(next, step);
         let fell_short = self.builder.less(reached, last);
-        go_back(self, fell_short, last)
+        let [once_more, done] = self.builder.branch(fell_short);
+        self.rarely(once_more, |emitter| emitter.exit_to(head, Some(last), locals));
+        done
     }
 }

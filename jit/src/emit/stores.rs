@@ -66,6 +66,9 @@ impl Emitter<'_, '_> {
         let elements = lanes * ways;
         let per_register = elements.next_power_of_two().min(self.builder.machine.lanes(bits));
         for piece in (Piece { first: 0, lanes: elements }).parts(per_register) {
+            if let &[value] = values {
+                self.compute_in_lockstep(value, piece.first);
+            }
             let register = self.interleave(values, piece);
             let address = self.address(buffer, run.first, piece.first.into());
             let Some(active) = run.active else {

@@ -27,10 +27,12 @@ fn account(billing: Billing<'_>, buffer: usize, enter: impl FnOnce(&Worker, Func
 pub(super) struct Scratch {
     /// What compiled code reads. It must not move during a run.
     sites: Vec<Site>,
-    /// The blocks in use, each with its buffer and that buffer's bytes, in the order taken.
-    held: Vec<(usize, u64, Block)>,
-    spare: Vec<Block>,
-    /// The bytes in those, and in those of all of the pipeline's threads.
+    /// Each block, with the bytes that a buffer is using of it. A spare one has `None`. A block that
+    /// has gone back to the system leaves a hole, so that the others keep their places.
+    blocks: Vec<Option<(Block, Option<u64>)>>,
+    /// Each buffer that has a block, with that block's place, in the order taken.
+    held: Vec<(usize, usize)>,
+    /// The bytes in the blocks, and in those of all of the pipeline's threads.
     bytes: usize,
     all_bytes: Arc<AtomicUsize>,
     guard: Option<Guard>,
@@ -50,7 +52,7 @@ impl Scratch {
         Self {
             sites: Vec::new(),
             held: Vec::new(),
-            spare: Vec::new(),
+            blocks: Vec::new(),
             bytes: 0,
             all_bytes,
             guard,
@@ -76,41 +78,49 @@ impl Scratch {
         if self.sites[buffer].address != 0 {
             self.give_back(buffer, billing);
         }
-        let fits =
-            self.spare.iter().enumerate().filter(|(_, block)| block.capacity as u64 >= bytes);
-        let best = fits.min_by_key(|(_, block)| block.capacity).map(|(place, _)| place);
-        let Some(mut block) = best
-            .map(|place| self.spare.swap_remove(place))
-            .or_else(|| self.grow(buffer, bytes, billing))
-        else {
-            return false;
-        };
+        let fitting = self.spare().filter(|&(_, capacity)| capacity as u64 >= bytes);
+        let best = fitting.min_by_key(|&(_, capacity)| capacity).map(|(place, _)| place);
+        let Some(place) = best.or_else(|| self.grow(buffer, bytes, billing)) else { return false };
+        let Some((block, used)) = &mut self.blocks[place] else { return false };
         // A guarded buffer claims to have no room, so that it is placed again each time.
         let room = if self.guard.is_some() { 0 } else { bytes };
         self.sites[buffer] = Site { address: block.place(bytes as usize), bytes: room };
-        self.held.push((buffer, bytes, block));
+        *used = Some(bytes);
+        self.held.push((buffer, place));
         account(billing, buffer, |worker, func, _| worker.reserved(func, bytes));
         true
     }
 
-    /// A new block replaces the largest spare one, so there are never more than were held at once.
+    /// The place and the capacity of each block that is not in use.
+    #[inline]
+    fn spare(&self) -> impl Iterator<Item = (usize, usize)> {
+        self.blocks.iter().enumerate().filter_map(|(place, entry)| match entry {
+            Some((block, None)) => Some((place, block.capacity)),
+            _ => None,
+        })
+    }
+
+    /// Returns the place of a new block. It replaces the largest spare one, so there are never more
+    /// than were held at once.
     #[cold]
-    fn grow(&mut self, buffer: usize, bytes: u64, billing: Billing<'_>) -> Option<Block> {
-        if let Some(largest) = (0..self.spare.len()).max_by_key(|&place| self.spare[place].capacity)
-        {
-            let block = self.spare.swap_remove(largest);
-            self.discard(block, billing);
+    fn grow(&mut self, buffer: usize, bytes: u64, billing: Billing<'_>) -> Option<usize> {
+        if let Some((largest, _)) = self.spare().max_by_key(|&(_, capacity)| capacity) {
+            self.discard(largest, billing);
         }
         let block =
             billed(billing, FuncId::ALLOCATING, || Block::new(bytes.try_into().ok()?, self.guard))?;
         account(billing, buffer, |worker, _, fresh| worker.count(fresh, bytes));
         self.bytes += block.capacity;
         self.all_bytes.fetch_add(block.capacity, Relaxed);
-        Some(block)
+        let place = self.blocks.iter().position(Option::is_none).unwrap_or(self.blocks.len());
+        self.blocks.resize_with(self.blocks.len().max(place + 1), || None);
+        self.blocks[place] = Some((block, None));
+        Some(place)
     }
 
     #[cold]
-    fn discard(&mut self, block: Block, billing: Billing<'_>) {
+    fn discard(&mut self, place: usize, billing: Billing<'_>) {
+        let Some((block, _)) = self.blocks[place].take() else { return };
         self.bytes -= block.capacity;
         self.all_bytes.fetch_sub(block.capacity, Relaxed);
         billed(billing, FuncId::FREEING, || drop(block));
@@ -118,25 +128,25 @@ impl Scratch {
 
     #[inline]
     pub(super) fn give_back(&mut self, buffer: usize, billing: Billing<'_>) {
-        let is_held = std::mem::take(&mut self.sites[buffer]).address != 0;
-        let Some(place) =
-            is_held.then(|| self.held.iter().rposition(|(held, ..)| *held == buffer)).flatten()
-        else {
-            return;
+        self.sites[buffer] = Site::default();
+        let Some(order) = self.held.iter().rposition(|&(held, _)| held == buffer) else { return };
+        // Removing the last one in place would still call `memmove`.
+        let (_, place) = if order + 1 == self.held.len() {
+            self.held.swap_remove(order)
+        } else {
+            self.held.remove(order)
         };
-        let (_, bytes, block) = self.held.remove(place);
+        let bytes = self.blocks[place].as_mut().and_then(|(_, used)| used.take()).unwrap_or(0);
         account(billing, buffer, |worker, func, _| worker.freed(func, bytes));
         if self.all_bytes.load(Relaxed) > MAX_RETAINED {
-            self.discard(block, billing)
-        } else {
-            self.spare.push(block)
+            self.discard(place, billing);
         }
     }
 
     /// Gives back all but the first `kept` of the blocks that are held.
     #[inline]
     pub(super) fn give_back_since(&mut self, kept: usize, billing: Billing<'_>) {
-        while let Some(&(buffer, ..)) = self.held[kept..].last() {
+        while let Some(&(buffer, _)) = self.held[kept..].last() {
             self.give_back(buffer, billing);
         }
     }

@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use crossbeam_utils::CachePadded;
+use spin::mutex::SpinMutex;
 
 use super::block::Guard;
 use super::scratch::Scratch;
@@ -24,8 +25,8 @@ pub(super) struct Shared {
     pub(super) options: Option<Options>,
     guard: Option<Guard>,
     variants: Mutex<Vec<Arc<Variant>>>,
-    /// Their number is a power of two.
-    workspaces: Box<[CachePadded<Mutex<Workspace>>]>,
+    /// Their number is a power of two. Their locks are only ever tried, so nothing spins on them.
+    workspaces: Box<[CachePadded<SpinMutex<Workspace>>]>,
     /// Scratch bytes over all workspaces.
     scratch_bytes: Arc<AtomicUsize>,
 }
@@ -63,7 +64,8 @@ impl Shared {
             scratch_bytes: Arc::default(),
         };
         let count = (2 * cores() + 2).next_power_of_two();
-        shared.workspaces = (0..count).map(|_| Mutex::new(shared.new_workspace()).into()).collect();
+        shared.workspaces =
+            (0..count).map(|_| SpinMutex::new(shared.new_workspace()).into()).collect();
         shared
     }
 
@@ -96,11 +98,10 @@ impl Shared {
     pub(super) fn with_workspace<R>(&self, work: impl FnOnce(&mut Workspace) -> R) -> R {
         static THREADS: AtomicUsize = AtomicUsize::new(0);
         thread_local!(static THREAD: usize = THREADS.fetch_add(1, Ordering::Relaxed));
-        let (before, from_own) =
-            self.workspaces.split_at(THREAD.with(|&thread| thread & (self.workspaces.len() - 1)));
-        match from_own.iter().chain(before).find_map(|workspace| workspace.try_lock().ok()) {
-            Some(mut workspace) => work(&mut workspace),
-            None => work(&mut self.new_workspace()),
-        }
+        let (own, last) = (THREAD.with(|&thread| thread), self.workspaces.len() - 1);
+        let mut free =
+            (own..=own + last).find_map(|place| self.workspaces[place & last].try_lock());
+        let mut new = None;
+        work(free.as_deref_mut().unwrap_or_else(|| new.insert(self.new_workspace())))
     }
 }

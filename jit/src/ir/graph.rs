@@ -85,6 +85,11 @@ impl Uses {
         Self((1 << 60) - (1 << depth))
     }
 
+    /// The depth of the innermost loop among them.
+    pub(crate) fn innermost_loop(self) -> Option<u32> {
+        (self.0 & Self::loops_from(0).0).checked_ilog2()
+    }
+
     pub(crate) fn any(self, of: Self) -> bool {
         self.0 & of.0 != 0
     }
@@ -131,6 +136,11 @@ pub(crate) struct Node {
 }
 
 impl Node {
+    /// The operands that are computed on the usual path.
+    pub(crate) fn usual_operands(&self) -> &[Id] {
+        &self.operands[..self.operands.len() - usize::from(self.op == Op::Arith(Arith::Fallback))]
+    }
+
     pub(crate) fn is_index(&self) -> bool {
         matches!(
             self.op,
@@ -320,12 +330,22 @@ impl Graph {
         roots: impl IntoIterator<Item = Id>,
         keep: impl Fn(&Node) -> bool,
     ) -> Vec<Id> {
+        self.reachable_by(roots, keep, |node| &node.operands)
+    }
+
+    /// [`reachable`](Self::reachable), following only the `operands` given for each node.
+    pub(crate) fn reachable_by(
+        &self,
+        roots: impl IntoIterator<Item = Id>,
+        keep: impl Fn(&Node) -> bool,
+        operands: fn(&Node) -> &[Id],
+    ) -> Vec<Id> {
         let (mut pending, mut seen, mut found) =
             (Vec::from_iter(roots), FxHashSet::default(), Vec::new());
         while let Some(id) = pending.pop() {
             if keep(&self[id]) && seen.insert(id) {
                 found.push(id);
-                pending.extend(&self[id].operands);
+                pending.extend(operands(&self[id]));
             }
         }
         found

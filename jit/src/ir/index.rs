@@ -75,6 +75,12 @@ impl Graph {
         self.intern(Key { op: Op::Sum(constant), ty: Type::I64, operands, coefficients }, |_| None)
     }
 
+    /// The sum of `terms`, if everything but a constant cancels.
+    pub(crate) fn constant_sum(&self, terms: &[(Id, i64)]) -> Option<i64> {
+        let sum = Linear::of(self, 0, terms);
+        (sum.terms.is_empty() && !sum.overflowed).then_some(sum.constant)
+    }
+
     pub(crate) fn offset(&mut self, a: Id, constant: i64) -> Id {
         self.sum(constant, &[(a, 1)])
     }

@@ -207,8 +207,9 @@ impl Printer<'_> {
             Op::Load(buffer) => {
                 format!("{}[{}]", self.buffers[buffer.0 as usize].name, self.list(operands))
             }
+            Op::Dot => format!("dot({})", self.list(operands)),
             Op::Local { id, .. } => format!("local{id}"),
-            op @ (Op::Var(_) | Op::Read(..) | Op::Reduce { .. } | Op::Extract(_) | Op::Dot) => {
+            op @ (Op::Var(_) | Op::Read(..) | Op::Reduce { .. } | Op::Extract(_)) => {
                 format!("{op:?}({})", self.list(operands))
             }
         }

@@ -78,7 +78,7 @@ impl Graph {
                 (Some(constants), _) => Some(graph.constant(op.apply(ty, &constants))),
                 (None, Arith::Cast) => graph.simplify_cast(operands[0], ty),
                 (None, Arith::Select) if operands[1] == operands[2] => Some(operands[1]),
-                (None, Arith::Select) => {
+                (None, Arith::Select | Arith::Fallback) => {
                     graph.as_bool(operands[0]).map(|holds| operands[if holds { 1 } else { 2 }])
                 }
                 _ => (graph.identity(op, ty, operands))

@@ -1,7 +1,8 @@
 //! Elementary functions, written in the language itself.
 //!
 //! So they vectorise, and give the same bits under every schedule and in the interpreter. Each
-//! reduces its argument to a short interval and sums a Taylor series there.
+//! reduces its argument to a short interval and sums a Taylor series there. `exp`, `log` and `pow` have
+//! a short form for usual arguments, and fall back on a general one.
 
 use std::f64::consts::{FRAC_2_PI, LOG2_E, SQRT_2};
 
@@ -68,69 +69,102 @@ fn reinterpret(value: &Expr, ty: Type) -> Expr {
     Expr::new(Kind::Arith(Arith::Reinterpret), ty, vec![value.clone()])
 }
 
+/// `usual` where its condition holds, as it nearly always does, and `general` elsewhere.
+fn fall_back((condition, usual): (Expr, Expr), general: Expr) -> Expr {
+    Expr::new(Kind::Arith(Arith::Fallback), usual.ty(), vec![condition, usual, general])
+}
+
 impl Format {
     /// Adding this leaves a small number's nearest integer in the sum's low bits.
     fn shifter(&self) -> Expr {
         Expr::of(Scalar::from_float(self.float, 1.5 * 2_f64.powi(self.fraction_bits)))
     }
 
-    /// The nearest whole number, as a float and as an integer.
-    fn nearest(&self, x: Expr) -> (Expr, Expr) {
-        let shifted = x + self.shifter();
-        (
-            &shifted - self.shifter(),
-            reinterpret(&shifted, self.int) - reinterpret(&self.shifter(), self.int),
-        )
+    /// The whole number nearest to `x`: as a float, and plus `offset`, which is even, in the low bits of
+    /// an integer. The integer's high bits are those of the shifter.
+    fn nearest(&self, x: Expr, offset: i32) -> (Expr, Expr) {
+        let shifter = self.shifter() + offset;
+        let shifted = x + &shifter;
+        (&shifted - shifter, reinterpret(&shifted, self.int))
     }
 
-    fn power_of_two(&self, exponent: Expr) -> Expr {
-        reinterpret(&((exponent + self.bias) << self.fraction_bits), self.float)
+    /// `e^r - 1`, and `k + offset` as [`nearest`](Self::nearest) gives it, where `x = k ln 2 + r`.
+    fn exp_parts(&self, x: &Expr, offset: i32) -> (Expr, Expr) {
+        let (whole, k) = self.nearest(x * LOG2_E, offset);
+        let r = x - &whole * self.ln_2[0] - &whole * self.ln_2[1];
+        (&r + &r * &r * polynomial(&r, self.terms[0] - 1, |n| factorial(n + 2).recip()), k)
     }
 
-    /// `k` and `e^r - 1`, where `x = k ln 2 + r`.
-    fn exp_parts(&self, x: &Expr) -> (Expr, Expr) {
+    /// Whether `e^x` is well within the range of normal numbers, and if so what it is.
+    fn usual_exp(&self, x: &Expr) -> (Expr, Expr) {
+        let (fraction, k) = self.exp_parts(x, 0);
+        // Shifting `k` to the exponent's place also drops its high bits.
+        let scaled = reinterpret(&(fraction + 1.0), self.int) + (k << self.fraction_bits);
+        (x.abs().lt(f64::from(self.bias - 3) / LOG2_E), reinterpret(&scaled, self.float))
+    }
+
+    fn any_exp(&self, x: &Expr) -> Expr {
         // Past this the result is 0 or infinite. In this order of operands a NaN stays one.
         let reach = f64::from(self.bias + self.fraction_bits + 3) / LOG2_E;
         let x = Expr::from(reach).min(Expr::from(-reach).max(x));
-        let (whole, k) = self.nearest(&x * LOG2_E);
-        let r = x - &whole * self.ln_2[0] - &whole * self.ln_2[1];
-        (k, &r + &r * &r * polynomial(&r, self.terms[0] - 1, |n| factorial(n + 2).recip()))
+        // 2^k is two factors, so that results near either end of the range come out right.
+        let (fraction, exponents) = self.exp_parts(&x, 2 * self.bias);
+        let first = (&exponents >> 1) << self.fraction_bits;
+        let second = (exponents << self.fraction_bits) - &first;
+        (fraction + 1.0) * reinterpret(&first, self.float) * reinterpret(&second, self.float)
     }
 
     fn exp(&self, x: &Expr) -> Expr {
-        let (k, fraction) = self.exp_parts(x);
-        // Two factors, so that results near either end of the range come out right.
-        let half = &k >> 1;
-        (fraction + 1.0) * self.power_of_two(&k - &half) * self.power_of_two(half)
+        fall_back(self.usual_exp(x), self.any_exp(x))
     }
 
-    fn log(&self, x: &Expr) -> Expr {
-        let is_subnormal = x.lt(2_f64.powi(1 - self.bias));
-        let normal = select(&is_subnormal, x * 2_f64.powi(self.fraction_bits + 1), x);
+    /// The bits of the float `value`, as an integer.
+    fn bits(&self, value: f64) -> Expr {
+        reinterpret(&Expr::from(value).cast_to(self.float), self.int)
+    }
+
+    /// `ln(x / 2^scale)`, for a positive, normal `x` and an integer `scale`.
+    fn log_of_normal(&self, x: &Expr, scale: Expr) -> Expr {
         // x = 2^k m, with m between 1/√2 and √2.
-        let bits = reinterpret(&normal, self.int);
-        let k = (&bits - reinterpret(&Expr::from(SQRT_2 / 2.0).cast_to(self.float), self.int))
-            >> self.fraction_bits;
-        let f = reinterpret(&(bits - (&k << self.fraction_bits)), self.float) - 1.0;
-        let k =
-            reinterpret(&(k + reinterpret(&self.shifter(), self.int)), self.float) - self.shifter();
-        let k = select(is_subnormal, &k - (self.fraction_bits + 1), &k);
+        let least = self.bits(SQRT_2 / 2.0);
+        let above = reinterpret(x, self.int) - &least;
+        let fraction = &above & ((Expr::from(1).cast_to(self.int) << self.fraction_bits) - 1);
+        let f = reinterpret(&(fraction + least), self.float) - 1.0;
+        let k = ((above >> self.fraction_bits).cast::<i32>() - scale).cast_to(self.float);
         // ln m = 2 atanh s, and 2s = f - s f keeps the leading term exact.
         let s = &f / (&f + 2.0);
         let square = &s * &s;
         let tail = &square * polynomial(&square, self.terms[1], |n| 2.0 / f64::from(2 * n + 3));
-        let finite = &k * self.ln_2[0] + (&f - (s * (&f - tail) - &k * self.ln_2[1]));
-        let special = select(
-            x.eq(0.0),
-            Expr::from(f64::NEG_INFINITY).cast_to(self.float),
-            select(x.lt(0.0), f64::NAN, x),
-        );
-        select(x.gt(0.0) & x.lt(f64::INFINITY), finite, special)
+        &k * self.ln_2[0] + (&f - (s * (&f - tail) - &k * self.ln_2[1]))
+    }
+
+    /// Whether `x` is positive, normal and finite, and if so its logarithm.
+    fn usual_log(&self, x: &Expr) -> (Expr, Expr) {
+        // Adding the least normal number's bits makes infinities and NaNs negative, so one test serves.
+        let least = self.bits(self.least_normal());
+        ((reinterpret(x, self.int) + &least).ge(least * 2), self.log_of_normal(x, 0.into()))
+    }
+
+    fn least_normal(&self) -> f64 {
+        2_f64.powi(1 - self.bias)
+    }
+
+    fn any_log(&self, x: &Expr) -> Expr {
+        let (is_subnormal, scale) = (x.lt(self.least_normal()), self.fraction_bits + 1);
+        let normal = select(&is_subnormal, x * 2_f64.powi(scale), x);
+        let finite = self.log_of_normal(&normal, select(is_subnormal, scale, 0));
+        let special =
+            select(x.eq(0.0), Expr::from(f64::NEG_INFINITY).cast_to(self.float), f64::NAN);
+        select(x.gt(0.0), select(x.lt(f64::INFINITY), finite, x), special)
+    }
+
+    fn log(&self, x: &Expr) -> Expr {
+        fall_back(self.usual_log(x), self.any_log(x))
     }
 
     /// `sin(x + quarter_turns π/2)`.
     fn sine(&self, x: &Expr, quarter_turns: i32) -> Expr {
-        let (whole, k) = self.nearest(x * FRAC_2_PI);
+        let (whole, k) = self.nearest(x * FRAC_2_PI, 0);
         let r = self.half_pi.iter().fold(x.clone(), |r, &part| r - &whole * part);
         // Far out the reduction fails, but the result should still look like a sine.
         let r = Expr::from(1.0).min(Expr::from(-1.0).max(r));
@@ -148,19 +182,23 @@ impl Format {
 
     fn tanh(&self, x: &Expr) -> Expr {
         // tanh |x| = -m / (m + 2) with m = e^(-2|x|) - 1, which keeps its digits near 0.
-        let (k, fraction) = self.exp_parts(&Expr::from(-64.0).max(x.abs() * -2.0));
-        let scale = self.power_of_two(k);
+        let (fraction, k) = self.exp_parts(&Expr::from(-64.0).max(x.abs() * -2.0), 0);
+        let scale = reinterpret(&((k + self.bias) << self.fraction_bits), self.float);
         let m = &scale * fraction + (&scale - 1.0);
         let magnitude = (&m / (&m + 2.0)).abs();
         select(x.lt(0.0), -&magnitude, &magnitude)
     }
 
     fn pow(&self, base: &Expr, exponent: &Expr) -> Expr {
-        let magnitude = self.exp(&(exponent * self.log(&base.abs())));
+        let magnitude = self.any_exp(&(exponent * self.any_log(&base.abs())));
         let is_whole = |value: Expr| value.floor().eq(&value);
         let by_parity = select(is_whole(exponent * 0.5), &magnitude, -&magnitude);
         let signed = select(is_whole(exponent.clone()), by_parity, f64::NAN);
-        select(exponent.eq(0.0) | base.eq(1.0), 1.0, select(base.lt(0.0), signed, &magnitude))
+        let general =
+            select(exponent.eq(0.0) | base.eq(1.0), 1.0, select(base.lt(0.0), signed, &magnitude));
+        let (is_usual_base, logarithm) = self.usual_log(base);
+        let (is_usual_result, usual) = self.usual_exp(&(exponent * logarithm));
+        fall_back((is_usual_base & is_usual_result, usual), general)
     }
 }
 

@@ -89,6 +89,8 @@ pub(crate) enum Op {
     /// A vector with one lane replaced by a scalar.
     Insert(u8),
     Extract(u8),
+    /// A word with a bit for each lane of a mask on AVX-512, and for each byte of it on other targets.
+    MaskBits,
     /// The lanes of a longer vector or mask, from this one on.
     Slice(u8),
     /// Two vectors of half the length, end to end.

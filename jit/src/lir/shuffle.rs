@@ -2,7 +2,7 @@
 
 use super::builder::Builder;
 use super::function::Value;
-use super::op::{Op, Pick};
+use super::op::{Narrowing, Op, Pick};
 use super::ty::Ty;
 
 /// Bits in the blocks of a register within which x86 shuffles are cheapest.
@@ -143,6 +143,23 @@ impl Builder {
         let per_block = ty.lanes.min(BLOCK_BITS / ty.bits());
         let block = self.slice(vector, lane / per_block * per_block, per_block);
         self.pure(Op::Extract((lane % per_block) as u8), ty.with_lanes(0), &[block])
+    }
+
+    /// Whether `condition`, a bool or a mask, holds in every lane.
+    pub(crate) fn all_lanes(&mut self, condition: Value) -> Value {
+        let ty = self.ty(condition);
+        if !ty.is_vector() {
+            return condition;
+        }
+        let count = if self.machine.is_avx512() { ty.lanes } else { ty.bytes() };
+        let bits = self.pure(Op::MaskBits, Ty::WORD, &[condition]);
+        let own = if count < 8 {
+            self.keep_bits(bits, (1 << count) - 1)
+        } else {
+            self.narrow(bits, Narrowing::Wrap, count)
+        };
+        let all = self.constant_like(own, u64::MAX >> (64 - count));
+        self.equal(own, all)
     }
 
     /// Applies `scalar` to each lane of `operands`, for what no vector instruction can do.

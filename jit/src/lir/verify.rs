@@ -131,6 +131,7 @@ impl Function {
                 let first = u32::from(*first);
                 a.with_lanes(0) == lane && first % ty.lanes == 0 && first + ty.lanes <= a.lanes
             }
+            (Op::MaskBits, &[a]) => a.is_mask && ty == Ty::WORD,
             (Op::Concat, &[a, b]) => a == b && a.with_lanes(2 * a.lanes) == ty,
             (Op::Shuffle(picks), &[a, b]) => {
                 let exists =
@@ -161,7 +162,7 @@ fn is_arith_well_typed(op: Arith, ty: Ty, operands: &[Ty]) -> bool {
         (Arith::Shl | Arith::Shr, &[a, amount]) => {
             a == ty && (amount == Ty::WORD || (amount == ty && ty.is_vector()))
         }
-        (Arith::Cast | Arith::Reinterpret | Arith::Rem, _) => false,
+        (Arith::Cast | Arith::Reinterpret | Arith::Rem | Arith::Fallback, _) => false,
         _ => operands.len() == op.operands() && operands.iter().all(|&operand| operand == ty),
     }
 }

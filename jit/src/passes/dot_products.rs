@@ -1,4 +1,4 @@
-//! Finds sums of products of narrow integers, which wide targets do two or four at a time.
+//! Finds sums of products of narrow integers, which processors do two or four at a time.
 //!
 //! Unrolling a reduction leaves one addition in each statement, so those are joined first. Integer
 //! sums wrap, and so give the same result in any order.
@@ -11,9 +11,7 @@ use crate::scalar::Arith;
 use crate::target::Machine;
 
 pub(crate) fn run(Nest { graph, body, .. }: &mut Nest, machine: Machine) {
-    if machine.is_wide() {
-        find_within(graph, body, machine);
-    }
+    find_within(graph, body, machine);
 }
 
 fn find_within(graph: &mut Graph, body: &mut Vec<Stmt>, machine: Machine) {

@@ -8,7 +8,7 @@ use stagelight::profile::Inlined;
 use super::stage::Stage;
 use crate::arguments::Arguments;
 use crate::error::Result;
-use crate::ir::{Graph, Id, Interval, Memo, Op, Uses, check_size, too_deep, too_large};
+use crate::ir::{Graph, Id, Interval, Memo, Node, Op, Uses, check_size, too_deep, too_large};
 use crate::lang::{Callee, Expr, FuncDef, Handle, Kind};
 use crate::scalar::Arith;
 use crate::schedule::{FIRST_DOMAIN_VAR, Loops};
@@ -408,5 +408,6 @@ fn reads_in(graph: &Graph, roots: impl Iterator<Item = Id>) -> Vec<(Callee, Vec<
 
 /// The arithmetic and reads that computing `values` takes at each point.
 pub(crate) fn operations(graph: &Graph, values: impl IntoIterator<Item = Id>) -> u64 {
-    graph.reachable(values, |node| !node.is_index() && node.uses.any(Uses::VARS)).len() as u64
+    let varies = |node: &Node| !node.is_index() && node.uses.any(Uses::VARS);
+    graph.reachable_by(values, varies, Node::usual_operands).len() as u64
 }

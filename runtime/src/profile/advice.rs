@@ -13,7 +13,7 @@ use crate::report::units::{bytes, count, number, percent, time};
 const WORTHWHILE: f64 = 0.08;
 /// Ticks that a stage needs before its shares or its thread count are trusted.
 const ENOUGH_TICKS: f64 = 25.0;
-const REGISTER_BYTES: f64 = 16.0;
+const LEAST_REGISTER_BYTES: u64 = 16;
 /// A parallel loop shorter than this cannot repay waking another thread.
 const SHORTEST_LOOP: Duration = Duration::from_micros(10);
 /// A stage this long is worth sharing even if nothing else is parallel.
@@ -145,7 +145,8 @@ impl Adviser<'_> {
     fn vectors(&mut self, func: &FuncStats) {
         let (counters, details, name) = (&func.counters, &func.details, &func.name);
         let scalar = ratio(counters.scalar_stores as f64, counters.points_computed as f64).min(1.0);
-        let filled = details.vector_bytes as f64 / REGISTER_BYTES;
+        let register_bytes = details.register_bytes.max(LEAST_REGISTER_BYTES);
+        let filled = details.vector_bytes as f64 / register_bytes as f64;
         if scalar > 0.5 && !details.is_sequential {
             let evidence = format!("{} of its points are computed one at a time", percent(scalar));
             let suggestion = match details.vector_bytes {
@@ -156,8 +157,10 @@ impl Adviser<'_> {
             };
             self.give(Rule::Scalar, name, (func.time, 0.75 * scalar), evidence, suggestion);
         } else if filled > 0.0 && filled < 1.0 {
-            let evidence =
-                format!("its vectors fill {} of a register's 16 bytes", details.vector_bytes);
+            let evidence = format!(
+                "its vectors fill {} of a register's {register_bytes} bytes",
+                details.vector_bytes
+            );
             self.give(
                 Rule::NarrowVectors,
                 name,

@@ -22,10 +22,17 @@ pub struct FuncDetails {
     pub operations: u64,
     /// Bytes in its widest vector; 0 if it has none.
     pub vector_bytes: u64,
+    /// Bytes in a vector register of its target. If this is 0, advice takes it to be 16.
+    #[serde(skip_serializing_if = "is_unknown")]
+    pub register_bytes: u64,
     /// Each point depends on the one before, so no schedule could vectorise or parallelise it.
     pub is_sequential: bool,
     /// It reads or writes at places that depend on data, so no schedule could avoid gathers.
     pub has_lookups: bool,
+}
+
+fn is_unknown(bytes: &u64) -> bool {
+    *bytes == 0
 }
 
 /// A func that was inlined into another.

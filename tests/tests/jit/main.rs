@@ -3,6 +3,7 @@
 mod buffers;
 mod differential;
 mod errors;
+mod instructions;
 mod limits;
 mod machine_code;
 mod pipelines;

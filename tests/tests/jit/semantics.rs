@@ -2,8 +2,8 @@
 
 use stagelight::Profiler;
 use stagelight_jit::{
-    Buffer, Edges, Element, Error, ErrorKind, Expr, Func, Pipeline, Shape, Var, maximum, minimum,
-    select, sum,
+    Buffer, Edges, Element, Error, ErrorKind, Expr, Func, Pipeline, Shape, Target, Var, maximum,
+    minimum, select, sum,
 };
 use stagelight_tests::simulated::{X, Y, realize};
 
@@ -108,9 +108,10 @@ macro_rules! accuracy {
             let mut rng = fastrand::Rng::with_seed(1);
             let special = [0.0, -0.0, 1.0, -1.0, $ty::INFINITY, $ty::NEG_INFINITY, $ty::NAN, $ty::MIN_POSITIVE / 8.0];
             let reach = f64::from($ty::MAX).ln() * 1.2;
-            let mut check = |name: &str, build: fn(&Expr) -> Expr, exact: fn(f64) -> f64, draw: &dyn Fn(f64) -> f64, ulps: &dyn Fn(f64) -> f64| {
+            let mut check = |name: &str, build: fn(&Expr) -> Expr, exact: fn(f64) -> f64, draw: &dyn Fn(f64) -> f64, ulps: &dyn Fn(f64) -> f64| for fuses in [false, true] {
                 let arguments: Vec<$ty> = (0..200_000).map(|_| draw(2.0 * rng.f64() - 1.0) as $ty).chain(special).collect();
                 let (mut p, mut results) = (Pipeline::new(name), vec![0.0; arguments.len()]);
+                p.fuse_multiply_adds(fuses);
                 let input = p.input::<$ty>("arguments", 1);
                 let output = p.func("output", [X], build(&input.at(X)));
                 p.schedule(output).vectorize(X, 4);
@@ -135,6 +136,83 @@ macro_rules! accuracy {
 
 // For f64 the reference is itself rounded.
 accuracy!(f32_functions_are_within_their_stated_error f32 0.0, f64_functions_are_within_their_stated_error f64 0.5);
+
+/// `build` of `a`, `b` and `c`, for which `a * b` rounds to `-c` but is not exactly that.
+fn near_cancellation(fuses: bool, build: impl Fn(&mut Pipeline, [Expr; 3]) -> Expr) -> f32 {
+    let (mut p, tiny) = (Pipeline::new("fusing"), 2_f32.powi(-13));
+    p.fuse_multiply_adds(fuses);
+    let (input, values) = (p.input::<f32>("values", 1), [1.0 + tiny, 1.0 - tiny, -1.0]);
+    let value = build(&mut p, [0, 1, 2].map(|place| input.at(place)));
+    let output = p.func("output", [X], value);
+    p.schedule(output).vectorize(X, 4);
+    let compiled = Target::runnable().map(|target| p.compile_for(&[output], target));
+    let results = Vec::from_iter(compiled.chain([p.interpreter(&[output])]).map(|compiled| {
+        let mut result = [0.0_f32; 5];
+        compiled
+            .unwrap()
+            .call()
+            .input(input, &values[..])
+            .output(output, &mut result[..])
+            .run()
+            .unwrap();
+        result
+    }));
+    assert!(results.as_flattened().iter().all(|&result| result == results[0][0]), "{results:?}");
+    results[0][0]
+}
+
+#[test]
+fn fusing_is_opted_into_and_follows_its_stated_rule() {
+    let exact = -(2_f32.powi(-26));
+    assert_eq!(near_cancellation(false, |_, [a, b, c]| a * b + c), 0.0);
+    assert_eq!(near_cancellation(true, |_, [a, b, c]| a * b + c), exact);
+    assert_eq!(near_cancellation(true, |_, [a, b, c]| c + a * b), exact);
+    assert_eq!(near_cancellation(true, |_, [a, b, c]| a * b - -c), exact);
+    assert_eq!(near_cancellation(true, |_, [a, b, c]| -c - a * b), -exact);
+    // Of two products, the left one is rounded.
+    assert_eq!(near_cancellation(true, |_, [a, b, _]| &a * &b - &a * &b), -exact);
+    // A func is a boundary, even when it is inlined.
+    assert_eq!(
+        near_cancellation(true, |p, [a, b, c]| p.func("product", [X], a * b).at(X) + c),
+        0.0
+    );
+    // A short sum is written out, and a long one is a loop.
+    for steps in [2, 100] {
+        let in_a_sum = near_cancellation(true, |p, [a, b, c]| {
+            let r = p.rdom([(0, steps)]);
+            let [is_first, is_last] = [0, steps - 1].map(|step| r.x().expr().eq(step));
+            sum(r, select(&is_first, c, select(is_last, a, 0.0)) * select(is_first, 1.0, b))
+        });
+        assert_eq!(in_a_sum, exact);
+    }
+}
+
+/// Rounding the sum first to `f64` and then to `f32` would end on a tie, and go the wrong way.
+#[test]
+fn a_multiply_add_rounds_once_on_a_processor_that_has_none() {
+    let (tiny, half_step) = (2_f32.powi(-23), 2_f32.powi(-24));
+    let values = [half_step * (1.0 + tiny), 1.0 - tiny, 1.0 + tiny];
+    assert_ne!(
+        (f64::from(values[0]) * f64::from(values[1]) + f64::from(values[2])) as f32,
+        1.0 + tiny
+    );
+    for target in Target::runnable() {
+        let (mut p, mut result) = (Pipeline::new("tie"), [0.0_f32; 4]);
+        let input = p.input::<f32>("values", 2);
+        let output =
+            p.func("output", [X], input.at((X, 0)).mul_add(input.at((X, 1)), input.at((X, 2))));
+        p.schedule(output).vectorize(X, 4);
+        let rows = Buffer::from_fn(&[4, 3], |at| values[at[1] as usize]);
+        p.compile_for(&[output], target)
+            .unwrap()
+            .call()
+            .input(input, &rows)
+            .output(output, &mut result[..])
+            .run()
+            .unwrap();
+        assert_eq!(result, [values[0].mul_add(values[1], values[2]); 4], "{target}");
+    }
+}
 
 const DATA: [i32; 8] = [3, 1, 4, 1, 5, 0, 2, 6];
 

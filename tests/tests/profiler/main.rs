@@ -1,5 +1,6 @@
 //! The runtime, on a fake clock wherever time matters.
 
+mod accesses;
 mod advice;
 mod attribution;
 mod counters;

@@ -24,8 +24,13 @@ impl Translator<'_> {
             }
             Op::Arith { op, signed } => self.int_arith(op, signed, a, b),
             Op::LeadingZeros => self.cursor.ins().clz(a),
+            Op::MaskBits => {
+                let bytes = self.bitcast(a, types::I8X16);
+                self.cursor.ins().vhigh_bits(ty, bytes)
+            }
             Op::MulRounded => self.cursor.ins().x86_pmulhrsw(a, b),
-            Op::Dot => self.cursor.ins().x86_pmaddubsw(b, a),
+            Op::Dot if inst.ty.bits() == 16 => self.cursor.ins().x86_pmaddubsw(b, a),
+            Op::Dot => self.dot(inst),
             Op::Extend { signed } if from.is_vector() => {
                 let source = &self.function[inst.operands[0]];
                 let (mut value, mut is_high) = match source.op {
@@ -59,6 +64,24 @@ impl Translator<'_> {
             },
             ref op => unreachable!("{op:?} is only for the wide targets"),
         }
+    }
+
+    /// Written in the very form that Cranelift turns into `pmaddwd`.
+    fn dot(&mut self, inst: &Inst) -> Value {
+        let (sum, factors) =
+            inst.operands.split_last_chunk::<2>().expect("a dot product has two factors");
+        let [low, high] = [false, true].map(|is_high| {
+            let [a, b] = factors.map(|factor| {
+                let factor = self.value(factor);
+                self.widen_half(factor, true, is_high)
+            });
+            self.cursor.ins().imul(a, b)
+        });
+        let pairs = self.cursor.ins().iadd_pairwise(low, high);
+        sum.iter().fold(pairs, |pairs, &sum| {
+            let sum = self.value(sum);
+            self.cursor.ins().iadd(sum, pairs)
+        })
     }
 
     fn select(&mut self, inst: &Inst, condition: Value, if_true: Value) -> Value {

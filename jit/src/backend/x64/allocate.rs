@@ -6,6 +6,7 @@ use regalloc2::{
 };
 
 use super::inst::{ARGUMENTS, CALLEE_SAVED, Code, GENERAL, Kind, MASK, RAX, TEMPORARIES, VECTOR};
+use super::moves;
 use crate::target::Machine;
 
 /// The size of a spill slot. A vector takes several.
@@ -53,8 +54,9 @@ pub(super) fn run(code: &Code, machine: Machine) -> Result<Allocations<'_>, Stri
     let function = Numbered::new(code, scratch().chain(vectors).chain(masks).collect());
     let options =
         RegallocOptions { validate_ssa: cfg!(debug_assertions), ..RegallocOptions::default() };
-    let output =
+    let mut output =
         regalloc2::run(&function, &environment, &options).map_err(|error| error.to_string())?;
+    moves::drop_needless(&function, &mut output);
     Ok(Allocations { function, output })
 }
 

@@ -36,8 +36,8 @@ static FORMS: LazyLock<Vec<Vec<Code>>> = LazyLock::new(|| {
     forms
 });
 
-/// The recommended instructions that do nothing, of one to eight bytes.
-const NOPS: [&[u8]; 8] = [
+/// The recommended instructions that do nothing, of one to ten bytes.
+const NOPS: [&[u8]; 10] = [
     &[0x90],
     &[0x66, 0x90],
     &[0x0f, 0x1f, 0x00],
@@ -46,6 +46,8 @@ const NOPS: [&[u8]; 8] = [
     &[0x66, 0x0f, 0x1f, 0x44, 0x00, 0x00],
     &[0x0f, 0x1f, 0x80, 0x00, 0x00, 0x00, 0x00],
     &[0x0f, 0x1f, 0x84, 0x00, 0x00, 0x00, 0x00, 0x00],
+    &[0x66, 0x0f, 0x1f, 0x84, 0x00, 0x00, 0x00, 0x00, 0x00],
+    &[0x66, 0x66, 0x0f, 0x1f, 0x84, 0x00, 0x00, 0x00, 0x00, 0x00],
 ];
 
 #[derive(Clone, Copy, Debug)]
@@ -65,15 +67,28 @@ pub(super) type Mask = Option<(Register, bool)>;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Label(usize);
 
+/// A displacement of 32 bits, which is filled in once its target's place is known.
+struct Reference {
+    field: usize,
+    /// The end of its instruction, from which it counts.
+    end: usize,
+    target: Referent,
+}
+
+enum Referent {
+    Label(Label),
+    /// An offset among the constants.
+    Constant(usize),
+}
+
 pub(super) struct Assembler {
     machine: Machine,
     encoder: Encoder,
     length: usize,
     labels: Vec<Option<usize>>,
-    /// Where each forward jump ends, and its label.
-    jumps: Vec<(usize, Label)>,
-    /// Where each displacement of a constant lies.
-    constant_uses: Vec<usize>,
+    references: Vec<Reference>,
+    /// Where padding may go, if that is before the end. No jump backwards crosses it.
+    padding_place: Option<usize>,
     /// The first instruction that could not be written.
     fault: Option<String>,
 }
@@ -85,8 +100,8 @@ impl Assembler {
             encoder: Encoder::new(64),
             length: 0,
             labels: Vec::new(),
-            jumps: Vec::new(),
-            constant_uses: Vec::new(),
+            references: Vec::new(),
+            padding_place: None,
             fault: None,
         }
     }
@@ -138,8 +153,11 @@ impl Assembler {
         let start = self.length;
         self.encode(&instruction);
         if instruction.memory_base() == Register::RIP {
-            self.constant_uses
-                .push(start + self.encoder.get_constant_offsets().displacement_offset());
+            self.references.push(Reference {
+                field: start + self.encoder.get_constant_offsets().displacement_offset(),
+                end: self.length,
+                target: Referent::Constant(instruction.memory_displacement64() as usize),
+            });
         }
     }
 
@@ -185,15 +203,44 @@ impl Assembler {
         instruction.set_op0_kind(OpKind::NearBranch64);
         instruction.set_near_branch64(behind.unwrap_or(0) as u64);
         self.encode(&instruction);
-        self.jumps.extend(behind.is_none().then_some((self.length, to)));
+        match behind {
+            Some(_) => self.padding_place = None,
+            None => self.references.push(Reference {
+                field: self.length - 4,
+                end: self.length,
+                target: Referent::Label(to),
+            }),
+        }
     }
 
-    /// Pads with instructions that do nothing, up to a multiple of `bytes`.
+    /// Notes that a loop starts here. Padding for a loop inside it is better put before it, where it
+    /// runs once.
+    pub(super) fn start_outer_loop(&mut self) {
+        self.padding_place.get_or_insert(self.length);
+    }
+
+    /// Makes the next instruction start at a multiple of `bytes`, by padding with instructions that do
+    /// nothing.
     pub(super) fn align(&mut self, bytes: usize) {
-        while let missing @ 1.. = self.length.next_multiple_of(bytes) - self.length {
-            let nop = NOPS[missing.min(NOPS.len()) - 1];
-            nop.iter().for_each(|&byte| self.encoder.write_u8(byte));
-            self.length += nop.len();
+        let place = self.padding_place.take().unwrap_or(self.length);
+        let padding = self.length.next_multiple_of(bytes) - self.length;
+        let nops = (0..padding)
+            .step_by(NOPS.len())
+            .flat_map(|done| NOPS[(padding - done).min(NOPS.len()) - 1]);
+        let mut code = self.encoder.take_buffer();
+        code.splice(place..place, nops.copied());
+        self.encoder.set_buffer(code);
+        self.length += padding;
+        self.labels
+            .iter_mut()
+            .flatten()
+            .filter(|own| **own >= place)
+            .for_each(|own| *own += padding);
+        for reference in
+            self.references.iter_mut().rev().take_while(|reference| reference.field >= place)
+        {
+            reference.field += padding;
+            reference.end += padding;
         }
     }
 
@@ -207,14 +254,12 @@ impl Assembler {
         self.fault.take().map_or(Ok(()), Err)?;
         let (mut bytes, constants_start) =
             (self.encoder.take_buffer(), self.length.next_multiple_of(alignment));
-        // Each of these was encoded as if its target were near offset 0.
-        let jumps =
-            self.jumps.iter().map(|&(end, label)| (end - 4, self.labels[label.0].unwrap_or(0)));
-        for (place, target) in
-            jumps.chain(self.constant_uses.iter().map(|&place| (place, constants_start)))
-        {
-            let field = bytes[place..].first_chunk_mut().ok_or("a displacement is cut short")?;
-            *field = (i32::from_le_bytes(*field) + target as i32).to_le_bytes();
+        for Reference { field, end, target } in self.references {
+            let target = match target {
+                Referent::Label(label) => self.labels[label.0].ok_or("a jump leads nowhere")?,
+                Referent::Constant(offset) => constants_start + offset,
+            };
+            bytes[field..][..4].copy_from_slice(&(target as i32 - end as i32).to_le_bytes());
         }
         if !constants.is_empty() {
             bytes.resize(constants_start, 0);

@@ -212,8 +212,15 @@ pub(super) struct Block {
     /// What a jump passes.
     pub(super) passed: Vec<VReg>,
     pub(super) is_cold: bool,
-    /// It starts an innermost loop that is not cold.
-    pub(super) starts_hot_loop: bool,
+    pub(super) starts: Option<LoopStart>,
+}
+
+/// The kind of loop that a block is the first of.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum LoopStart {
+    /// An innermost loop that is not cold.
+    Hot,
+    Other,
 }
 
 /// A function whose instructions have been chosen.

@@ -9,7 +9,9 @@ use regalloc2::{Allocation, Block, Edit, Function, InstOrEdit, PReg};
 
 use super::allocate::{Allocations, SLOT_BYTES};
 use super::assembler::{Assembler, Label, Mask, Operand};
-use super::inst::{Access, Arg, Base, CALLEE_SAVED, Code, GENERAL, Inst, Kind, MASK, Memory};
+use super::inst::{
+    Access, Arg, Base, CALLEE_SAVED, Code, GENERAL, Inst, Kind, LoopStart, MASK, Memory,
+};
 use crate::target::Machine;
 
 /// The frame, the constants and hot loops all start on a cache line. So a loop runs as fast wherever
@@ -126,7 +128,7 @@ impl Layout<'_> {
         while let own = &self.code.blocks[block.index()]
             && let [next] = own.successors[..]
             && output.block_insts_and_edits(function, block).nth(1).is_none()
-            && !own.starts_hot_loop
+            && own.starts.is_none()
         {
             block = next;
         }
@@ -137,8 +139,10 @@ impl Layout<'_> {
     fn block(&mut self, block: Block, following: Option<Block>) {
         let (own, Allocations { function, output }) =
             (&self.code.blocks[block.index()], self.allocations);
-        if own.starts_hot_loop {
-            self.assembler.align(LINE);
+        match own.starts {
+            Some(LoopStart::Hot) => self.assembler.align(LINE),
+            Some(LoopStart::Other) => self.assembler.start_outer_loop(),
+            None => {}
         }
         self.assembler.bind(self.labels[block.index()]);
         let first = function.block_insns(block).first().index();

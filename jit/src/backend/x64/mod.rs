@@ -7,6 +7,7 @@ mod allocate;
 mod assembler;
 mod inst;
 mod layout;
+mod moves;
 mod select;
 
 use iced_x86::{Decoder, DecoderOptions, FastFormatter};

@@ -6,6 +6,7 @@ use stagelight::{FuncId, FuncSpec, PipelineBuilder, TallyId};
 
 use crate::ir::{BufferInfo, Graph, Op, Storage, Uses};
 use crate::program::{LoopRef, Program, StageRef, operations};
+use crate::target::Machine;
 
 /// The profiler's side of instrumented code.
 #[derive(Debug)]
@@ -48,6 +49,7 @@ pub(super) fn add_rows(
     graph: &Graph,
     program: &Program<'_>,
     buffers: &[BufferInfo],
+    machine: Machine,
     builder: &mut PipelineBuilder,
 ) -> (Vec<FuncId>, FxHashMap<StageRef, usize>) {
     let needed = (0..program.funcs.len()).filter(|&func| program.is_needed(func));
@@ -76,7 +78,10 @@ pub(super) fn add_rows(
         let bytes = stack.get(&(func, stage)).map_or(0, |parts| parts.values().sum::<u32>());
         let mut spec = FuncSpec::new(realized.def.stage_name(stage))
             .stack_bytes(bytes.into())
-            .details(details(graph, program, buffers, func, stage));
+            .details(FuncDetails {
+                register_bytes: machine.lanes(8).into(),
+                ..details(graph, program, buffers, func, stage)
+            });
         if let Some(step) = realized.compute.last() {
             spec = spec.inside(ids[rows[&billed_to(program, (step.func, step.stage))]]);
         }
@@ -165,5 +170,6 @@ fn details(
             .reachable(coordinates.copied(), |node| node.is_index())
             .into_iter()
             .any(is_lookup),
+        ..FuncDetails::default()
     }
 }

@@ -43,7 +43,7 @@ pub(crate) fn run(
 ) -> Rows {
     let mut builder = stagelight::Pipeline::builder(&program.pipeline.name);
     builder.fingerprint(fingerprint);
-    let (ids, rows) = describe::add_rows(graph, program, buffers, &mut builder);
+    let (ids, rows) = describe::add_rows(graph, program, buffers, addressing.machine, &mut builder);
     let mut pass = Instrumenter {
         graph,
         program,

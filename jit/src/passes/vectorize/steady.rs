@@ -7,7 +7,7 @@
 use super::lanes::in_lanes;
 use crate::Type;
 use crate::bounds::Intervals;
-use crate::ir::{Graph, Id, Interval, Loop, Memo, Op, Place, Stmt, Uses};
+use crate::ir::{Graph, Id, Interval, Loop, LoopKind, Memo, Node, Op, Place, Stmt, Uses};
 use crate::scalar::Arith;
 
 /// The loop's point in each lane is `period * counter + lane - shift`.
@@ -51,6 +51,10 @@ pub(super) struct Steady {
     pub(super) has_far_edge: bool,
     /// The ranges of the lanes and of the inner loops that are open.
     symbols: Vec<(Id, Interval)>,
+    /// Clamps that depend on these loops stay, as those loops are for edges themselves.
+    kept: Uses,
+    /// The indices that the range keeps at or below 0.
+    required: Vec<Id>,
 }
 
 impl Steady {
@@ -73,15 +77,32 @@ impl Steady {
         let mut body = in_lanes(graph, each, point);
 
         let symbols = vec![(lane, Interval::constant(graph, 0, last_lane))];
+        let extent = each.range.extent(graph);
+        if graph.as_int(extent).is_some() {
+            split_inner_loops(graph, &mut body, &symbols);
+        }
+        Self::narrow(graph, each.depth, Interval { min: ends[0], max: ends[1] }, body, symbols)
+    }
+
+    /// The part of the `range` of the loop at `depth` in which the clamps of `body` can be dropped.
+    fn narrow(
+        graph: &mut Graph,
+        depth: u8,
+        range: Interval,
+        mut body: Vec<Stmt>,
+        symbols: Vec<(Id, Interval)>,
+    ) -> Option<Self> {
         let mut steady = Self {
-            depth: each.depth,
-            range: Interval { min: ends[0], max: ends[1] },
+            depth,
+            range,
             body: Vec::new(),
             has_far_edge: false,
             symbols,
+            kept: Uses::default(),
+            required: Vec::new(),
         };
         steady.simplify(graph, &mut body)?;
-        Some(Self { body, has_far_edge: steady.range.max != ends[1], ..steady })
+        Some(Self { body, has_far_edge: steady.range.max != range.max, ..steady })
     }
 
     fn intervals(&self) -> Intervals {
@@ -102,7 +123,12 @@ impl Steady {
                         max: intervals.of(graph, inner.range.max).max,
                     };
                     self.symbols.push((graph.symbol(Op::Loop(inner.depth)), range));
+                    let kept = self.kept;
+                    if matches!(inner.kind, LoopKind::Remainder { .. }) {
+                        self.kept = kept | Uses::of_loop(inner.depth);
+                    }
                     self.simplify(graph, &mut inner.body)?;
+                    self.kept = kept;
                     self.symbols.pop();
                 }
                 Stmt::If { condition, then, otherwise } => {
@@ -116,13 +142,39 @@ impl Steady {
                     return None;
                 }
                 _ => stmt.exprs_mut(&mut |id| {
-                    *id = graph.rewrite(*id, memo, &|node| node.lanes > 0, &mut |graph, id| {
+                    let is_vector = &|node: &Node| node.lanes > 0;
+                    self.required.clear();
+                    *id = graph.rewrite(*id, memo, is_vector, &mut |graph, id| {
                         self.usual_way(graph, id).unwrap_or(id)
-                    })
+                    });
+                    if !self.required.is_empty() {
+                        *id = graph.rewrite(
+                            *id,
+                            &mut Memo::default(),
+                            is_vector,
+                            &mut |graph, id| self.settled(graph, id).unwrap_or(id),
+                        );
+                    }
                 }),
             }
         }
         Some(())
+    }
+
+    /// The outcome of a test that merely repeats a clamp, as a guard on a clamped read does.
+    fn settled(&self, graph: &mut Graph, id: Id) -> Option<Id> {
+        let (Op::AtMostZero { .. }, &[index]) = (graph[id].op, &graph[id].operands[..]) else {
+            return None;
+        };
+        self.required.iter().find_map(|&required| {
+            let [above, beyond] =
+                [-1, 1].map(|sign| graph.constant_sum(&[(index, 1), (required, sign)]));
+            let holds = above
+                .filter(|&above| above <= 0)
+                .map(|_| 1)
+                .or(beyond.filter(|&beyond| beyond > 0).map(|_| 0))?;
+            Some(graph.number(Type::Bool, holds))
+        })
     }
 
     /// An inner loop's last counter without the limits that only the last vector meets.
@@ -148,7 +200,7 @@ impl Steady {
     fn usual_way(&mut self, graph: &mut Graph, id: Id) -> Option<Id> {
         let node = &graph[id];
         match (node.op, &node.operands[..]) {
-            _ if node.lanes == 0 || node.uses.any(Uses::MEMORY) => None,
+            _ if node.lanes == 0 || node.uses.any(Uses::MEMORY | self.kept) => None,
             (Op::AtMostZero { likely: true }, &[index]) => {
                 self.require(graph, index).map(|()| graph.number(Type::Bool, 1))
             }
@@ -191,11 +243,45 @@ impl Steady {
             );
         }
         let bound = graph.solve(scale, rest);
+        self.required.push(index);
         if scale > 0 {
             self.range.max = graph.min(self.range.max, bound);
         } else {
             self.range.min = graph.max(self.range.min, bound);
         }
         Some(())
+    }
+}
+
+/// Gives each long loop in `body` a steady range of its own, with the edges before and after it.
+///
+/// This is for a vector loop of a few lanes around a reduction along a whole row. Some step of that is
+/// always at an edge, so the vector loop itself would have no steady range.
+fn split_inner_loops(graph: &mut Graph, body: &mut Vec<Stmt>, symbols: &[(Id, Interval)]) {
+    for stmt in std::mem::take(body) {
+        let Stmt::For(mut inner @ Loop { kind: LoopKind::Serial, .. }) = stmt else {
+            body.push(stmt);
+            continue;
+        };
+        let (whole, extent) = (inner.range, inner.range.extent(graph));
+        let is_long = graph.as_int(extent).is_none() && graph[extent].lanes == 0;
+        let steady = is_long.then(|| {
+            Steady::narrow(graph, inner.depth, whole, inner.body.clone(), symbols.to_vec())
+        });
+        let Some(steady) = steady.flatten().filter(|steady| steady.range != whole) else {
+            split_inner_loops(graph, &mut inner.body, symbols);
+            body.push(Stmt::For(inner));
+            continue;
+        };
+        let (before, after) =
+            (graph.offset(steady.range.min, -1), graph.offset(steady.range.max, 1));
+        let near = Interval { min: whole.min, max: graph.min(before, whole.max) };
+        let far = Interval { min: graph.max(after, steady.range.min), max: whole.max };
+        let edge = |range| {
+            Stmt::For(Loop { range, kind: LoopKind::Remainder { step: 1 }, ..inner.clone() })
+        };
+        body.extend((steady.range.min != whole.min).then(|| edge(near)));
+        body.push(Stmt::For(Loop { range: steady.range, body: steady.body, ..inner.clone() }));
+        body.extend(steady.has_far_edge.then(|| edge(far)));
     }
 }

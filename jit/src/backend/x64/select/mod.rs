@@ -17,7 +17,7 @@ use regalloc2::{RegClass, VReg};
 use rustc_hash::FxHashMap;
 
 use super::inst::{
-    self, ARGUMENTS, Access, Arg, Code, GENERAL, Inst, Kind, MASK, RAX, Reg, VECTOR,
+    self, ARGUMENTS, Access, Arg, Code, GENERAL, Inst, Kind, LoopStart, MASK, RAX, Reg, VECTOR,
 };
 use crate::lir::{Block, Exit, Function, Op, Ty, Value};
 use crate::target::Machine;
@@ -68,12 +68,17 @@ impl Selector<'_> {
             let vreg = self.new_reg(self.function[value].ty).vreg;
             *self.vregs[value.index()].insert(vreg)
         }));
-        let starts_hot_loop = self
-            .hot_loop()
+        let is_head = own
+            .preheader
             .is_some_and(|preheader| self.function[preheader].exit.successors() == [block]);
+        let starts = is_head.then_some(if self.hot_loop().is_some() {
+            LoopStart::Hot
+        } else {
+            LoopStart::Other
+        });
         self.code.blocks.push(inst::Block {
             is_cold: own.is_cold,
-            starts_hot_loop,
+            starts,
             ..inst::Block::default()
         });
         if self.code.blocks.len() == 1 {

@@ -37,6 +37,10 @@ impl Selector<'_> {
                 let a = self.input(a);
                 self.compute(Lzcnt, result, &[a])
             }
+            Op::MaskBits => {
+                let mask = self.input(a);
+                self.compute(self.spelled(Vpmovmskb, Kmovq), result, &[mask])
+            }
             Op::Extend { signed } => self.extended(a, signed, result.1),
             Op::Bitcast => {
                 let a = self.reg(a);
@@ -97,8 +101,8 @@ impl Selector<'_> {
         {
             return self.compare(inst);
         }
-        let byte = Arg::In(self.reg(condition).sized(1));
-        self.write(Test, &[byte, byte]);
+        let byte = self.sized_reg_or_memory(condition, 1, 1);
+        self.write(Cmp, &[byte, Arg::Immediate(0)]);
         Condition::NotEqual
     }
 

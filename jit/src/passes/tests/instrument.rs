@@ -1,0 +1,28 @@
+use super::*;
+use crate::arguments::{Arguments, KnownStrides};
+use crate::bounds::plan;
+use crate::ir::Graph;
+use crate::passes::instrument;
+use crate::program::Program;
+use crate::{Pipeline, Var, nest};
+
+/// This pass needs to know which func each statement belongs to, so its nest comes from a pipeline.
+#[test]
+fn tokens_mark_each_change_of_func_and_counts_leave_their_loops() {
+    let (mut p, [x, y]) = (Pipeline::new("rows"), Var::named(["x", "y"]));
+    let inner = p.func("inner", [x, y], x + y);
+    let outer = p.func("outer", [x, y], inner.at((x, y)) * 2);
+    p.schedule(outer).bound(x, 0, 10);
+    p.schedule(inner).compute_at(outer, y);
+
+    let (mut graph, mut arguments) = (Graph::default(), Arguments::new(&p, &[outer]));
+    let program = Program::new(&mut graph, &p, &[outer], &arguments).unwrap();
+    let (_, root) = plan::plan(&mut graph, &program, &mut arguments).unwrap();
+    let mut nest =
+        nest::build(graph, &program, &arguments, &KnownStrides::planar(&arguments), &root).unwrap();
+    instrument::run(&mut nest, &program, addressing(Target::X86Sse41), &root, 0);
+    nest.verify().unwrap();
+    insta::assert_snapshot!(
+        nest.print(&arguments.names, &|func, _| program.funcs[func].def.name.clone())
+    );
+}

@@ -1,0 +1,23 @@
+use super::*;
+use crate::passes::unroll;
+
+fn copying(max: impl FnOnce(&mut Fixture) -> Id) -> (Fixture, Vec<Stmt>) {
+    let mut f = Fixture::default();
+    let (from, to, x) = (f.buffer("from", Type::U8), f.buffer("to", Type::U8), f.counter(0));
+    let (mirrored, max) = (f.sum(2, &[(x, -1)]), max(&mut f));
+    let copy = store(to, x, f.load(from, mirrored));
+    let each = f.each(0, max, LoopKind::Unrolled, vec![copy]);
+    (f, vec![each])
+}
+
+#[test]
+fn a_constant_range_is_written_out() {
+    let (mut f, body) = copying(|f| f.sum(2, &[]));
+    insta::assert_snapshot!(f.through(body, |nest| unroll::run(nest, "test").unwrap()));
+}
+
+#[test]
+fn a_range_that_is_not_constant_stays_a_loop() {
+    let (mut f, body) = copying(|f| f.argument("last"));
+    f.assert_unchanged(body, |nest| unroll::run(nest, "test").unwrap());
+}
