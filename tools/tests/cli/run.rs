@@ -4,6 +4,7 @@ use image::codecs::jpeg::JpegEncoder;
 use image::codecs::png::PngEncoder;
 use image::{ColorType, DynamicImage, GenericImageView, ImageBuffer, ImageEncoder, Luma};
 use serde_json::Value;
+use stagelight_jit::Target;
 use stagelight_pipelines::{APPS, test_card};
 
 use crate::Folder;
@@ -54,6 +55,27 @@ fn every_pipeline_reports_and_gives_one_checksum_under_both_schedules() {
         .output()
         .unwrap();
     assert!(quiet.status.success() && quiet.stderr.is_empty() && quiet.stdout.is_empty());
+}
+
+#[test]
+fn every_target_is_named_and_gives_the_same_checksum() {
+    let folder = Folder::new();
+    let run = |target: &str| {
+        let arguments =
+            ["run", "harris", "--size", "99x9", "--runs", "1", "--json", "--target", target];
+        serde_json::from_str::<Value>(&folder.print(&arguments)).unwrap()
+    };
+    let host = run("Host");
+    assert_eq!(host["target"], Target::Host.resolve().to_string());
+    for target in [Target::X86Avx512, Target::X86Avx2, Target::X86Sse41] {
+        let name = target.to_string();
+        if Target::runnable().any(|own| own == target) {
+            let json = run(&name);
+            assert_eq!((&json["target"], &json["checksum"]), (&name.into(), &host["checksum"]));
+        } else {
+            folder.refuses(&["run", "blur", "--target", &name], "this processor cannot run");
+        }
+    }
 }
 
 fn sharpen(folder: &Folder, input: &str, output: &str) -> DynamicImage {
