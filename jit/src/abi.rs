@@ -36,9 +36,9 @@ pub(crate) struct FrameHeader {
     pub(crate) allocate: unsafe extern "C" fn(*mut Self, buffer: usize, bytes: u64) -> Status,
     pub(crate) free: unsafe extern "C" fn(*mut Self, buffer: usize) -> Status,
     pub(crate) start_stage: unsafe extern "C" fn(*mut Self, row: usize) -> Status,
-    /// `windows` has, for each buffer, an address and each dimension's first coordinate, extent and stride.
+    /// `buffers` has, for each buffer, an address and each dimension's first coordinate, extent and stride.
     pub(crate) call_extern:
-        unsafe extern "C" fn(*mut Self, func: usize, windows: *const i64) -> Status,
+        unsafe extern "C" fn(*mut Self, func: usize, buffers: *const i64) -> Status,
     pub(crate) parallel: unsafe extern "C" fn(
         *mut Self,
         function: usize,

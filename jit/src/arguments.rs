@@ -18,8 +18,8 @@ pub(crate) struct BufferArgument {
     pub(crate) name: String,
     pub(crate) ty: Type,
     pub(crate) dimensions: usize,
-    /// The slot of its address.
-    pub(crate) slot: usize,
+    /// The index of the word that holds its address.
+    pub(crate) first_word: usize,
     /// The output and the part of it that this holds.
     pub(crate) output: Option<(Func, usize)>,
 }
@@ -28,16 +28,16 @@ pub(crate) struct BufferArgument {
 type DimensionWords = [i64; WORDS_PER_DIMENSION];
 
 impl BufferArgument {
-    /// The slot of a dimension's first word.
+    /// The index of a dimension's first word.
     #[inline]
-    fn slot_of(&self, dimension: usize) -> usize {
-        self.slot + 1 + WORDS_PER_DIMENSION * dimension
+    fn word_of(&self, dimension: usize) -> usize {
+        self.first_word + 1 + WORDS_PER_DIMENSION * dimension
     }
 
     /// The buffer's dimensions among the words of a call.
     #[inline]
     pub(crate) fn dims_in<'w>(&self, words: &'w mut [i64]) -> &'w mut [DimensionWords] {
-        words[self.slot_of(0)..self.slot_of(self.dimensions)].as_chunks_mut().0
+        words[self.word_of(0)..self.word_of(self.dimensions)].as_chunks_mut().0
     }
 }
 
@@ -109,23 +109,23 @@ impl Arguments {
         dimensions: usize,
         output: Option<(Func, usize)>,
     ) {
-        let slot = self.names.len();
+        let first_word = self.names.len();
         self.names.push(name.clone());
         self.names.extend((0..dimensions).flat_map(|dimension| {
             ["min", "max", "stride"].map(|word| format!("{name}.{word}{dimension}"))
         }));
-        self.buffers.push(BufferArgument { name, ty, dimensions, slot, output });
+        self.buffers.push(BufferArgument { name, ty, dimensions, first_word, output });
     }
 
     /// Adds a word that the plan works out.
     pub(crate) fn add_word(&mut self, graph: &mut Graph, name: String, is_coordinate: bool) -> Id {
         self.names.push(name);
-        graph.symbol(Op::Arg { slot: self.names.len() as u32 - 1, is_coordinate })
+        graph.symbol(Op::Arg { word: self.names.len() as u32 - 1, is_coordinate })
     }
 
     fn word(&self, graph: &mut Graph, buffer: usize, dimension: usize, word: usize) -> Id {
-        let slot = (self.buffers[buffer].slot_of(dimension) + word) as u32;
-        graph.symbol(Op::Arg { slot, is_coordinate: word < 2 })
+        let word = (self.buffers[buffer].word_of(dimension) + word) as u32;
+        graph.symbol(Op::Arg { word, is_coordinate: word < 2 })
     }
 
     pub(crate) fn region(&self, graph: &mut Graph, buffer: usize) -> Vec<Interval> {

@@ -5,7 +5,7 @@ use std::mem::offset_of;
 use super::{Allocation, Emitter, Task};
 use crate::Type;
 use crate::abi::{FAILED, FrameHeader, Site};
-use crate::ir::{BufferId, Id, Loop, Stmt, Storage, Window};
+use crate::ir::{BufferId, ExternBuffer, Id, Loop, Stmt, Storage};
 use crate::lir::{Exit, Op, Pointer, Ty, Value};
 use crate::scalar::Arith;
 
@@ -30,8 +30,8 @@ impl<'nest> Emitter<'_, 'nest> {
 
     /// The address of a copy of `words` on the stack.
     fn spill(&mut self, words: &[Value]) -> Value {
-        let slot = self.builder.new_slot(8 * words.len() as u32);
-        let address = self.builder.slot_address(slot);
+        let slot = self.builder.new_stack_slot(8 * words.len() as u32);
+        let address = self.builder.stack_address(slot);
         for (place, &word) in words.iter().enumerate() {
             self.builder.store(word, Pointer::new(address, 8 * place));
         }
@@ -45,7 +45,7 @@ impl<'nest> Emitter<'_, 'nest> {
             Stmt::Store(writes) => {
                 used.extend(Stmt::loads(self.graph, writes).into_iter().map(|(buffer, _)| buffer))
             }
-            Stmt::Extern { windows, .. } => used.extend(windows.iter().map(|window| window.buffer)),
+            Stmt::Extern { buffers, .. } => used.extend(buffers.iter().map(|buffer| buffer.id)),
             _ => {}
         });
         let buffers = || self.allocations.iter().filter(|(buffer, _)| used.contains(buffer));
@@ -82,9 +82,11 @@ impl<'nest> Emitter<'_, 'nest> {
     pub(super) fn allocate(&mut self, buffer: BufferId, elements: Id) {
         let address = match self.buffers[buffer.index()].storage {
             Storage::Stack { bytes } => {
-                let slot =
-                    *self.stack_slots.entry(buffer).or_insert_with(|| self.builder.new_slot(bytes));
-                self.builder.slot_address(slot)
+                let slot = *self
+                    .stack_slots
+                    .entry(buffer)
+                    .or_insert_with(|| self.builder.new_stack_slot(bytes));
+                self.builder.stack_address(slot)
             }
             _ => self.allocate_on_heap(buffer, elements),
         };
@@ -111,16 +113,15 @@ impl<'nest> Emitter<'_, 'nest> {
         self.builder.load(Ty::WORD, field(offset_of!(Site, address)), None)
     }
 
-    pub(super) fn call_extern(&mut self, func: usize, windows: &[Window]) {
+    pub(super) fn call_extern(&mut self, func: usize, buffers: &[ExternBuffer]) {
         let mut words = Vec::new();
-        for window in windows {
-            let Pointer { base, displacement, .. } =
-                self.base_address(window.buffer, window.offset);
+        for buffer in buffers {
+            let Pointer { base, displacement, .. } = self.base_address(buffer.id, buffer.offset);
             words.push(self.sum([(base, 1)].into_iter().collect(), displacement.into()));
-            words.extend(window.dims.iter().flatten().map(|&word| self.scalar(word)));
+            words.extend(buffer.dims.iter().flatten().map(|&word| self.scalar(word)));
         }
         let (func, words) = (self.builder.word(func as i64), self.spill(&words));
         self.call_or_fail(offset_of!(FrameHeader, call_extern), &[func, words]);
-        windows.last().inspect(|output| self.touch(output.buffer));
+        buffers.last().inspect(|output| self.touch(output.id));
     }
 }

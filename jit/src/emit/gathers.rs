@@ -111,11 +111,11 @@ impl Emitter<'_, '_> {
             |wanted: Option<Value>| self.offset_slots.iter().position(|&(_, held)| held == wanted);
         let (known, free) = (holding(Some(offsets)), holding(None));
         let place = known.or(free).unwrap_or_else(|| {
-            let slot = self.builder.new_slot(4 * self.builder.machine.lanes(32));
+            let slot = self.builder.new_stack_slot(4 * self.builder.machine.lanes(32));
             self.offset_slots.push((slot, None));
             self.offset_slots.len() - 1
         });
-        let start = Pointer::new(self.builder.slot_address(self.offset_slots[place].0), 0);
+        let start = Pointer::new(self.builder.stack_address(self.offset_slots[place].0), 0);
         if known.is_none() {
             self.offset_slots[place].1 = Some(offsets);
             self.builder.store(offsets, start);

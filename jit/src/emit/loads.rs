@@ -17,7 +17,7 @@ impl Emitter<'_, '_> {
     fn address_terms(&mut self, buffer: BufferId, offset: Id, extra: i64) -> (Terms, i32) {
         let (linear, bytes) = (self.graph.linear(offset), self.element_type(buffer).bytes());
         let start = match self.buffers[buffer.index()].storage {
-            Storage::Argument(slot) => self.argument(slot, Type::I64),
+            Storage::Argument(word) => self.argument(word, Type::I64),
             _ => self.allocations[&buffer].address,
         };
         let mut terms = Terms::from_iter([(start, 1)]);
@@ -154,7 +154,7 @@ impl Emitter<'_, '_> {
         }
     }
 
-    /// Covers the lanes with windows that lie within the whole vector's span, and shuffles those.
+    /// Covers the lanes with loads that lie within the whole vector's span, and shuffles those.
     pub(super) fn load_near(
         &mut self,
         buffer: BufferId,
@@ -183,17 +183,17 @@ impl Emitter<'_, '_> {
         while let Some(next) =
             wanted.iter().copied().filter(|&offset| is_left(&starts, offset)).min()
         {
-            // Windows on one grid are shared by the registers and the neighbouring loads that use them.
+            // Loads on one grid are shared by the registers and the neighbouring loads that use them.
             let on_grid = if is_rising { next } else { next - (next - first) % width };
             starts.push(on_grid.min(last + 1 - width));
         }
-        let windows = Vec::from_iter(
+        let loads = Vec::from_iter(
             starts.iter().map(|&start| self.load(buffer, Ty::new(ty, lanes), base, start)),
         );
         let sources = wanted.iter().map(|offset| {
-            let window = starts.iter().position(|start| (*start..start + width).contains(offset));
-            let window = window.expect("the windows cover every lane");
-            (windows[window], (offset - starts[window]) as u32)
+            let load = starts.iter().position(|start| (*start..start + width).contains(offset));
+            let load = load.expect("the loads cover every lane");
+            (loads[load], (offset - starts[load]) as u32)
         });
         self.builder.permute(piece.lanes, &Vec::from_iter(sources))
     }

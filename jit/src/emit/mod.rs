@@ -19,7 +19,7 @@ use smallvec::SmallVec;
 
 use crate::error::Result;
 use crate::ir::{Access, Addressing, BufferId, BufferInfo, Graph, Id, Loop, Neighbours, Nest};
-use crate::lir::{Builder, Function, Slot, Value};
+use crate::lir::{Builder, Function, StackSlot, Value};
 use crate::{ErrorKind, limits};
 
 /// What all functions of a pipeline are written for.
@@ -81,7 +81,7 @@ struct Emitter<'a, 'nest> {
     row: usize,
     counters: BTreeMap<u8, Value>,
     allocations: BTreeMap<BufferId, Allocation>,
-    stack_slots: FxHashMap<BufferId, Slot>,
+    stack_slots: FxHashMap<BufferId, StackSlot>,
     /// The registers of each local.
     locals: BTreeMap<Id, SmallVec<[Value; 4]>>,
     /// The values of expressions, by their node, the width of a mask and the piece. Each comes with
@@ -92,7 +92,7 @@ struct Emitter<'a, 'nest> {
     neighbours: Neighbours,
     /// Places on the stack through which vectors of offsets become scalars, and what each holds
     /// during this statement.
-    offset_slots: Vec<(Slot, Option<Value>)>,
+    offset_slots: Vec<(StackSlot, Option<Value>)>,
     statement: u32,
     /// For each buffer, the `clock` when it was last stored to.
     versions: Vec<u32>,

@@ -140,11 +140,11 @@ impl Emitter<'_, '_> {
         self.builder.load(Ty::WORD, Pointer::new(self.frame, offset), Some(Freshness::default()))
     }
 
-    pub(super) fn argument(&mut self, slot: u32, ty: Type) -> Value {
+    pub(super) fn argument(&mut self, word: u32, ty: Type) -> Value {
         let arguments = self.frame_field(offset_of!(FrameHeader, arguments));
         self.builder.load(
             Ty::scalar(ty),
-            Pointer::new(arguments, 8 * slot as usize),
+            Pointer::new(arguments, 8 * word as usize),
             Some(Freshness::default()),
         )
     }
@@ -158,7 +158,7 @@ impl Emitter<'_, '_> {
                 let terms = terms.map(|(&term, &scale)| (self.scalar(term), scale)).collect();
                 self.sum(terms, constant)
             }
-            Op::Arg { slot, .. } | Op::Param { slot } => self.argument(slot, node.ty),
+            Op::Arg { word, .. } | Op::Param { word } => self.argument(word, node.ty),
             Op::Loop(depth) => self.counters[&depth],
             Op::Const(word) => self.builder.constant(ty, word),
             Op::Local { .. } => self.locals[&id][0],

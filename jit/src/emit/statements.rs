@@ -61,7 +61,7 @@ impl<'nest> Emitter<'_, 'nest> {
                 let buffer = self.builder.word(buffer.0.into());
                 self.call(offset_of!(FrameHeader, free), &[buffer]);
             }
-            Stmt::Extern { func, windows } => self.call_extern(*func, windows),
+            Stmt::Extern { func, buffers } => self.call_extern(*func, buffers),
             Stmt::Enter(row) => {
                 self.row = *row;
                 let slot = self.frame_field(offset_of!(FrameHeader, slot));
@@ -134,8 +134,8 @@ impl<'nest> Emitter<'_, 'nest> {
                     effects.locals.extend(self.locals.contains_key(&local).then_some(local))
                 }
             }),
-            Stmt::Extern { windows, .. } => {
-                effects.buffers.extend(windows.last().map(|window| window.buffer))
+            Stmt::Extern { buffers, .. } => {
+                effects.buffers.extend(buffers.last().map(|buffer| buffer.id))
             }
             _ => {}
         });

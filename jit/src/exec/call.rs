@@ -189,14 +189,14 @@ impl<'a> Call<'a> {
                     .plan
                     .params
                     .iter()
-                    .all(|&slot| words[slot] == self.params[slot].word as i64)
+                    .all(|&param| words[param] == self.params[param].word as i64)
         });
         words.iter_mut().zip(&self.params).for_each(|(word, param)| *word = param.word as i64);
         for (buffer, argument) in self.buffers.iter().zip(&arguments.buffers) {
             let buffer = buffer.as_ref().ok_or_else(|| {
                 missing(&argument.name, if argument.output.is_some() { "output" } else { "input" })
             })?;
-            words[argument.slot] = buffer.address() as i64;
+            words[argument.first_word] = buffer.address() as i64;
             for (dim, old) in buffer.shape().dims().iter().zip(argument.dims_in(words)) {
                 let new = [
                     dim.min.into(),

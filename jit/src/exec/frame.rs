@@ -172,7 +172,7 @@ unsafe extern "C" fn start_stage(header: *mut FrameHeader, row: usize) -> Status
 ///
 /// Those must describe a buffer of this `kind`, for which [`Raw`]'s invariant holds.
 #[inline(always)]
-unsafe fn next_window(words: &mut *const i64, (ty, dimensions): Kind, writable: bool) -> Raw {
+unsafe fn next_buffer(words: &mut *const i64, (ty, dimensions): Kind, writable: bool) -> Raw {
     // SAFETY: the caller vouches for the words and the buffer.
     unsafe {
         let first = std::ptr::with_exposed_provenance_mut(**words as usize);
@@ -190,7 +190,7 @@ unsafe fn next_window(words: &mut *const i64, (ty, dimensions): Kind, writable: 
 unsafe extern "C" fn call_extern(
     header: *mut FrameHeader,
     func: usize,
-    mut windows: *const i64,
+    mut buffers: *const i64,
 ) -> Status {
     // SAFETY: compiled code passes its own frame.
     let context = unsafe { frame(header) }.context;
@@ -200,13 +200,13 @@ unsafe extern "C" fn call_extern(
         return 0;
     };
     let mut sources = SmallVec::<[Raw; 2]>::new();
-    // SAFETY: the code wrote a window for each source and then the output. A source's points have
+    // SAFETY: the code wrote a buffer for each source and then the output. A source's points have
     // been computed, and nothing else touches the output's until the call returns.
     let output = unsafe {
         for &kind in kinds {
-            sources.push(next_window(&mut windows, kind, false));
+            sources.push(next_buffer(&mut buffers, kind, false));
         }
-        next_window(&mut windows, *output, true)
+        next_buffer(&mut buffers, *output, true)
     };
     // A panic cannot unwind through compiled code, so it is carried round to the caller.
     match catch_unwind(AssertUnwindSafe(|| {

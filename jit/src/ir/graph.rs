@@ -24,7 +24,7 @@ pub(crate) enum Op {
     Widen,
     /// A word of the call's arguments.
     Arg {
-        slot: u32,
+        word: u32,
         is_coordinate: bool,
     },
     /// A var of a definition, before it has a loop.
@@ -41,7 +41,7 @@ pub(crate) enum Op {
     },
     Const(u64),
     Param {
-        slot: u32,
+        word: u32,
     },
     Arith(Arith),
     /// A part of a func or an input at coordinates, before storage is laid out.

@@ -30,5 +30,5 @@ pub(crate) use offsets::LaneOffsets;
 pub(crate) use range::Range;
 pub(crate) use size::{check_size, too_deep, too_large};
 pub(crate) use stmt::{
-    BufferId, BufferInfo, Loop, LoopKind, Nest, Place, Stmt, Storage, Window, Write,
+    BufferId, BufferInfo, ExternBuffer, Loop, LoopKind, Nest, Place, Stmt, Storage, Write,
 };

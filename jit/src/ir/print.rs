@@ -14,7 +14,7 @@ const INLINE_CHARACTERS: usize = 60;
 struct Printer<'a> {
     graph: &'a Graph,
     buffers: &'a [BufferInfo],
-    slots: &'a [String],
+    word_names: &'a [String],
     stage_name: &'a dyn Fn(usize, usize) -> String,
     out: String,
     indent: usize,
@@ -25,17 +25,17 @@ struct Printer<'a> {
 }
 
 impl Nest {
-    /// `slots` names the words of the arguments.
+    /// `word_names` names the words of the arguments.
     pub(crate) fn print(
         &self,
-        slots: &[String],
+        word_names: &[String],
         stage_name: &dyn Fn(usize, usize) -> String,
     ) -> String {
         let (out, loops, printed) = Default::default();
         let mut printer = Printer {
             graph: &self.graph,
             buffers: &self.buffers,
-            slots,
+            word_names,
             stage_name,
             out,
             indent: 0,
@@ -199,7 +199,7 @@ impl Printer<'_> {
                 (symbol, _) => format!("{symbol}{}", self.list(operands)),
             },
             Op::Widen => self.list(operands),
-            Op::Arg { slot, .. } | Op::Param { slot } => self.slots[slot as usize].clone(),
+            Op::Arg { word, .. } | Op::Param { word } => self.word_names[word as usize].clone(),
             Op::Loop(depth) => self.loops.get(&depth).map_or("?".into(), |name| name.to_string()),
             Op::Lane(lanes) => format!("lanes({lanes})"),
             Op::AtMostZero { .. } => format!("({} <= 0)", self.list(operands)),

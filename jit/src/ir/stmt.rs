@@ -10,7 +10,7 @@ pub(crate) struct BufferId(pub(crate) u32);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Storage {
-    /// An input or output, whose address is in this slot of the arguments.
+    /// An input or output, whose address is in this word of the arguments.
     Argument(u32),
     Stack {
         bytes: u32,
@@ -78,10 +78,10 @@ pub(crate) struct Write {
     pub(crate) values: smallvec::SmallVec<[Id; 1]>,
 }
 
-/// A box of a buffer that an extern func is given.
+/// The part of a buffer that an extern func is given.
 #[derive(Clone, Debug)]
-pub(crate) struct Window {
-    pub(crate) buffer: BufferId,
+pub(crate) struct ExternBuffer {
+    pub(crate) id: BufferId,
     /// Of the first point.
     pub(crate) offset: Id,
     /// Each one's first coordinate, extent and stride.
@@ -103,10 +103,10 @@ pub(crate) enum Stmt {
         elements: Id,
     },
     Free(BufferId),
-    /// Calls an extern func, whose output is the last window.
+    /// Calls an extern func, whose output is the last buffer.
     Extern {
         func: usize,
-        windows: Vec<Window>,
+        buffers: Vec<ExternBuffer>,
     },
     /// The loops of one definition of a func.
     Produce {
@@ -226,8 +226,8 @@ impl Stmt {
                     values.iter_mut().for_each(&mut *visit);
                 }
             }
-            Self::Extern { windows, .. } => {
-                for Window { offset, dims, .. } in windows {
+            Self::Extern { buffers, .. } => {
+                for ExternBuffer { offset, dims, .. } in buffers {
                     visit(offset);
                     dims.iter_mut().flatten().for_each(&mut *visit);
                 }

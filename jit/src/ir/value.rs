@@ -210,8 +210,10 @@ impl Graph {
             .find(|&narrow| {
                 let shifts = matches!(op, Arith::Shl | Arith::Shr);
                 let amount = self[operands[operands.len() - 1]].range.ints();
+                // An operand that wrapped would hide the result's range from bounds inference. Only
+                // a mask's result has a range of its own.
                 result.fits(narrow)
-                    && (is_modular(op)
+                    && (op == Arith::And
                         || operands.iter().all(|&operand| self[operand].range.fits(narrow)))
                     && (!shifts || (amount.0 >= 0 && amount.1 < narrow.bits().into()))
                     && (narrow.bits() > 8

@@ -84,10 +84,10 @@ impl Verifier<'_> {
                 scope.buffers.remove(buffer);
                 Ok(())
             }
-            Stmt::Extern { windows, .. } => windows.iter().try_for_each(|window| {
-                self.live(window.buffer, scope)?;
-                self.uniform(&[window.offset], Type::I64, scope)?;
-                self.uniform(window.dims.as_flattened(), Type::I64, scope)
+            Stmt::Extern { buffers, .. } => buffers.iter().try_for_each(|buffer| {
+                self.live(buffer.id, scope)?;
+                self.uniform(&[buffer.offset], Type::I64, scope)?;
+                self.uniform(buffer.dims.as_flattened(), Type::I64, scope)
             }),
             Stmt::Count { trips, .. } => self.uniform(&[*trips], Type::I64, scope),
             Stmt::Enter(_) | Stmt::Stage(_) => Ok(()),

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::function::{Block, BlockData, Exit, Function, Inst, Slot, Value};
+use super::function::{Block, BlockData, Exit, Function, Inst, StackSlot, Value};
 use super::op::{Address, Op};
 use super::ty::Ty;
 use crate::scalar::Scalar;
@@ -247,14 +247,14 @@ impl Builder {
         self.pure(Op::Lanes(words.take(ty.lanes as usize).collect()), ty, &[])
     }
 
-    pub(crate) fn new_slot(&mut self, bytes: u32) -> Slot {
+    pub(crate) fn new_stack_slot(&mut self, bytes: u32) -> StackSlot {
         let alignment = bytes.next_power_of_two().min(Function::STACK_ALIGNMENT);
         let offset = self.function.stack_bytes.next_multiple_of(alignment);
         self.function.stack_bytes = offset + bytes;
-        Slot(offset)
+        StackSlot(offset)
     }
 
-    pub(crate) fn slot_address(&mut self, Slot(offset): Slot) -> Value {
+    pub(crate) fn stack_address(&mut self, StackSlot(offset): StackSlot) -> Value {
         self.pure(Op::StackAddress(offset), Ty::WORD, &[])
     }
 

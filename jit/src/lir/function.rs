@@ -16,7 +16,7 @@ pub(crate) struct Block(pub(super) u32);
 
 /// A buffer on the stack, by its offset among the function's buffers.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Slot(pub(super) u32);
+pub(crate) struct StackSlot(pub(super) u32);
 
 impl Value {
     /// Its place in a table that has an entry for each value.

@@ -17,7 +17,7 @@ mod verify;
 
 pub(crate) use builder::{Builder, Freshness, Pointer, ScopeKind};
 pub(crate) use divide::Operand;
-pub(crate) use function::{Block, Exit, Function, Inst, Slot, Value};
+pub(crate) use function::{Block, Exit, Function, Inst, StackSlot, Value};
 pub(crate) use op::{Narrowing, Op};
 pub(crate) use ty::Ty;
 

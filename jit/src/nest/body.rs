@@ -6,7 +6,7 @@ use super::{Builder, Site, reductions};
 use crate::Type;
 use crate::bounds::regions::{self, Region};
 use crate::error::Result;
-use crate::ir::{Graph, Id, Memo, Node, Op, Place, Stmt, Uses, Window, Write};
+use crate::ir::{ExternBuffer, Graph, Id, Memo, Node, Op, Place, Stmt, Uses, Write};
 use crate::lang::Callee;
 
 impl Builder<'_> {
@@ -73,7 +73,7 @@ impl Builder<'_> {
             0,
             region,
         )]);
-        let windows = boxes.map(|(callee, part, region)| {
+        let buffers = boxes.map(|(callee, part, region)| {
             let layout = &self.layouts[&callee][part];
             let first: Vec<Id> = region.iter().map(|range| range.min).collect();
             let offset = layout.offset(graph, &first);
@@ -81,8 +81,8 @@ impl Builder<'_> {
                 .iter()
                 .zip(&layout.strides)
                 .map(|(range, &stride)| [range.min, range.extent(graph), stride]);
-            Window { buffer: layout.buffer, offset, dims: dims.collect() }
+            ExternBuffer { id: layout.buffer, offset, dims: dims.collect() }
         });
-        Stmt::Extern { func, windows: windows.collect() }
+        Stmt::Extern { func, buffers: buffers.collect() }
     }
 }

@@ -27,7 +27,7 @@ impl Builder<'_> {
             };
             let reach = layout.reach(self.graph, &region);
             self.layouts.entry(callee).or_default().push(layout);
-            let storage = Storage::Argument(buffer.slot as u32);
+            let storage = Storage::Argument(buffer.first_word as u32);
             self.buffers.push(BufferInfo {
                 name: buffer.name.clone(),
                 ty: buffer.ty.stored(),

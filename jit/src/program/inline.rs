@@ -192,7 +192,7 @@ impl<'a> Inliner<'a> {
                 scope.vars.iter().rfind(|(own, _)| *own == var).expect("scopes were checked").1
             }
             Kind::Param(param) => {
-                self.graph.node(Op::Param { slot: param.index as u32 }, expr.ty(), &[])
+                self.graph.node(Op::Param { word: param.index as u32 }, expr.ty(), &[])
             }
             Kind::Edge { input, dimension, last } => {
                 let range = self.arguments.region(self.graph, input.index)[dimension];

@@ -428,3 +428,16 @@ fn a_quotient_of_bytes_stays_inside_a_table_of_256() {
     drop(call);
     assert_eq!(result, [150, 0]);
 }
+
+#[test]
+fn a_clamped_signed_coordinate_keeps_its_bounds_when_it_is_shifted() {
+    let (mut p, mut result) = (Pipeline::new("lookup"), [0_i32; 3]);
+    let (keys, table) = (p.input::<i16>("keys", 1), p.input::<i32>("table", 1));
+    let output = p.func("output", [X], table.at(keys.at(X).cast::<i32>().clamp(-2, 1) + 2));
+    let compiled = p.compile(&[output]).unwrap();
+    let mut call = compiled.call();
+    call.input(keys, &[-300_i16, 0, 300][..]).input(table, &[10, 20, 30, 40][..]);
+    call.output(output, &mut result[..]).run().unwrap();
+    drop(call);
+    assert_eq!(result, [10, 30, 40]);
+}

@@ -47,7 +47,7 @@ pub(crate) struct Plan {
     gathered: Vec<Interval>,
     /// How many words the arguments have in all.
     pub(crate) words: usize,
-    /// The slots of the parameters that the checks depend on.
+    /// The indices of the parameters that the checks depend on.
     pub(crate) params: Vec<usize>,
 }
 
@@ -101,7 +101,7 @@ pub(crate) fn plan(
     let params = nodes
         .values()
         .filter_map(
-            |node| if let Op::Param { slot } = node.op { Some(slot as usize) } else { None },
+            |node| if let Op::Param { word } = node.op { Some(word as usize) } else { None },
         )
         .collect();
     Ok((Plan { checks, nodes, gathered: Vec::new(), words: arguments.names.len(), params }, root))

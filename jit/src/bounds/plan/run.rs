@@ -31,8 +31,8 @@ impl Plan {
             };
             match check {
                 Check::Define(defined) => {
-                    for &(slot, value) in defined {
-                        values.words[slot] = values.of(value).map_or(0, |value| value.word as i64);
+                    for &(word, value) in defined {
+                        values.words[word] = values.of(value).map_or(0, |value| value.word as i64);
                     }
                 }
                 Check::Limits(region) => {
@@ -155,8 +155,8 @@ impl Evaluator<'_> {
             Op::Index(Arith::Select) => Some(Arith::Select.apply(Type::I64, operands)),
             Op::Index(op) => index(op.on_ints(Type::I64, operands[0].int(), operands[1].int())),
             Op::Widen => index(operands[0].int()),
-            Op::Arg { slot, .. } | Op::Param { slot } => {
-                Some(Scalar { ty: node.ty, word: self.words[slot as usize] as u64 })
+            Op::Arg { word, .. } | Op::Param { word } => {
+                Some(Scalar { ty: node.ty, word: self.words[word as usize] as u64 })
             }
             Op::AtMostZero { .. } => {
                 Some(Scalar::from_int(Type::Bool, (operands[0].int() <= 0).into()))

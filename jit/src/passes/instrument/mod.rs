@@ -13,8 +13,8 @@ use stagelight::{Counters, FuncId, PipelineBuilder, TallyId};
 
 use crate::bounds::plan::RootRegions;
 use crate::ir::{
-    Access, Addressing, BufferId, BufferInfo, Graph, Id, Loop, LoopKind, Memo, Neighbours, Nest,
-    Op, Stmt, Storage, Uses, Window, Write,
+    Access, Addressing, BufferId, BufferInfo, ExternBuffer, Graph, Id, Loop, LoopKind, Memo,
+    Neighbours, Nest, Op, Stmt, Storage, Uses, Write,
 };
 use crate::program::{Program, StageRef};
 
@@ -159,8 +159,8 @@ impl Instrumenter<'_> {
                         self.add_own(&mut pending, lanes, stage, each_lane);
                     }
                 }
-                (Stmt::Extern { windows, .. }, Some(stage)) => {
-                    self.count_extern(windows, stage, &mut pending)
+                (Stmt::Extern { buffers, .. }, Some(stage)) => {
+                    self.count_extern(buffers, stage, &mut pending)
                 }
                 (Stmt::Allocate { buffer, elements }, _) => {
                     self.count_buffer(*buffer, *elements, &mut pending)
@@ -230,8 +230,8 @@ impl Instrumenter<'_> {
         inner
     }
 
-    fn count_extern(&mut self, windows: &[Window], stage: StageRef, pending: &mut Pending) {
-        let (output, once) = (&windows[windows.len() - 1], self.graph.int(1));
+    fn count_extern(&mut self, buffers: &[ExternBuffer], stage: StageRef, pending: &mut Pending) {
+        let (output, once) = (&buffers[buffers.len() - 1], self.graph.int(1));
         let points =
             output.dims.iter().fold(once, |points, &[_, extent, _]| self.graph.mul(points, extent));
         self.add_own(

@@ -21,7 +21,7 @@ use crate::{Target, Type};
 struct Fixture {
     nest: Nest,
     /// The names of the words of the arguments.
-    slots: Vec<String>,
+    word_names: Vec<String>,
 }
 
 fn addressing(target: Target) -> Addressing {
@@ -30,8 +30,10 @@ fn addressing(target: Target) -> Addressing {
 
 impl Fixture {
     fn argument(&mut self, name: &str) -> Id {
-        self.slots.push(name.into());
-        self.nest.graph.symbol(Op::Arg { slot: self.slots.len() as u32 - 1, is_coordinate: true })
+        self.word_names.push(name.into());
+        self.nest
+            .graph
+            .symbol(Op::Arg { word: self.word_names.len() as u32 - 1, is_coordinate: true })
     }
 
     fn buffer(&mut self, name: &str, ty: Type) -> BufferId {
@@ -81,7 +83,7 @@ impl Fixture {
     /// The nest as text, once the verifier has passed it.
     fn text(&self) -> String {
         self.nest.verify().unwrap();
-        self.nest.print(&self.slots, &|_, _| String::new())
+        self.nest.print(&self.word_names, &|_, _| String::new())
     }
 
     /// `body` before and after `pass`.
