@@ -36,9 +36,9 @@ impl Checks {
         options
     }
 
-    /// As [`Pipeline::compile_for`].
+    /// As [`Pipeline::compile_for`], but only calls compile, so no time goes to an unused layout.
     pub fn compile(self, pipeline: &Pipeline, outputs: &[Func]) -> Result<Compiled, Error> {
-        pipeline.compile_with(outputs, self.options(pipeline, outputs), self.guard)
+        pipeline.compile_on_demand(outputs, self.options(pipeline, outputs), self.guard)
     }
 
     /// As [`Pipeline::machine_code`].

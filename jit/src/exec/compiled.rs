@@ -29,19 +29,21 @@ impl Pipeline {
 
     /// Compiles for a target that this processor can run.
     pub fn compile_for(&self, outputs: &[Func], target: Target) -> Result<Compiled, Error> {
-        self.compile_with(outputs, Options::new(self, outputs, Machine::new(target)), None)
+        let options = Options::new(self, outputs, Machine::new(target));
+        let compiled = self.compile_on_demand(outputs, options.clone(), None)?;
+        compiled.0.variant(&options)?;
+        Ok(compiled)
     }
 
-    pub(super) fn compile_with(
+    /// A pipeline that has no code yet. Each call compiles the variant that it needs.
+    pub(super) fn compile_on_demand(
         &self,
         outputs: &[Func],
         options: Options,
         guard: Option<Guard>,
     ) -> Result<Compiled> {
         options.addressing.machine.target.check_runnable(&self.name)?;
-        let shared = Shared::new(self, outputs, Some(options.clone()), guard);
-        shared.variant(&options)?;
-        Ok(Compiled(Arc::new(shared)))
+        Ok(Compiled(Arc::new(Shared::new(self, outputs, Some(options), guard))))
     }
 
     /// Something to call that interprets the algorithm instead, ignoring the schedule. It is very

@@ -5,8 +5,11 @@ use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::process::ExitCode;
 
+use rustix::process::{Resource, Rlimit, setrlimit};
 use stagelight_jit::{Target, Threads};
 use stagelight_tests::random::{check, show};
+
+const MAX_BYTES: u64 = 400 << 20;
 
 fn arguments() -> Option<(Target, u64, u64)> {
     let [name, first, count] = &std::env::args().skip(1).collect::<Vec<_>>()[..] else {
@@ -23,6 +26,9 @@ fn main() -> ExitCode {
         eprintln!("usage: differential host|{} FIRST COUNT", targets.join("|"));
         return ExitCode::FAILURE;
     };
+    // A few cases need a huge intermediate, and would take minutes if they were given it.
+    let limit = Rlimit { current: Some(MAX_BYTES), maximum: None };
+    setrlimit(Resource::Data, limit).expect("a limit can be lowered");
     if count == 1 {
         println!("{}", show(first).unwrap_or_else(|error| error.to_string()));
     }

@@ -124,6 +124,11 @@ macro_rules! array {
                 Self::with_shape(rng, ty, shape, len)
             }
 
+            /// New random values over `region`, in the kind of layout that `seed` always gives.
+            pub(super) fn seeded(seed: u64, ty: Type, region: &[RangeInclusive<i32>]) -> Self {
+                Self::random(&mut Rng::with_seed(seed), ty, region)
+            }
+
             /// Random values in `len` elements, under `shape`.
             pub fn with_shape(rng: &mut Rng, ty: Type, shape: Shape, len: usize) -> Self {
                 let at_end = rng.bool();

@@ -15,6 +15,7 @@ use stagelight_jit::{Compiled, Error, ErrorKind, Func, Input, Target, Threads};
 /// The refusals that a random case may meet: a kind, a part of the message, and why it is expected.
 const EXPECTED_REFUSALS: &[(ErrorKind, &str, &str)] = &[
     (ErrorKind::Argument, "buffer covers", "a buffer would be too large to test"),
+    (ErrorKind::Allocation, "there is no memory", "an intermediate would be too large to test"),
     (ErrorKind::Overflow, "would wrap around i32", "a coordinate made from a float may wrap"),
     (ErrorKind::Argument, "reads it at", "the interpreter's reads would make a buffer too large"),
 ];
@@ -86,11 +87,11 @@ fn try_check(seed: u64, target: Target, threads: &Threads) -> Result<(), Error> 
     let _current = is_profiled.then(|| profiler.make_current());
     let compiled = checks.compile(pipeline, outputs)?;
 
-    let mut inputs: Vec<_> = algorithm
-        .inputs
-        .iter()
-        .map(|&(input, ty, dimensions)| {
-            (input, Array::random(rng, ty, &buffers::region(&mut rng.clone(), dimensions)))
+    // An input that must grow keeps its seed and so its layout, which needs no new variant.
+    let seeds = Vec::from_iter(algorithm.inputs.iter().map(|_| rng.u64(..)));
+    let mut inputs: Vec<_> = (algorithm.inputs.iter().zip(&seeds))
+        .map(|(&(input, ty, dimensions), &seed)| {
+            (input, Array::seeded(seed, ty, &buffers::region(rng, dimensions)))
         })
         .collect();
     let mut expected = Vec::new();
@@ -106,7 +107,7 @@ fn try_check(seed: u64, target: Target, threads: &Threads) -> Result<(), Error> 
             buffers::needed(&error).filter(|_| attempt < 6).ok_or_else(|| error.clone())?;
         let index: usize = error.subject()[1..].parse().map_err(|_| error.clone())?;
         if error.subject().starts_with('i') {
-            inputs[index].1 = Array::random(rng, algorithm.inputs[index].1, &region);
+            inputs[index].1 = Array::seeded(seeds[index], algorithm.inputs[index].1, &region);
         } else {
             let parts =
                 expected.iter_mut().filter(|(func, _)| *func == algorithm.funcs[index].func);
