@@ -1,18 +1,20 @@
 //! The array of 64-bit words through which a call passes everything to compiled code.
 //!
 //! Parameters come first. Then each buffer (inputs, then each part of each output) has its address,
-//! and for each dimension its first coordinate, last coordinate and stride. The regions and counts that a
-//! [`Plan`](crate::bounds::plan::Plan) works out follow.
+//! and for each dimension its first coordinate, last coordinate and stride. The regions and counts
+//! that a [`Plan`](crate::bounds::plan::Plan) works out follow.
 
 use crate::ir::{Graph, Id, Interval, Op};
 use crate::{Dim, Func, Pipeline, Shape, Type};
 
 /// Strides up to this are compiled in, so that interleaved buffers use shuffles.
 const MAX_KNOWN_STRIDE: isize = 4;
-/// A dimension shorter than this is not worth compiling for.
+/// A small stride in the second dimension gets its own variant of the code only if that dimension
+/// is at least this long.
 const MIN_KNOWN_EXTENT: usize = 8;
 const WORDS_PER_DIMENSION: usize = 3;
 
+/// A buffer that the caller passes: an input, or one part of an output.
 #[derive(Clone, Debug)]
 pub(crate) struct BufferArgument {
     pub(crate) name: String,
@@ -20,7 +22,7 @@ pub(crate) struct BufferArgument {
     pub(crate) dimensions: usize,
     /// The index of the word that holds its address.
     pub(crate) first_word: usize,
-    /// The output and the part of it that this holds.
+    /// The output func and the part of it that the buffer holds, or `None` for an input.
     pub(crate) output: Option<(Func, usize)>,
 }
 
@@ -34,17 +36,18 @@ impl BufferArgument {
         self.first_word + 1 + WORDS_PER_DIMENSION * dimension
     }
 
-    /// The buffer's dimensions among the words of a call.
+    /// The part of a call's `words` that describes this buffer's dimensions.
     #[inline]
     pub(crate) fn dims_in<'w>(&self, words: &'w mut [i64]) -> &'w mut [DimensionWords] {
         words[self.word_of(0)..self.word_of(self.dimensions)].as_chunks_mut().0
     }
 }
 
+/// The layout of the words that a call passes.
 #[derive(Clone, Debug)]
 pub(crate) struct Arguments {
     pub(crate) buffers: Vec<BufferArgument>,
-    /// One for each word.
+    /// The name of each word, for printing the IR. Its length is the number of words.
     pub(crate) names: Vec<String>,
 }
 
@@ -53,11 +56,13 @@ pub(crate) struct Arguments {
 pub(crate) struct KnownStrides(Vec<[i8; crate::limits::DIMENSIONS]>);
 
 impl KnownStrides {
-    /// Every buffer dense in its first dimension.
+    /// The strides for when every buffer is dense in its first dimension.
     pub(crate) fn planar(arguments: &Arguments) -> Self {
         Self::of(arguments.buffers.iter().map(|_| None))
     }
 
+    /// Chooses the strides to compile in for buffers of these shapes. A missing shape counts as
+    /// planar.
     pub(crate) fn of<'a>(shapes: impl Iterator<Item = Option<&'a Shape>>) -> Self {
         let known = |shape: Option<&Shape>| {
             let mut strides = std::array::from_fn(|dimension| i8::from(dimension == 0));
@@ -117,7 +122,7 @@ impl Arguments {
         self.buffers.push(BufferArgument { name, ty, dimensions, first_word, output });
     }
 
-    /// Adds a word that the plan works out.
+    /// Adds a word whose value the plan computes, and returns the index that reads it.
     pub(crate) fn add_word(&mut self, graph: &mut Graph, name: String, is_coordinate: bool) -> Id {
         self.names.push(name);
         graph.symbol(Op::Arg { word: self.names.len() as u32 - 1, is_coordinate })
@@ -128,6 +133,7 @@ impl Arguments {
         graph.symbol(Op::Arg { word, is_coordinate: word < 2 })
     }
 
+    /// The coordinates that a buffer covers, as reads of its words.
     pub(crate) fn region(&self, graph: &mut Graph, buffer: usize) -> Vec<Interval> {
         let range = |dimension| Interval {
             min: self.word(graph, buffer, dimension, 0),
@@ -136,6 +142,7 @@ impl Arguments {
         (0..self.buffers[buffer].dimensions).map(range).collect()
     }
 
+    /// A buffer's strides: constants where they are known, and otherwise reads of its words.
     pub(crate) fn strides(
         &self,
         graph: &mut Graph,
@@ -149,7 +156,8 @@ impl Arguments {
         (0..self.buffers[buffer].dimensions).map(stride).collect()
     }
 
-    /// The buffers of an output's parts; none for any other func.
+    /// The indices of the buffers that hold the parts of `func`. There are none unless it is an
+    /// output.
     pub(crate) fn of_output(&self, func: Func) -> impl Iterator<Item = usize> {
         (0..self.buffers.len()).filter(move |&buffer| {
             self.buffers[buffer].output.is_some_and(|(output, _)| output.handle == func.handle)

@@ -31,7 +31,7 @@ pub enum ErrorKind {
     Limit,
     /// The system refused memory or a thread.
     Allocation,
-    /// An extern stage returned an error, which is the [`source`](std::error::Error::source).
+    /// An extern func returned an error, which is the [`source`](std::error::Error::source).
     Extern,
     /// A fault of the compiler, not of the pipeline.
     Internal,
@@ -42,7 +42,7 @@ pub enum ErrorKind {
 #[error(transparent)]
 pub struct Error(Box<Details>);
 
-/// This is what `unwrap` and `main` print.
+/// Shows the message and the kind, because this is the form that `unwrap` and `main` print.
 impl std::fmt::Debug for Error {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "{self} ({:?})", self.0.kind)
@@ -59,7 +59,8 @@ struct Details {
     source: Option<Source>,
 }
 
-/// An extern func's own error. It derefs to that, so that callers can downcast it.
+/// The error that an extern func returned. It derefs to that error, so that callers can downcast
+/// it.
 #[derive(Clone, Debug)]
 struct Source(Arc<BoxError>);
 
@@ -82,6 +83,8 @@ impl Eq for Source {}
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
 impl ErrorKind {
+    /// Makes an error of this kind. `subject` names what is at fault, `cause` says what is wrong
+    /// with it, and `mend` says how to fix it.
     pub(crate) fn of(
         self,
         subject: &str,
@@ -109,7 +112,7 @@ impl Error {
         &self.0.subject
     }
 
-    /// For an error that arose in an expression, before its func was known.
+    /// Sets the subject of an error that arose in an expression, before its func was known.
     pub(crate) fn about(mut self, subject: &str) -> Self {
         self.0.subject = subject.into();
         self
@@ -124,7 +127,8 @@ impl Error {
     }
 }
 
-/// `role` is the method of [`Call`](crate::Call) that gives the buffer.
+/// The error for a call that lacks the buffer `name`. `role` is the method of [`Call`](crate::Call)
+/// that would supply it.
 pub(crate) fn missing(name: &str, role: &str) -> Error {
     ErrorKind::Argument.of(name, "the call has no buffer for it", format!("pass one with `{role}`"))
 }

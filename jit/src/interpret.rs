@@ -20,12 +20,17 @@ type Values = SmallVec<[Scalar; 2]>;
 /// What an update has written, for one setting of its pure vars.
 type Writes = FxHashMap<Point, Values>;
 
+/// Evaluates funcs a point at a time, and caches the results.
 pub(crate) struct Interpreter<'a> {
     pipeline: &'a Pipeline,
     inputs: &'a [Option<&'a Raw>],
     params: &'a [Scalar],
-    first_values: FxHashMap<(usize, Point), Values>,
+    /// The values of pure definitions, keyed by func and point.
+    pure_values: FxHashMap<(usize, Point), Values>,
+    /// What each update wrote, keyed by func, stage and the values of its pure vars. The other
+    /// coordinates of the key are 0.
     updates: FxHashMap<(usize, usize, Point), Rc<Writes>>,
+    /// The current depth of recursion.
     depth: usize,
 }
 
@@ -38,7 +43,7 @@ struct Scope<'s> {
     update: Option<(usize, &'s Writes)>,
 }
 
-/// Values of the nodes that have been evaluated in one scope.
+/// The values of the expressions that have been evaluated in one scope, keyed by address.
 type Known = FxHashMap<usize, Scalar>;
 
 impl<'a> Interpreter<'a> {
@@ -51,12 +56,13 @@ impl<'a> Interpreter<'a> {
             pipeline,
             inputs,
             params,
-            first_values: FxHashMap::default(),
+            pure_values: FxHashMap::default(),
             updates: FxHashMap::default(),
             depth: 0,
         }
     }
 
+    /// Computes one part of `func` at every point of `output`.
     pub(crate) fn fill(&mut self, func: usize, part: usize, output: &mut Raw) -> Result<()> {
         let def = &self.pipeline.funcs[func];
         for point in output.shape().points() {
@@ -83,7 +89,7 @@ impl<'a> Interpreter<'a> {
                 return Ok(values.clone());
             }
         }
-        if let Some(values) = self.first_values.get(&(func, point.into())) {
+        if let Some(values) = self.pure_values.get(&(func, point.into())) {
             return Ok(values.clone());
         }
         let scope = Scope {
@@ -95,20 +101,22 @@ impl<'a> Interpreter<'a> {
             Some(_) => self.call_extern(&scope, point)?,
             None => self.all(&def.definitions[0].values, &scope, &mut Known::default())?,
         };
-        self.first_values.insert((func, point.into()), values.clone());
+        self.pure_values.insert((func, point.into()), values.clone());
         Ok(values)
     }
 
+    /// Runs an update over its whole domain, with its pure vars taken from `point`.
     fn run_update(&mut self, def: &FuncDef, stage: usize, point: &[i32]) -> Result<Writes> {
-        let (update, mut writes) = (&def.definitions[stage], Writes::default());
+        let update = &def.definitions[stage];
+        let mut writes = Writes::default();
         let outer = Scope {
             def,
             vars: def.vars.iter().copied().zip(point.iter().copied()).collect(),
             update: None,
         };
         for vars in self.points_of(update.domain, &outer)? {
-            let (scope, known) =
-                (Scope { def, vars, update: Some((stage, &writes)) }, &mut Known::default());
+            let scope = Scope { def, vars, update: Some((stage, &writes)) };
+            let known = &mut Known::default();
             if self.is_selected(update.domain, &scope, known)? {
                 let write = (
                     self.point(&update.coordinates, &scope, known)?,
@@ -120,7 +128,8 @@ impl<'a> Interpreter<'a> {
         Ok(writes)
     }
 
-    /// The vars of `outer`, with those of `domain` added, for each of its points in order.
+    /// Yields the bindings of the vars at each point of `domain`, in order: those of `outer`,
+    /// followed by the domain's own. Without a domain, it yields those of `outer` once.
     fn points_of(
         &mut self,
         domain: Option<Handle>,
@@ -142,6 +151,7 @@ impl<'a> Interpreter<'a> {
         }))
     }
 
+    /// Whether the domain's predicate holds in `scope`. It is true if there is no domain.
     fn is_selected(
         &mut self,
         domain: Option<Handle>,
@@ -218,7 +228,8 @@ impl<'a> Interpreter<'a> {
     ) -> Result<Scalar> {
         let mut total = op.identity(term.ty());
         for vars in self.points_of(Some(domain), outer)? {
-            let (scope, known) = (Scope { vars, ..outer.clone() }, &mut Known::default());
+            let scope = Scope { vars, ..outer.clone() };
+            let known = &mut Known::default();
             if self.is_selected(Some(domain), &scope, known)? {
                 total = match self.pipeline.fused_factors(term).filter(|_| op == Arith::Add) {
                     Some(factors) => {
@@ -237,6 +248,7 @@ impl<'a> Interpreter<'a> {
             .ok_or_else(|| missing(&self.pipeline.inputs[handle.index].0, "input"))
     }
 
+    /// Reads an input or a func. An update that reads its own func sees what it has written so far.
     fn read(
         &mut self,
         callee: Callee,
@@ -266,11 +278,13 @@ impl<'a> Interpreter<'a> {
         }
     }
 
-    /// Calls an extern func for one point, with the box around what it says that it reads.
+    /// Calls an extern func for one point. Each source is computed over the bounding box of the
+    /// reads that the func declared.
     fn call_extern(&mut self, scope: &Scope<'_>, point: &[i32]) -> Result<Values> {
         let def = scope.def;
         let external = def.external.as_ref().expect("the caller checked");
-        let (mut storage, mut sources) = (Vec::new(), Vec::new());
+        let mut storage = Vec::new();
+        let mut sources = Vec::new();
         for &(callee, part) in &external.sources {
             let reads: Vec<&Expr> = def.definitions[0]
                 .values

@@ -32,28 +32,31 @@ impl Options {
     }
 }
 
-/// A pipeline as loops, with all that running it takes beside the code.
+/// A pipeline's finished loop nest, with everything besides the code that is needed to run it.
 #[derive(Debug)]
 pub(crate) struct Lowered {
     pub(crate) nest: Nest,
     pub(crate) plan: Plan,
-    /// Each func's place in the pipeline, by its place in the program.
+    /// Maps a func's index in the program to its index in the pipeline.
     pub(crate) sources: Vec<usize>,
+    /// The profiler's tables, if the code is instrumented.
     pub(crate) rows: Option<Rows>,
     name: String,
     addressing: Addressing,
 }
 
-/// Called with the name of each pass and the IR after it.
+/// An optional callback that is given the name of each pass and the printed IR after it.
 pub(crate) type Trace<'a> = Option<&'a mut (dyn FnMut(&'static str, String) + Send)>;
 
+/// Builds the loop nest, and runs every pass over it.
 pub(crate) fn lower(
     pipeline: &Pipeline,
     outputs: &[Func],
     options: &Options,
     mut trace: Trace<'_>,
 ) -> Result<Lowered> {
-    let (name, addressing) = (&pipeline.name, options.addressing);
+    let name = &pipeline.name;
+    let addressing = options.addressing;
     let mut graph = Graph::default();
     let mut arguments = Arguments::new(pipeline, outputs);
     let program = Program::new(&mut graph, pipeline, outputs, &arguments)?;
@@ -70,24 +73,26 @@ pub(crate) fn lower(
         verdict.map_err(|fault| Error::internal(name, format!("after `{pass}`, {fault}")))
     };
     after("build loops", &nest)?;
-    // Before unrolling, so that one steady range serves all copies of the body.
+    // Vectorize before unrolling, so that one steady range, free of edge cases, serves all copies
+    // of the body.
     vectorize::run(&mut nest, addressing);
     after("vectorize", &nest)?;
     unroll::run(&mut nest, name)?;
     after("unroll", &nest)?;
-    // After unrolling, which puts the stores side by side.
+    // Interleave after unrolling, which puts the stores side by side.
     interleave::run(&mut nest);
     after("interleave stores", &nest)?;
     peel::run(&mut nest);
     after("peel tails", &nest)?;
-    // Before the passes that keep values in registers, which hide loads and stores from the counters.
+    // Instrument before the passes that keep values in registers, since they would hide loads and
+    // stores from the counters.
     let rows = options.is_profiled.then(|| {
         instrument::run(&mut nest, &program, addressing, &root, pipeline.fingerprint(outputs))
     });
     after("instrument", &nest)?;
     promote::run(&mut nest);
     after("promote to registers", &nest)?;
-    // After promotion, which makes locals of the totals.
+    // Look for dot products after promotion, which turns their accumulators into locals.
     dot_products::run(&mut nest, addressing.machine);
     after("find dot products", &nest)?;
     carry::run(&mut nest);
@@ -102,10 +107,11 @@ pub(crate) fn lower(
 }
 
 impl Lowered {
-    /// Writes the entry and then each parallel loop's body, and gives each to `done` with whether
-    /// more follow.
+    /// Emits the low-level IR of the entry function, and then that of each parallel loop's body.
+    /// `done` is given each function, and whether more follow.
     pub(crate) fn emit(&mut self, mut done: impl FnMut(lir::Function, bool)) -> Result<()> {
-        let (name, machine) = (&self.name, self.addressing.machine);
+        let name = &self.name;
+        let machine = self.addressing.machine;
         let tokens = self.rows.as_ref().map(Rows::tokens).unwrap_or_default();
         let first_row = self.rows.as_ref().map_or(0, |rows| rows.first);
         let context =

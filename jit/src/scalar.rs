@@ -1,4 +1,5 @@
-//! What each operation means. The interpreter, constant folding and call planning all ask here.
+//! Defines what each operation means. The interpreter, constant folding and call planning all use
+//! this module, so they agree.
 
 use crate::Type;
 
@@ -17,7 +18,7 @@ pub(crate) enum Arith {
     Add,
     Sub,
     Mul,
-    /// Euclidean for integers, and 0 for a zero divisor; so is `Rem`.
+    /// For integers, `Div` and `Rem` are Euclidean, and both give 0 for a zero divisor.
     Div,
     Rem,
     /// `if a < b { a } else { b }`
@@ -27,7 +28,7 @@ pub(crate) enum Arith {
     And,
     Or,
     Xor,
-    /// The amount is taken modulo the width; so is that of `Shr`.
+    /// `Shl` and `Shr` both take the amount modulo the type's width.
     Shl,
     Shr,
     SaturatingAdd,
@@ -43,9 +44,9 @@ pub(crate) enum Arith {
     /// A select whose condition nearly always holds, so that its last operand is worth skipping.
     Fallback,
     MulAdd,
-    /// As Rust's `as`; to `bool`, whether it is not zero.
+    /// Converts as Rust's `as` does. A cast to `bool` tests whether the value is not zero.
     Cast,
-    /// The same bits.
+    /// Reads the same bits as another type of the same width.
     Reinterpret,
 }
 
@@ -120,7 +121,7 @@ impl Arith {
         matches!(self, Self::Eq | Self::Lt | Self::Le)
     }
 
-    /// How many operands it takes.
+    /// How many operands the operation takes.
     pub(crate) fn operands(self) -> usize {
         match self {
             Self::Neg | Self::Abs | Self::Not | Self::Sqrt | Self::Cast | Self::Reinterpret => 1,
@@ -130,7 +131,7 @@ impl Arith {
         }
     }
 
-    /// The result, of type `ty`.
+    /// Evaluates the operation. `ty` is the type of the result.
     pub(crate) fn apply(self, ty: Type, operands: &[Scalar]) -> Scalar {
         let (a, b) = (operands[0], operands[1 % operands.len()]);
         match self {
@@ -186,7 +187,7 @@ impl Arith {
         }
     }
 
-    /// The exact result, before it wraps.
+    /// The exact result on integers of type `ty`, before it is wrapped to that type.
     pub(crate) fn on_ints(self, ty: Type, a: i128, b: i128) -> i128 {
         let (least, greatest) = ty.int_range();
         match self {

@@ -67,7 +67,8 @@ impl Target {
         Err(ErrorKind::Argument.of(subject, cause, format!("use {}", Self::Host.resolve())))
     }
 
-    /// The target that [`Host`](Self::Host) stands for on this processor. Any other is itself.
+    /// The target that [`Host`](Self::Host) stands for on this processor. Any other target is
+    /// returned as it is.
     pub fn resolve(self) -> Self {
         if self == Self::Host { Self::runnable().next().unwrap_or(self) } else { self }
     }
@@ -114,7 +115,7 @@ impl fmt::Display for Target {
     }
 }
 
-/// A target in full: everything that the choice of instructions depends on.
+/// A target with its optional extensions: everything that the choice of instructions depends on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Machine {
     /// This is `Host` only on a processor that has no target of its own.
@@ -128,6 +129,7 @@ pub(crate) struct Machine {
 }
 
 impl Machine {
+    /// The target with those optional extensions that this processor has.
     pub(crate) fn new(target: Target) -> Self {
         let mut machine = Self::plain(target);
         if machine.is_avx512() {
@@ -152,7 +154,8 @@ impl Machine {
         }
     }
 
-    /// Whether its vectors are wider than Cranelift's, so that its code comes from our own back end.
+    /// Whether its vectors are wider than Cranelift's, so that its code comes from our own back
+    /// end.
     pub(crate) fn is_wide(self) -> bool {
         matches!(self.target, Target::X86Avx2 | Target::X86Avx512)
     }
@@ -175,8 +178,8 @@ impl Machine {
         self.is_avx512() || (self.is_wide() && bits >= 32)
     }
 
-    /// The tables that one instruction looks lanes of `bits` up in: how many entries each register
-    /// holds, and how many registers the instruction takes.
+    /// Describes the instruction that looks up lanes of `bits` in a table held in registers.
+    /// Returns how many entries each register holds, and how many registers one instruction takes.
     pub(crate) fn table_shape(self, bits: u32) -> (u32, u32) {
         if self.is_avx512() && (bits > 8 || self.has_byte_permutes) {
             (self.lanes(bits), 2)
@@ -188,9 +191,11 @@ impl Machine {
         }
     }
 
-    /// Whether the back end has `op` for vectors of `ty`. Shifts here are by one amount for all lanes.
+    /// Whether the back end has `op` for vectors of `ty`. Shifts here are by one amount for all
+    /// lanes.
     pub(crate) fn has_vector(self, op: Arith, ty: Type) -> bool {
-        let (bits, is_avx2) = (ty.bits(), self.target == Target::X86Avx2);
+        let bits = ty.bits();
+        let is_avx2 = self.target == Target::X86Avx2;
         match op {
             Arith::MulAdd => self.is_wide() || !self.is_x86(),
             _ if ty.is_float() => true,

@@ -49,6 +49,7 @@ impl Type {
         i64::from(self.bits() / 8)
     }
 
+    /// The integer type with the given width and signedness.
     pub(crate) fn int(bits: u32, signed: bool) -> Self {
         let types = if signed {
             [Self::I8, Self::I16, Self::I32, Self::I64]
@@ -80,7 +81,8 @@ impl fmt::Display for Type {
 }
 
 pub(crate) mod sealed {
-    /// Values travel as 64 bits: integers extended, floats as their own bits.
+    /// Converts a value to and from a 64-bit word. Integers are sign- or zero-extended, and floats
+    /// keep their own bits.
     #[allow(unreachable_pub, reason = "it bounds `Element`, which no other crate may implement")]
     pub trait Bits {
         fn into_word(self) -> u64;

@@ -1,8 +1,9 @@
 //! Interval arithmetic on indices.
 //!
-//! Smaller intervals in give a smaller interval out, so what is checked once for a whole call holds for
-//! every loop in it. To keep it so, the node alone decides which rule applies. A rule may give up and
-//! answer every `i32`, but only if it would for any wider intervals too.
+//! The arithmetic is monotonic: narrower inputs never give a wider result. So what is checked once
+//! for a whole call holds for every loop in it. To keep it monotonic, the choice of rule depends
+//! only on the node. A rule may give up and return the whole range of `i32`, but only if it would
+//! do so for any wider inputs too.
 
 use rustc_hash::FxHashMap;
 
@@ -10,16 +11,19 @@ use crate::Type;
 use crate::ir::{Graph, Id, Interval, Node, Op, Uses};
 use crate::scalar::Arith;
 
-/// Deeper arithmetic that may wrap is taken for a hash, whose bounds would be long and say nothing.
+/// Arithmetic that may wrap and is deeper than this is assumed to be a hash. It is not bounded
+/// symbolically, since its bounds would be long and useless.
 const MAX_WRAPPING_DEPTH: u32 = 32;
 
 impl Interval {
+    /// The constant range of the node `id`, as an interval.
     fn range_of(graph: &mut Graph, id: Id) -> Self {
         let (low, high) = graph[id].range.ints();
         Self::constant(graph, low as i64, high as i64)
     }
 
-    /// For rules that can overshoot the range of `id`, on which a `clamp` may already have been dropped.
+    /// Intersects the interval with the constant range of `id`. Rules that can overshoot that range
+    /// need this, because the simplifier may already have relied on the range to drop a `clamp`.
     fn within_range_of(self, graph: &mut Graph, id: Id) -> Self {
         let range = Self::range_of(graph, id);
         Self { min: graph.max(self.min, range.min), max: graph.min(self.max, range.max) }
@@ -29,9 +33,10 @@ impl Interval {
         Self::constant(graph, i32::MIN.into(), i32::MAX.into())
     }
 
-    /// Itself if all `conditions` hold, and otherwise every `i32`.
+    /// This interval where both `conditions` hold, and otherwise the whole range of `i32`.
     fn or_any_i32(self, graph: &mut Graph, conditions: [Id; 2]) -> Self {
-        let (holds, any) = (graph.all(conditions), Self::any_i32(graph));
+        let holds = graph.all(conditions);
+        let any = Self::any_i32(graph);
         Self {
             min: graph.choose(holds, self.min, any.min),
             max: graph.choose(holds, self.max, any.max),
@@ -42,8 +47,9 @@ impl Interval {
 /// Bounds expressions, given the intervals of some symbols.
 #[derive(Debug)]
 pub(crate) struct Intervals {
-    /// The symbols that vary. Data always does.
+    /// The kinds of symbol that vary. Anything read from memory always counts as varying.
     varying: Uses,
+    /// The given intervals of the symbols, and those of the nodes that have been bounded so far.
     known: FxHashMap<Id, Interval>,
 }
 
@@ -70,6 +76,7 @@ impl Intervals {
         interval
     }
 
+    /// Bounds `id` from the intervals of its operands, or returns `None` if no rule applies.
     fn by_operands(&mut self, graph: &mut Graph, id: Id) -> Option<Interval> {
         let node = graph[id].clone();
         let first = *node.operands.first()?;
@@ -117,13 +124,15 @@ impl Intervals {
             let whole = graph.cast(end, Type::I32);
             Interval::point(graph.widen(whole))
         });
-        // Where a point between the ends is NaN, so is an end, or they are opposite infinities.
+        // If the float is NaN anywhere between the ends, then either an end is NaN too, or the ends
+        // are opposite infinities, which already span every `i32`.
         let are_numbers = ends.map(|end| graph.arith(Arith::Eq, Type::Bool, &[end, end]));
         Some(a.union(b, graph).or_any_i32(graph, are_numbers))
     }
 
-    /// What a float is at the ends of the one integer that it follows, if it only rises or only falls
-    /// between them. Rounding keeps that order.
+    /// If the float `id` is a monotonic function of one varying integer, returns its values at the
+    /// two ends of that integer's interval. They may be in either order. Rounding preserves
+    /// monotonicity.
     fn float_ends(&mut self, graph: &mut Graph, id: Id) -> Option<[Id; 2]> {
         let Node { op: Op::Arith(op), ty, mut operands, .. } = graph[id].clone() else {
             return None;
@@ -194,7 +203,8 @@ impl Intervals {
                 Interval { min: graph.sum(0, &[(max, -1)]), max }
             }
             (Arith::Rem, _) => {
-                let (divisor, zero) = (magnitude(graph, b), graph.int(0));
+                let divisor = magnitude(graph, b);
+                let zero = graph.int(0);
                 let last = graph.offset(divisor, -1);
                 Interval { min: zero, max: graph.max(last, zero) }
             }

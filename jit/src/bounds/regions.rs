@@ -10,11 +10,12 @@ use crate::program::{Program, Stage};
 /// An interval for each dimension.
 pub(crate) type Region = Vec<Interval>;
 
-/// What has been asked of each func and input so far.
+/// The region of each func and input that the consumers seen so far require.
 #[derive(Debug, Default)]
 pub(crate) struct Needs(FxHashMap<Callee, Region>);
 
 impl Needs {
+    /// Grows the region that is required of `callee` to include `region`.
     pub(crate) fn add(&mut self, graph: &mut Graph, callee: Callee, region: Region) {
         match self.0.get_mut(&callee) {
             Some(needed) => widen(graph, needed, &region),
@@ -26,7 +27,7 @@ impl Needs {
         self.0.remove(&callee)
     }
 
-    /// Adds what a stage reads, other than of its own func.
+    /// Adds the regions that `stage` reads, except for reads of its own func, `own`.
     pub(crate) fn add_reads(
         &mut self,
         graph: &mut Graph,
@@ -42,17 +43,19 @@ impl Needs {
     }
 }
 
+/// Grows `region` to include `more`.
 fn widen(graph: &mut Graph, region: &mut Region, more: &[Interval]) {
     region.iter_mut().zip(more).for_each(|(range, &more)| *range = range.union(more, graph));
 }
 
-/// Intervals for a stage in which `vars` have the given ranges, and other reduction vars their whole ones.
+/// Sets up interval arithmetic for a stage. The vars in `vars` have the given ranges, and every
+/// other reduction var ranges over its whole domain.
 pub(crate) fn intervals(
     graph: &mut Graph,
     stage: &Stage,
     vars: impl IntoIterator<Item = (u32, Interval)>,
 ) -> Intervals {
-    // An empty domain runs nothing; treating it as one point keeps every interval in order.
+    // An empty domain runs nothing. Treating it as one point keeps `min <= max` in every interval.
     let domains: Vec<_> = stage
         .domains
         .iter()
@@ -68,6 +71,7 @@ pub(crate) fn intervals(
     Intervals::new(Uses::VARS, symbols)
 }
 
+/// The bounding box of what `stage` reads of each func and input.
 pub(crate) fn reads(
     graph: &mut Graph,
     stage: &Stage,
@@ -100,7 +104,8 @@ impl Program<'_> {
             .collect()
     }
 
-    /// What must be right before update `stage`, for `after` to be right once it has run.
+    /// The region of `func` that must be computed before the update `stage`, so that the region
+    /// `after` is correct once the update has run.
     pub(crate) fn before_update(
         &self,
         graph: &mut Graph,
@@ -109,8 +114,8 @@ impl Program<'_> {
         after: &[Interval],
     ) -> Region {
         let stage = &self.funcs[func].stages[stage];
-        let (mut before, intervals) =
-            (after.to_vec(), &mut intervals(graph, stage, (0..).zip(after.iter().copied())));
+        let mut before = after.to_vec();
+        let intervals = &mut intervals(graph, stage, (0..).zip(after.iter().copied()));
         let written: Region = stage.coordinates.iter().map(|&at| intervals.of(graph, at)).collect();
         widen(graph, &mut before, &written);
         for (_, read) in
@@ -121,7 +126,8 @@ impl Program<'_> {
         before
     }
 
-    /// The region that each stage covers, given what consumers need. The first stage's holds them all.
+    /// The region that each stage covers, given what consumers need. The pure stage's region
+    /// contains all the others.
     pub(crate) fn stage_regions(
         &self,
         graph: &mut Graph,
@@ -137,7 +143,8 @@ impl Program<'_> {
         regions
     }
 
-    /// Adds to `needs` what computing each stage of `func` over its region takes.
+    /// Adds to `needs` what each stage of `func` reads when it is computed over its entry in
+    /// `regions`.
     pub(crate) fn add_needs(
         &self,
         graph: &mut Graph,

@@ -5,14 +5,14 @@ use crate::Element;
 
 const FITS: &str = "the shape is that of the data";
 
-/// One dimension, from coordinate 0.
+/// Views a slice as one dimension that starts at coordinate 0.
 impl<'a, T: Element> From<&'a [T]> for View<'a, T> {
     fn from(data: &'a [T]) -> Self {
         Self::new(data, Shape::planar(&[data.len()])).expect(FITS)
     }
 }
 
-/// One dimension, from coordinate 0.
+/// Views a slice as one dimension that starts at coordinate 0.
 impl<'a, T: Element> From<&'a mut [T]> for ViewMut<'a, T> {
     fn from(data: &'a mut [T]) -> Self {
         let shape = Shape::planar(&[data.len()]);
@@ -36,14 +36,14 @@ mod pictures {
         }
     }
 
-    /// `x` and `y` for a grey picture; otherwise `x`, `y` and the channel.
+    /// The dimensions are `x` and `y` for a grey picture, and otherwise `x`, `y` and the channel.
     impl<'a, P: Pixel<Subpixel: Element>> From<&'a Picture<P>> for View<'a, P::Subpixel> {
         fn from(picture: &'a Picture<P>) -> Self {
             Self::new(picture, shape(picture)).expect(FITS)
         }
     }
 
-    /// `x` and `y` for a grey picture; otherwise `x`, `y` and the channel.
+    /// The dimensions are `x` and `y` for a grey picture, and otherwise `x`, `y` and the channel.
     impl<'a, P: Pixel<Subpixel: Element>> From<&'a mut Picture<P>> for ViewMut<'a, P::Subpixel> {
         fn from(picture: &'a mut Picture<P>) -> Self {
             let shape = shape(picture);

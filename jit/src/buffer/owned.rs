@@ -11,13 +11,13 @@ use crate::{Element, Error, ErrorKind};
 pub struct Buffer<T> {
     data: Vec<T>,
     shape: Shape,
-    /// Where the shape's first point is.
+    /// The index in `data` of the shape's first point. It is 0 unless a stride is negative.
     first: usize,
 }
 
 impl<T: Element> Buffer<T> {
-    /// Zeros in a [planar](Shape::planar) layout. As with a `Vec`, running out of memory is fatal;
-    /// [`with_shape`](Self::with_shape) returns an error instead.
+    /// A buffer of zeros in a [planar](Shape::planar) layout. As with a `Vec`, running out of
+    /// memory is fatal; [`with_shape`](Self::with_shape) returns an error instead.
     pub fn new(extents: &[usize]) -> Self {
         Self::with_shape(Shape::planar(extents)).unwrap_or_else(|error| panic!("{error}"))
     }
@@ -29,9 +29,10 @@ impl<T: Element> Buffer<T> {
         buffer
     }
 
-    /// Zeros in any layout.
+    /// A buffer of zeros in the given layout.
     pub fn with_shape(shape: Shape) -> Result<Self, Error> {
-        let (mut data, elements) = (Vec::new(), shape.span().1);
+        let mut data = Vec::new();
+        let elements = shape.span().1;
         let len = usize::try_from(elements).ok().filter(|&len| data.try_reserve_exact(len).is_ok());
         let len = len.ok_or_else(|| {
             ErrorKind::Allocation.of(
@@ -51,7 +52,7 @@ impl<T: Element> Buffer<T> {
         Ok(Self { data, shape, first })
     }
 
-    /// Its coordinates and layout.
+    /// The buffer's coordinates and layout.
     pub fn shape(&self) -> &Shape {
         &self.shape
     }
@@ -71,21 +72,22 @@ impl<T: Element> Buffer<T> {
         self.data
     }
 
-    /// Borrows it for reading.
+    /// Borrows the buffer for reading.
     #[inline]
     pub fn view(&self) -> View<'_, T> {
         View::new(&self.data, self.shape.clone()).expect("the shape was checked")
     }
 
-    /// Borrows it for writing.
+    /// Borrows the buffer for writing.
     #[inline]
     pub fn view_mut(&mut self) -> ViewMut<'_, T> {
         ViewMut::new(&mut self.data, self.shape.clone()).expect("the shape was checked")
     }
 
+    /// The index of `point` in `data`. Panics if the point is outside the buffer.
     #[inline]
     #[track_caller]
-    fn place(&self, point: &[i32]) -> usize {
+    fn index_of(&self, point: &[i32]) -> usize {
         self.first.wrapping_add_signed(
             self.shape.offset(point).unwrap_or_else(|| outside(point, &self.shape)),
         )
@@ -98,15 +100,15 @@ impl<T: Element, const N: usize> Index<[i32; N]> for Buffer<T> {
 
     #[inline]
     fn index(&self, point: [i32; N]) -> &T {
-        &self.data[self.place(&point)]
+        &self.data[self.index_of(&point)]
     }
 }
 
 impl<T: Element, const N: usize> IndexMut<[i32; N]> for Buffer<T> {
     #[inline]
     fn index_mut(&mut self, point: [i32; N]) -> &mut T {
-        let place = self.place(&point);
-        &mut self.data[place]
+        let index = self.index_of(&point);
+        &mut self.data[index]
     }
 }
 

@@ -14,12 +14,12 @@ pub struct Dim {
     pub min: i32,
     /// The number of coordinates.
     pub extent: usize,
-    /// Elements from one coordinate to the next; it may be negative.
+    /// The distance in elements from one coordinate to the next. It may be negative.
     pub stride: isize,
 }
 
 impl Dim {
-    /// The coordinates.
+    /// The range of coordinates that the dimension covers.
     #[inline]
     pub fn range(&self) -> Range<i32> {
         self.min..self.min.saturating_add(self.extent.try_into().unwrap_or(i32::MAX))
@@ -31,16 +31,18 @@ impl Dim {
 pub struct Shape(pub(crate) SmallVec<[Dim; 4]>);
 
 impl Shape {
-    /// Any layout.
+    /// A shape with the given dimensions, which may describe any layout.
     #[inline]
     pub fn new(dims: impl IntoIterator<Item = Dim>) -> Self {
-        // Far quicker than `collect`, which every call of an extern func would feel.
+        // Pushing is far quicker than `collect` here, and every call of an extern func builds
+        // shapes.
         let mut shape = Self(SmallVec::new());
         dims.into_iter().for_each(|dim| shape.0.push(dim));
         shape
     }
 
-    /// Packed from coordinate 0, with the first dimension densest: for a picture, one plane per channel.
+    /// A packed shape that starts at coordinate 0, with the first dimension densest. For a picture,
+    /// that means one plane per channel.
     pub fn planar(extents: &[usize]) -> Self {
         let mut stride: isize = 1;
         Self::new(extents.iter().map(|&extent| {
@@ -49,7 +51,8 @@ impl Shape {
         }))
     }
 
-    /// `x`, `y` and `c` of a packed picture whose channels lie side by side.
+    /// The shape of a packed picture whose channels lie side by side. Its dimensions are `x`, `y`
+    /// and `c`.
     pub fn interleaved(width: usize, height: usize, channels: usize) -> Self {
         let mut shape = Self::planar(&[channels, width, height]);
         shape.0.rotate_left(1);
@@ -82,7 +85,7 @@ impl Shape {
         self.0.iter().any(|dim| dim.extent == 0)
     }
 
-    /// Elements from the first point to `point`, if that is inside.
+    /// The distance in elements from the first point to `point`, or `None` if `point` is outside.
     #[inline]
     pub(crate) fn offset(&self, point: &[i32]) -> Option<isize> {
         let mut dims = (point.len() == self.0.len()).then(|| self.0.iter().zip(point))?;
@@ -94,7 +97,8 @@ impl Shape {
         })
     }
 
-    /// How many elements lie before the first point, and how many the whole spans.
+    /// Returns how many elements lie before the first point in memory, and how many the whole shape
+    /// spans.
     pub(super) fn span(&self) -> (u128, u128) {
         if self.is_empty() {
             return (0, 0);
@@ -140,7 +144,8 @@ impl Shape {
     }
 }
 
-/// Moves to the next point, and returns whether there is one.
+/// Advances `point` to the next one, with the first dimension fastest. Returns false after the
+/// last.
 pub(super) fn step(dims: &[Dim], point: &mut [i32]) -> bool {
     for (dim, at) in dims.iter().zip(point) {
         if at.saturating_add(1) < dim.range().end {

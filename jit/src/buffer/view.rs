@@ -13,7 +13,8 @@ use crate::{Element, Error, Type};
 ///
 /// Invariant: while it is in use, each point of `shape` is an initialised `ty` at its offset from
 /// `first`, in one allocation. If `writable`, the points are distinct and nothing else refers to
-/// them; otherwise nothing writes to them. Whoever keeps one also keeps the borrow that it came from.
+/// them; otherwise nothing writes to them. Whoever keeps one also keeps the borrow that it came
+/// from.
 #[derive(Debug)]
 pub(crate) struct Raw {
     first: *mut u8,
@@ -35,6 +36,7 @@ impl Raw {
         Self { first, shape, ty, writable }
     }
 
+    /// The address of the first point, for passing to compiled code.
     pub(crate) fn address(&self) -> usize {
         self.first.expose_provenance()
     }
@@ -47,10 +49,12 @@ impl Raw {
         self.ty
     }
 
+    /// A second handle to the same memory. The caller must uphold the type's invariant for both.
     fn alias(&self, writable: bool) -> Self {
         Self { first: self.first, shape: self.shape.clone(), ty: self.ty, writable }
     }
 
+    /// Borrows the buffer for reading, if its elements have the type `T`.
     pub(crate) fn view<T: Element>(&self) -> Option<View<'_, T>> {
         (self.ty == T::TYPE).then(|| View(self.alias(false), PhantomData))
     }
@@ -61,6 +65,7 @@ impl Raw {
         (self.ty == T::TYPE && self.writable).then(|| work(ViewMut(self, PhantomData)))
     }
 
+    /// A pointer to the element at `point`, or `None` if the point is outside.
     #[inline]
     fn element(&self, point: &[i32]) -> Option<*mut u8> {
         Some(self.first.wrapping_offset(self.shape.offset(point)? * self.ty.bytes() as isize))
@@ -78,6 +83,8 @@ impl Raw {
         })
     }
 
+    /// Writes one element. It does nothing if the point is outside, the buffer is not writable, or
+    /// the value has another type.
     pub(crate) fn set(&mut self, point: &[i32], value: Scalar) {
         if let Some(element) = self.element(point).filter(|_| self.writable && value.ty == self.ty)
         {
@@ -113,7 +120,7 @@ impl<'a, T: Element> View<'a, T> {
         ))
     }
 
-    /// Its coordinates and layout.
+    /// The view's coordinates and layout.
     pub fn shape(&self) -> &Shape {
         &self.0.shape
     }
@@ -125,7 +132,8 @@ impl<'a, T: Element> View<'a, T> {
         self.0.element(point).map(|element| unsafe { &*element.cast() })
     }
 
-    /// The caller must keep the borrow for as long as it keeps the result.
+    /// Erases the view's type and lifetime. The caller must keep the borrow for as long as it keeps
+    /// the result.
     pub(crate) fn into_raw(self) -> Raw {
         self.0
     }
@@ -140,7 +148,7 @@ impl<'a, T: Element> ViewMut<'a, T> {
         Ok(Self(Raw { first: first.cast(), shape, ty: T::TYPE, writable: true }, PhantomData))
     }
 
-    /// Its coordinates and layout.
+    /// The view's coordinates and layout.
     pub fn shape(&self) -> &Shape {
         &self.0.shape
     }
@@ -164,7 +172,8 @@ impl<'a, T: Element> ViewMut<'a, T> {
         }
     }
 
-    /// The caller must keep the borrow for as long as it keeps the result.
+    /// Erases the view's type and lifetime. The caller must keep the borrow for as long as it keeps
+    /// the result.
     pub(crate) fn into_raw(self) -> Raw {
         self.0
     }
@@ -176,6 +185,7 @@ impl<T: Element> Clone for View<'_, T> {
     }
 }
 
+/// Panics because `point` is outside `shape`.
 #[track_caller]
 pub(super) fn outside(point: &[i32], shape: &Shape) -> ! {
     let ranges: Vec<_> = shape.dims().iter().map(super::Dim::range).collect();

@@ -1,43 +1,49 @@
-//! How each load and store reaches its elements. Passes, counters and the emitter all ask here.
+//! Decides how each load and store reaches its elements. The passes, the profiler's counters and
+//! the emitter all use this module, so they agree.
 
 use super::{Graph, Id, LaneOffsets, Op, Uses};
 use crate::Type;
 use crate::scalar::Arith;
 use crate::target::Machine;
 
-/// The widest gap between neighbouring lanes that shuffles are worth it for.
+/// The largest distance, in elements, between neighbouring lanes at which loading whole registers
+/// and shuffling them still pays.
 const MAX_STRIDE: i64 = 4;
 /// The most registers that a table may fill.
 const MAX_TABLE_REGISTERS: u32 = 16;
 
+/// The strategy for one load or store.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Access {
+    /// One element, whose offset is the same in every lane.
     Scalar,
-    /// Consecutive elements.
+    /// A dense vector access to consecutive elements.
     Run(Run),
-    /// At `base` plus a constant for each lane, near enough for whole registers and shuffles.
-    Near {
-        base: Id,
-        offsets: Vec<i64>,
-    },
-    /// Within so few elements that they are all loaded, and looked up in registers.
+    /// Each lane is at `base` plus its constant in `offsets`. The lanes are close enough together
+    /// to be served by whole registers and shuffles.
+    Near { base: Id, offsets: Vec<i64> },
+    /// All lanes fall within so few elements that those are loaded into registers, and each lane is
+    /// looked up there.
     Table {
         split: LaneOffsets,
         /// Whether the first lane has the least offset, and the last lane the greatest.
         is_sorted: bool,
     },
-    /// At offsets that are computed in a vector. Unless they are exact, they count from the start of
-    /// the buffer but for a small constant `base`, and the buffer must be small.
+    /// A gather or scatter, at offsets that are computed in a vector. If the offsets are not exact,
+    /// `base` is only a small constant and they count from near the start of the buffer, so the
+    /// buffer must be small.
     Gather(LaneOffsets),
-    /// At offsets that are computed a lane at a time.
+    /// A scalar access for each lane, whose offset is also computed as a scalar.
     Apart,
 }
 
-/// Elements at even steps.
+/// A vector's elements that lie a constant stride apart.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Run {
+    /// The offset of the first lane's element.
     pub(crate) first: Id,
-    /// In a partial vector, how many lanes have an element of their own. It may exceed the lanes.
+    /// For a partial vector, the number of lanes that have an element of their own; the others
+    /// repeat the last. It may exceed the lane count. It is `None` for a full vector.
     pub(crate) active: Option<Id>,
 }
 
@@ -57,8 +63,10 @@ pub(crate) struct Addressing {
 }
 
 impl Addressing {
+    /// The greatest magnitude of an offset, in elements, in a buffer that is indexed in 32 bits.
     pub(crate) const SMALL_BUFFER: u64 = 1 << 30;
 
+    /// Chooses how to load elements of type `ty` at `offset`.
     pub(crate) fn load(self, graph: &mut Graph, ty: Type, offset: Id) -> Access {
         if graph[offset].lanes == 0 {
             return Access::Scalar;
@@ -76,7 +84,8 @@ impl Addressing {
         let (low, high) = graph[split.offsets].range.ints();
         let (entries, registers_at_once) = self.machine.table_shape(ty.bits());
         let lanes = self.machine.lanes(ty.bits()).min(graph[offset].lanes.into());
-        // Each lookup in a tree of them costs about as much as gathering two lanes.
+        // A larger table takes a tree of lookups, and each costs about as much as gathering two
+        // lanes.
         let registers = (lanes / 2 * registers_at_once).min(MAX_TABLE_REGISTERS);
         if split.is_exact && high - low < i128::from(registers * entries) {
             Access::Table { split, is_sorted: graph.is_sorted(offset) }
@@ -87,7 +96,8 @@ impl Addressing {
         }
     }
 
-    /// For `ways` values that go to consecutive offsets.
+    /// Chooses how to store `ways` interleaved values, which go to consecutive offsets from
+    /// `offset`.
     pub(crate) fn store(self, graph: &mut Graph, ty: Type, offset: Id, ways: usize) -> Access {
         if graph[offset].lanes == 0 {
             return Access::Scalar;
@@ -113,6 +123,8 @@ impl Addressing {
         self.machine.has_fast_gathers && ty.bits() >= 32
     }
 
+    /// Makes a gather of `split`, or falls back on scalar accesses if its offsets may have wrapped
+    /// and buffers may be large.
     fn gather(self, graph: &mut Graph, split: LaneOffsets) -> Access {
         if split.is_exact {
             return Access::Gather(split);
@@ -120,7 +132,8 @@ impl Addressing {
         if !self.has_small_buffers {
             return Access::Apart;
         }
-        // Neighbouring gathers share their offsets if their constants stay out of them.
+        // Keep the constant out of the vector, so that gathers that differ only by a constant share
+        // one vector of offsets.
         let constant = graph.linear(split.base).constant;
         let constant = if constant.unsigned_abs() < Self::SMALL_BUFFER / 2 { constant } else { 0 };
         let rest = LaneOffsets { base: graph.offset(split.base, -constant), ..split };
@@ -130,6 +143,7 @@ impl Addressing {
 }
 
 impl Graph {
+    /// Returns an [`Access::Near`], if neighbouring lanes of `offset` are small constants apart.
     fn near(&mut self, offset: Id) -> Option<Access> {
         let (base, offsets) = self.pattern(offset)?;
         let is_near = offsets.windows(2).all(|pair| (pair[1] - pair[0]).abs() <= MAX_STRIDE);
@@ -143,7 +157,7 @@ impl Graph {
             let first = offsets.first().filter(|_| is_even)?;
             return Some(Run { first: self.offset(base, *first), active: None });
         }
-        // A partial vector's lane is `min(lane, last)`.
+        // In a partial vector, the lane number appears as `min(lane, last)`.
         let terms = self.linear(offset).terms;
         let mut varying = terms.iter().filter(|&&(term, _)| self[term].lanes > 0);
         let (Some(&(lane, scale)), None) = (varying.next(), varying.next()) else { return None };
@@ -164,7 +178,7 @@ impl Graph {
         (1..=MAX_STRIDE as usize).any(|stride| self.run(offset, stride).is_some())
     }
 
-    /// Where a scalar or a whole, dense vector at `offset` starts.
+    /// Returns the offset of the first element, if `offset` is a scalar or a full, dense vector.
     pub(crate) fn first_of_dense(&mut self, offset: Id) -> Option<Id> {
         if self[offset].lanes == 0 {
             return Some(offset);
@@ -172,6 +186,7 @@ impl Graph {
         self.run(offset, 1).filter(|run| run.active.is_none()).map(|run| run.first)
     }
 
+    /// Whether `offset` is known never to decrease from one lane to the next.
     fn is_sorted(&self, offset: Id) -> bool {
         let varying = self.reachable([offset], |node| node.lanes > 0);
         varying.iter().all(|&id| self[id].is_index()) && self.never_falls(offset, Uses::LANE)

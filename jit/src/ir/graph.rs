@@ -10,59 +10,67 @@ use crate::Type;
 use crate::lang::Callee;
 use crate::scalar::Arith;
 
+/// Identifies a node in a [`Graph`]. A node's operands have smaller ids than the node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) struct Id(u32);
 
+/// The operation of a node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Op {
     // Indices.
     /// This constant, plus each operand times its coefficient.
     Sum(i64),
-    /// `Min`, `Max`, `Mul`, `Div`, `Rem` or `Select`.
+    /// An exact operation on indices: `Min`, `Max`, `Mul`, `Div`, `Rem` or `Select`.
     Index(Arith),
     /// An `i32` value as an index.
     Widen,
-    /// A word of the call's arguments.
+    /// A word of the call's arguments. With `is_coordinate`, it is known to be within
+    /// [`COORDINATE`](crate::limits::COORDINATE).
     Arg {
         word: u32,
         is_coordinate: bool,
     },
-    /// A var of a definition, before it has a loop.
+    /// A var of a definition. Building the loop nest replaces it by loop counters.
     Var(u32),
     /// The counter of the loop at this depth.
     Loop(u8),
-    /// 0, 1, 2... in a vector of this many lanes.
+    /// The lane number (0, 1, 2 and so on) in a vector of this many lanes.
     Lane(u8),
 
     // Values.
-    /// Whether an index is at most 0.
+    /// The condition that an index is at most 0. With `likely`, it is expected to hold everywhere
+    /// but at the edges.
     AtMostZero {
         likely: bool,
     },
+    /// A constant, encoded as in [`Scalar`](crate::scalar::Scalar).
     Const(u64),
+    /// A scalar parameter, held in this word of the call's arguments.
     Param {
         word: u32,
     },
     Arith(Arith),
-    /// A part of a func or an input at coordinates, before storage is laid out.
+    /// Reads an input, or the given part of a func. The operands are coordinates. It becomes a
+    /// `Load` once storage is laid out.
     Read(Callee, u8),
-    /// The element at an offset.
+    /// Loads from a buffer. The operand is the offset, in elements.
     Load(BufferId),
     /// A variable that lives in registers.
     Local {
         id: u32,
         lanes: u8,
     },
-    /// Operands: a term or for a multiply-add two, a predicate, and the first and last coordinate of
-    /// `Var(first_var)` and on.
+    /// An inline reduction over the vars from `Var(first_var)` on. The operands are the term (or
+    /// its two factors, for a multiply-add), the predicate, and then the first and last coordinate
+    /// of each var.
     Reduce {
         op: Arith,
         first_var: u32,
     },
     /// One lane of a vector.
     Extract(u8),
-    /// The first operand plus the products of the others: two pairs of 16 bits, or four of 8. All the
-    /// left factors come before all the right ones.
+    /// The first operand plus the products of the others: two pairs of 16 bits, or four of 8. All
+    /// the left factors come before all the right ones.
     Dot,
 }
 
@@ -71,9 +79,13 @@ pub(crate) enum Op {
 pub(crate) struct Uses(u64);
 
 impl Uses {
+    /// The expression contains an [`Op::Var`].
     pub(crate) const VARS: Self = Self(1 << 63);
+    /// The expression contains a read, a load, a local or a reduction.
     pub(crate) const MEMORY: Self = Self(1 << 62);
+    /// The expression contains an [`Op::Lane`].
     pub(crate) const LANE: Self = Self(1 << 61);
+    /// The expression contains an [`Op::Reduce`].
     pub(crate) const REDUCTION: Self = Self(1 << 60);
 
     pub(crate) fn of_loop(depth: u8) -> Self {
@@ -85,7 +97,7 @@ impl Uses {
         Self((1 << 60) - (1 << depth))
     }
 
-    /// The depth of the innermost loop among them.
+    /// The depth of the innermost loop in the set.
     pub(crate) fn innermost_loop(self) -> Option<u32> {
         (self.0 & Self::loops_from(0).0).checked_ilog2()
     }
@@ -105,6 +117,7 @@ impl BitOr for Uses {
 
 pub(crate) type Operands = SmallVec<[Id; 4]>;
 
+/// What identifies a node for hash-consing: equal keys give the same node.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Key {
     pub(super) op: Op,
@@ -119,24 +132,28 @@ impl Key {
     }
 }
 
+/// An operation with its operands, and the facts that were derived from them when it was made.
 #[derive(Clone, Debug)]
 pub(crate) struct Node {
     pub(crate) op: Op,
-    /// `I64` for an index.
+    /// The type of the result. It is `I64` for an index.
     pub(crate) ty: Type,
     pub(crate) operands: Operands,
+    /// For an [`Op::Sum`], the coefficient of each operand. It is empty otherwise.
     pub(crate) coefficients: SmallVec<[i64; 3]>,
     pub(crate) uses: Uses,
-    /// 0 if it is the same in every lane.
+    /// The number of lanes, or 0 for a scalar, which is the same in every lane.
     pub(crate) lanes: u8,
+    /// The length of the longest path from this node down to a leaf.
     pub(crate) depth: u32,
     pub(crate) range: Range,
-    /// The narrowest integer width in which its low bits can be computed without a narrowing step.
+    /// The narrowest integer width in which the node's low bits can be computed without a narrowing
+    /// step.
     pub(super) natural_bits: u32,
 }
 
 impl Node {
-    /// The operands that are computed on the usual path.
+    /// The operands that are computed on the usual path: all but the last one of a `Fallback`.
     pub(crate) fn usual_operands(&self) -> &[Id] {
         &self.operands[..self.operands.len() - usize::from(self.op == Op::Arith(Arith::Fallback))]
     }
@@ -155,17 +172,20 @@ impl Node {
     }
 }
 
+/// Maps the nodes that a rewrite has visited to their results.
 pub(crate) type Memo = FxHashMap<Id, Id>;
 
+/// All the expressions of a pipeline. Equal expressions share one node, and no node is ever
+/// removed.
 #[derive(Debug, Default)]
 pub(crate) struct Graph {
     nodes: Vec<Node>,
-    /// What each request gave, whether a new node or a simplification.
+    /// The node that each key has resolved to, whether a new node or a simplification.
     known: FxHashMap<Key, Id>,
-    /// What [`lane`](Self::lane) gave. Without it, each level of chained lookups doubles the work.
-    pub(super) in_lane: FxHashMap<(Id, u8), Id>,
-    /// What [`lane_offsets`](Self::lane_offsets) gave.
-    pub(super) in_offsets: FxHashMap<Id, Option<LaneOffsets>>,
+    /// Caches [`lane`](Self::lane). Without it, each level of chained lookups doubles the work.
+    pub(super) lane_cache: FxHashMap<(Id, u8), Id>,
+    /// Caches [`lane_offsets`](Self::lane_offsets).
+    pub(super) offsets_cache: FxHashMap<Id, Option<LaneOffsets>>,
     /// The greatest depth of any node. Passes recurse that deep.
     pub(crate) depth: u32,
     /// Set when a constant in an index no longer fits 64 bits. The pipeline is then refused.
@@ -185,16 +205,18 @@ impl Graph {
         self.nodes.len()
     }
 
-    /// A node that needs no simplifying.
+    /// Returns the node for an operation, without trying to simplify it.
     pub(crate) fn node(&mut self, op: Op, ty: Type, operands: &[Id]) -> Id {
         self.intern(Key::new(op, ty, operands), |_| None)
     }
 
+    /// Returns an index that has no operands, such as a var or a loop counter.
     pub(crate) fn symbol(&mut self, op: Op) -> Id {
         self.node(op, Type::I64, &[])
     }
 
-    /// The node for `key`, or whatever `simplify` gives instead.
+    /// Returns the node for `key`. The first time a key is seen, `simplify` may supply an
+    /// equivalent node; if it does not, a new one is added.
     pub(super) fn intern(
         &mut self,
         key: Key,
@@ -208,6 +230,7 @@ impl Graph {
         id
     }
 
+    /// Adds a node, and derives its dependencies, lanes, depth and range from its operands.
     fn push(&mut self, key: Key) -> Id {
         let (mut uses, mut lanes) = match key.op {
             Op::Var(_) => (Uses::VARS, 0),
@@ -227,7 +250,8 @@ impl Graph {
             lanes = 0;
         }
         self.depth = self.depth.max(depth);
-        let (range, natural_bits) = (self.range_of(&key), self.natural_bits(&key));
+        let range = self.range_of(&key);
+        let natural_bits = self.natural_bits(&key);
         let Key { op, ty, operands, coefficients } = key;
         self.nodes.push(Node {
             op,
@@ -292,8 +316,8 @@ impl Graph {
 
     /// `id` with each symbol among `uses` replaced by what `value` gives for it.
     ///
-    /// [`rewrite`](Self::rewrite) would not do: with `x - 1` for `x`, it would rebuild `x + 1` as `x`
-    /// and replace that again.
+    /// [`rewrite`](Self::rewrite) would not do: with `x - 1` for `x`, it would rebuild `x + 1` as
+    /// `x` and replace that again.
     pub(crate) fn substitute(
         &mut self,
         id: Id,
@@ -324,7 +348,8 @@ impl Graph {
         })
     }
 
-    /// The distinct nodes under `roots` that `keep` accepts, not looking below those that it refuses.
+    /// The distinct nodes under `roots` that `keep` accepts, not looking below those that it
+    /// refuses.
     pub(crate) fn reachable(
         &self,
         roots: impl IntoIterator<Item = Id>,
@@ -340,8 +365,9 @@ impl Graph {
         keep: impl Fn(&Node) -> bool,
         operands: fn(&Node) -> &[Id],
     ) -> Vec<Id> {
-        let (mut pending, mut seen, mut found) =
-            (Vec::from_iter(roots), FxHashSet::default(), Vec::new());
+        let mut pending = Vec::from_iter(roots);
+        let mut seen = FxHashSet::default();
+        let mut found = Vec::new();
         while let Some(id) = pending.pop() {
             if keep(&self[id]) && seen.insert(id) {
                 found.push(id);

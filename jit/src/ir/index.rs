@@ -7,15 +7,18 @@ use super::{Graph, Id, Op, Uses};
 use crate::Type;
 use crate::scalar::{Arith, Scalar};
 
-/// A constant plus multiples of nodes that are not sums, in order of id.
+/// An index in affine normal form: a constant plus a sum of terms.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Linear {
     pub(crate) constant: i64,
+    /// Each term is a node that is not itself a sum, with its coefficient. They are sorted by id.
     pub(crate) terms: SmallVec<[(Id, i64); 6]>,
+    /// Whether the constant or a coefficient overflowed, which makes the rest meaningless.
     pub(super) overflowed: bool,
 }
 
 impl Linear {
+    /// Adds `scale` times the index `id`, flattening it if it is a sum.
     pub(super) fn add_scaled(&mut self, graph: &Graph, id: Id, scale: i64) {
         let mut overflowed = false;
         let mut add = |sum: i64, value: i64| {
@@ -65,6 +68,7 @@ impl Graph {
         }
     }
 
+    /// The index `constant` plus each of `terms` times its coefficient.
     pub(crate) fn sum(&mut self, constant: i64, terms: &[(Id, i64)]) -> Id {
         let Linear { constant, terms, overflowed } = Linear::of(self, constant, terms);
         self.overflowed |= overflowed;
@@ -107,11 +111,11 @@ impl Graph {
 
     pub(crate) fn clamp(&mut self, a: Id, (low, high): (i128, i128)) -> Id {
         let [low, high] = [low, high].map(|end| self.int(end as i64));
-        let held = self.max(a, low);
-        self.min(held, high)
+        let clamped = self.max(a, low);
+        self.min(clamped, high)
     }
 
-    /// Rounds down, for a positive `divisor`.
+    /// Divides by a constant. For a positive `divisor`, the quotient is rounded down.
     pub(crate) fn div(&mut self, a: Id, divisor: i64) -> Id {
         let divisor = self.int(divisor);
         self.index_op(Arith::Div, a, divisor)
@@ -122,6 +126,7 @@ impl Graph {
         self.index_op(Arith::Rem, a, divisor)
     }
 
+    /// A binary operation on indices, simplified where constants or known bounds allow.
     pub(crate) fn index_op(&mut self, op: Arith, a: Id, b: Id) -> Id {
         let (a, b) = if matches!(op, Arith::Mul | Arith::Min | Arith::Max) && b < a {
             (b, a)
@@ -172,6 +177,7 @@ impl Graph {
         })
     }
 
+    /// A select between two indices.
     pub(crate) fn choose(&mut self, condition: Id, if_true: Id, if_false: Id) -> Id {
         match self.as_bool(condition) {
             Some(false) => if_false,
@@ -182,6 +188,7 @@ impl Graph {
         }
     }
 
+    /// Converts an `i32` value to an index.
     pub(crate) fn widen(&mut self, value: Id) -> Id {
         match self.as_const(value) {
             Some(value) => self.int(value.int() as i64),
@@ -204,7 +211,8 @@ impl Graph {
         self.at_most_zero(difference, false)
     }
 
-    /// `id` as a constant times the counter of the loop at `depth`, plus a rest that does not use it.
+    /// Writes `id` as `coefficient * counter + rest`, for the counter of the loop at `depth`.
+    /// Returns the coefficient and the rest, or `None` if the rest would still use the counter.
     pub(crate) fn split_off_loop(&mut self, id: Id, depth: u8) -> Option<(i64, Id)> {
         let counter = self.symbol(Op::Loop(depth));
         let coefficient = self
@@ -217,7 +225,8 @@ impl Graph {
         (!self[rest].uses.any(Uses::of_loop(depth))).then_some((coefficient, rest))
     }
 
-    /// The last counter for which `scale * counter + rest <= 0`, or with a negative `scale`, the first.
+    /// Solves `scale * counter + rest <= 0`. Returns the last counter that satisfies it if `scale`
+    /// is positive, and the first if `scale` is negative.
     pub(crate) fn solve(&mut self, scale: i64, rest: Id) -> Id {
         let room = self.sum(0, &[(rest, -1)]);
         let steps = self.div(room, scale.abs());

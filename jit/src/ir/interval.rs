@@ -2,7 +2,7 @@
 
 use super::{Graph, Id};
 
-/// From `min` to `max`, both included.
+/// The indices from `min` to `max`, both included.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Interval {
     pub(crate) min: Id,

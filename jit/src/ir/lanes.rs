@@ -4,9 +4,9 @@ use super::{Graph, Id, Memo, Op};
 use crate::scalar::Arith;
 
 impl Graph {
-    /// The scalar that the index `id` is in `lane`.
+    /// Returns the scalar value that the index `id` has in `lane`.
     pub(crate) fn lane(&mut self, id: Id, lane: u8) -> Id {
-        if let Some(&known) = self.in_lane.get(&(id, lane)) {
+        if let Some(&known) = self.lane_cache.get(&(id, lane)) {
             return known;
         }
         let descend = |node: &super::Node| {
@@ -20,13 +20,16 @@ impl Graph {
                 .unwrap_or_else(|| graph.node(Op::Extract(lane), graph[id].ty, &[id])),
         };
         let scalar = self.rewrite(id, &mut Memo::default(), &descend, &mut replace);
-        self.in_lane.insert((id, lane), scalar);
+        self.lane_cache.insert((id, lane), scalar);
         scalar
     }
 
-    /// One lane of a widened load, loaded by itself: cheaper than taking it out of the vector.
+    /// If `id` is a vector load with constant lane offsets, possibly under integer casts, returns a
+    /// scalar load of one lane. That is cheaper than extracting the lane from the vector.
     pub(super) fn reload(&mut self, id: Id, lane: u8) -> Option<Id> {
-        let (op, ty, &operand) = (self[id].op, self[id].ty, self[id].operands.first()?);
+        let op = self[id].op;
+        let ty = self[id].ty;
+        let &operand = self[id].operands.first()?;
         match op {
             Op::Arith(Arith::Cast) if ty.is_int() && self[operand].ty.is_int() => {
                 self.reload(operand, lane).map(|value| self.cast(value, ty))
@@ -39,9 +42,11 @@ impl Graph {
         }
     }
 
-    /// The index `id` as a scalar plus a constant for each lane, if it is that.
+    /// Splits the index `id` into a scalar base and a constant offset for each lane, if it has that
+    /// form.
     pub(crate) fn pattern(&mut self, id: Id) -> Option<(Id, Vec<i64>)> {
-        let (linear, lanes) = (self.linear(id), self[id].lanes);
+        let linear = self.linear(id);
+        let lanes = self[id].lanes;
         let (varying, uniform): (Vec<_>, Vec<_>) =
             linear.terms.into_iter().partition(|&(term, _)| self[term].lanes > 0);
         let mut offsets = vec![0_i64; lanes.into()];

@@ -1,8 +1,8 @@
-//! Loads that together read whole registers.
+//! Finds groups of vector loads that are cheaper to do together, as a transpose.
 //!
-//! If a block gathers `f(x, lanes)`, `f(x + 1, lanes)` and so on, enough to fill a block along
-//! `x`, then each lane needs one load for all of them, and shuffles can transpose the result. The same
-//! goes for the four channels of packed pixels.
+//! Suppose that a loop body gathers `f(x, lanes)`, `f(x + 1, lanes)` and so on, enough to fill
+//! [`BLOCK_BYTES`] along `x`. Then each lane needs one load for all of them, and shuffles can
+//! transpose the result. The same goes for the four channels of packed pixels.
 
 use std::collections::BTreeMap;
 
@@ -13,14 +13,17 @@ use super::{Access, Addressing, BufferId, BufferInfo, Graph, Id, Stmt};
 /// Transposing works on blocks of this size, within which shuffles are cheap on every target.
 pub(crate) const BLOCK_BYTES: i64 = 16;
 
-/// The channels of a packed pixel that transposing serves. Fewer are as well off with plain shuffles.
+/// The number of channels for which packed pixels are transposed. With fewer, plain shuffles do as
+/// well.
 pub(crate) const CHANNELS: usize = 4;
 
-/// For each such load, the offset of the first of its group, and its place in that.
+/// Maps each grouped load, by its buffer and offset, to the offset of its group's first load and
+/// its own position in the group.
 pub(crate) type Neighbours = FxHashMap<(BufferId, Id), (Id, usize)>;
 
 impl Addressing {
-    /// Looks at the stores directly in `body`, which run all or not at all.
+    /// Groups the loads of the stores directly in `body`. Those stores either all run or none does,
+    /// so no load is made that would not have been.
     pub(crate) fn neighbours(
         self,
         graph: &mut Graph,
@@ -28,7 +31,8 @@ impl Addressing {
         buffers: &[BufferInfo],
     ) -> Neighbours {
         let mut found = Neighbours::default();
-        // Loads from a buffer that is allocated here might be from two of its lives.
+        // A buffer that is allocated in `body` is skipped: its loads might be from two different
+        // allocations.
         let is_new = |buffer: BufferId| {
             body.iter()
                 .any(|stmt| matches!(stmt, Stmt::Allocate { buffer: new, .. } if *new == buffer))
@@ -44,8 +48,10 @@ impl Addressing {
             }
         }
         for ((buffer, _), row) in rows {
-            let (row, ty) = (Vec::from_iter(row), buffers[buffer.index()].ty);
-            let (per_block, first) = ((BLOCK_BYTES / ty.bytes()) as usize, row[0].1);
+            let row = Vec::from_iter(row);
+            let ty = buffers[buffer.index()].ty;
+            let per_block = (BLOCK_BYTES / ty.bytes()) as usize;
+            let first = row[0].1;
             if row.len() == 1 || is_new(buffer) || usize::from(graph[first].lanes) < per_block {
                 continue;
             }

@@ -15,48 +15,54 @@ const NARROW_SPAN: i128 = 1 << 24;
 pub(crate) struct LaneOffsets {
     /// An index that is the same in every lane.
     pub(crate) base: Id,
-    /// An `i32` value.
+    /// An `i32` value that holds each lane's distance from `base`.
     pub(crate) offsets: Id,
-    /// If not, the offsets may have wrapped, and the sum is right only in its low 32 bits.
+    /// Whether `base + offsets` equals the index. If not, the offsets may have wrapped, and the sum
+    /// is right only in its low 32 bits.
     pub(crate) is_exact: bool,
 }
 
 impl Graph {
-    /// `None` if the index `id` can only be worked out a lane at a time.
+    /// Splits the index `id` into a scalar base and a vector of offsets. Returns `None` if it can
+    /// only be computed a lane at a time.
     pub(crate) fn lane_offsets(&mut self, id: Id) -> Option<LaneOffsets> {
-        if let Some(&known) = self.in_offsets.get(&id) {
+        if let Some(&known) = self.offsets_cache.get(&id) {
             return known;
         }
         let found = self.find_offsets(id);
-        self.in_offsets.insert(id, found);
+        self.offsets_cache.insert(id, found);
         found
     }
 
     /// The low bits of the index that `split` stands for, as a value of type `ty`.
     pub(crate) fn wrapped(&mut self, split: LaneOffsets, ty: Type) -> Id {
-        // Unsigned arithmetic is never turned back into an index.
+        // Add in an unsigned type, because the simplifier would turn `i32` arithmetic back into an
+        // index.
         let unsigned = Type::int(ty.bits(), false);
         let [offsets, base] = [split.offsets, split.base].map(|part| self.cast(part, unsigned));
         let sum = self.binary(Arith::Add, offsets, base);
         self.cast(sum, ty)
     }
 
-    /// `index`, whose range fits, as an `i32` that later operations know to be narrow.
-    fn narrowly(&mut self, index: Id) -> Id {
+    /// Converts `index`, whose range must fit, to an `i32` value. It goes through the narrowest
+    /// type that holds it, so that later operations know that they can be narrowed too.
+    fn narrow_to_i32(&mut self, index: Id) -> Id {
         let types = [Type::U8, Type::I8, Type::U16, Type::I16, Type::U32];
         let narrowest = types.into_iter().find(|&ty| self[index].range.fits(ty));
         let narrow = self.cast(index, narrowest.unwrap_or(Type::I32));
         self.cast(narrow, Type::I32)
     }
 
-    /// `index`, held to a range within that of `i32`, as a value.
+    /// Clamps `index` to `range`, which must fit `i32`, and converts it to an `i32` value.
     pub(crate) fn clamped(&mut self, index: Id, range: (i128, i128)) -> Id {
-        let held = self.clamp(index, range);
-        self.narrowly(held)
+        let clamped = self.clamp(index, range);
+        self.narrow_to_i32(clamped)
     }
 
+    /// The uncached body of [`lane_offsets`](Self::lane_offsets).
     fn find_offsets(&mut self, id: Id) -> Option<LaneOffsets> {
-        let (node, zero) = (self[id].clone(), self.int(0));
+        let node = self[id].clone();
+        let zero = self.int(0);
         let exact = |base, offsets| Some(LaneOffsets { base, offsets, is_exact: true });
         if node.lanes == 0 {
             return exact(id, self.number(Type::I32, 0));
@@ -65,7 +71,7 @@ impl Graph {
             let base = self.offset(uniform, *constants.iter().min()?);
             let above = self.sub(id, base);
             if self[above].range.fits(Type::I32) {
-                return exact(base, self.narrowly(above));
+                return exact(base, self.narrow_to_i32(above));
             }
         }
         match (node.op, &node.operands[..]) {
@@ -73,10 +79,11 @@ impl Graph {
             (Op::Sum(constant), terms) => {
                 let mut sum = exact(self.int(constant), self.number(Type::I32, 0))?;
                 for (&term, &scale) in terms.iter().zip(&node.coefficients) {
-                    let (term, scale) = (self.lane_offsets(term)?, self.int(scale));
+                    let term = self.lane_offsets(term)?;
+                    let scale = self.int(scale);
                     let term = self.scale_offsets(term, scale);
                     let offsets = self.binary(Arith::Add, sum.offsets, term.offsets);
-                    let is_exact = self.is_exactly(Arith::Add, [sum.offsets, term.offsets]);
+                    let is_exact = self.never_wraps_i32(Arith::Add, [sum.offsets, term.offsets]);
                     let is_exact = is_exact && sum.is_exact && term.is_exact;
                     sum = LaneOffsets { base: self.add(sum.base, term.base), offsets, is_exact };
                 }
@@ -91,7 +98,7 @@ impl Graph {
                 self.divide_offsets(op, a, b).or_else(|| self.in_32_bits(op, &[a, b]))
             }
             (Op::Index(op @ (Arith::Min | Arith::Max)), &[a, b]) => {
-                self.extreme_offsets(op, a, b).or_else(|| self.in_32_bits(op, &[a, b]))
+                self.min_max_offsets(op, a, b).or_else(|| self.in_32_bits(op, &[a, b]))
             }
             (Op::Index(op), operands) => self.in_32_bits(op, operands),
             _ => None,
@@ -99,18 +106,19 @@ impl Graph {
     }
 
     /// Whether an operation on these `i32` values never wraps.
-    fn is_exactly(&self, op: Arith, operands: [Id; 2]) -> bool {
+    fn never_wraps_i32(&self, op: Arith, operands: [Id; 2]) -> bool {
         let [(a_low, a_high), (b_low, b_high)] = operands.map(|value| self[value].range.ints());
         [(a_low, b_low), (a_low, b_high), (a_high, b_low), (a_high, b_high)]
             .into_iter()
             .all(|(a, b)| i32::try_from(op.on_ints(Type::I32, a, b)).is_ok())
     }
 
+    /// Multiplies a split index by the scalar index `scale`.
     fn scale_offsets(&mut self, vector: LaneOffsets, scale: Id) -> LaneOffsets {
         let factor = self.cast(scale, Type::I32);
         let is_uniform = self.as_const(vector.offsets).is_some_and(|offset| offset.word == 0);
         let fits = self[scale].range.fits(Type::I32)
-            && self.is_exactly(Arith::Mul, [vector.offsets, factor]);
+            && self.never_wraps_i32(Arith::Mul, [vector.offsets, factor]);
         LaneOffsets {
             base: self.mul(vector.base, scale),
             offsets: if is_uniform {
@@ -129,13 +137,17 @@ impl Graph {
         (low.abs().max(high.abs()) < NARROW_SPAN).then_some((split, (low, high)))
     }
 
+    /// Splits the `min` or `max` of two indices.
+    ///
     /// Once the bases are further apart than the offsets reach, one operand wins in every lane. So
-    /// the gap between the bases can be clamped to that reach, and the rest moved into the new base.
-    fn extreme_offsets(&mut self, op: Arith, a: Id, b: Id) -> Option<LaneOffsets> {
+    /// the gap between the bases can be clamped to that reach, and the rest moved into the new
+    /// base.
+    fn min_max_offsets(&mut self, op: Arith, a: Id, b: Id) -> Option<LaneOffsets> {
         let (a, b) = if self[a].lanes > 0 { (a, b) } else { (b, a) };
         let ((a, (a_low, a_high)), (b, (b_low, b_high))) =
             (self.narrow_offsets(a)?, self.narrow_offsets(b)?);
-        let (gap, reach) = (self.sub(b.base, a.base), (a_low - b_high, a_high - b_low));
+        let gap = self.sub(b.base, a.base);
+        let reach = (a_low - b_high, a_high - b_low);
         let gap = self.clamped(gap, reach);
         let moved = self.binary(Arith::Add, b.offsets, gap);
         let far_base =
@@ -147,19 +159,22 @@ impl Graph {
         })
     }
 
-    /// `(base + offset) / d` is `base / d + (base % d + offset) / d`, and the remainder is that of the
-    /// second term.
+    /// Splits a quotient or remainder by a scalar divisor.
+    ///
+    /// `(base + offset) / d` is `base / d + (base % d + offset) / d`, and the remainder is that of
+    /// the second term.
     fn divide_offsets(&mut self, op: Arith, a: Id, divisor: Id) -> Option<LaneOffsets> {
         let (a, (low, high)) =
             self.narrow_offsets(a).filter(|_| self[divisor].range.fits(Type::I32))?;
-        let (base, least) = (self.offset(a.base, low as i64), self.number(Type::I32, low));
-        let (carried, negated) =
-            (self.index_op(Arith::Rem, base, divisor), self.sum(0, &[(divisor, -1)]));
-        let (above, magnitude) =
-            (self.binary(Arith::Sub, a.offsets, least), self.max(divisor, negated));
+        let base = self.offset(a.base, low as i64);
+        let least = self.number(Type::I32, low);
+        let carried = self.index_op(Arith::Rem, base, divisor);
+        let negated = self.sum(0, &[(divisor, -1)]);
+        let above = self.binary(Arith::Sub, a.offsets, least);
+        let magnitude = self.max(divisor, negated);
         let [above, carried, magnitude] = [above, carried, magnitude].map(|part| {
             let part = if self[part].is_index() && self[part].range.fits(Type::I32) {
-                self.narrowly(part)
+                self.narrow_to_i32(part)
             } else {
                 part
             };
@@ -174,17 +189,21 @@ impl Graph {
                 is_exact: true,
             });
         }
-        // What was carried is below the divisor, so the quotient is no more than this.
+        // `carried` is below the divisor, so the quotient is at most `high - low`. The `min`
+        // changes no value, but gives the node a tight range.
         let most = self.number(Type::U32, high - low);
         let quotient = self.binary(Arith::Min, result, most);
-        let (quotient, sign) = (self.cast(quotient, Type::I32), self.clamped(divisor, (-1, 1)));
+        let quotient = self.cast(quotient, Type::I32);
+        let sign = self.clamped(divisor, (-1, 1));
         let offsets = self.binary(Arith::Mul, quotient, sign);
         Some(LaneOffsets { base: self.index_op(op, base, divisor), offsets, is_exact: true })
     }
 
-    /// Does the operation on whole `i32` values, which is right if they fit or if only low bits matter.
+    /// Does the operation on complete `i32` values, with a base of 0. That is right if the operands
+    /// fit, or if the result's low bits depend only on theirs.
     fn in_32_bits(&mut self, op: Arith, operands: &[Id]) -> Option<LaneOffsets> {
-        let (mut values, mut all_fit) = (Vec::new(), true);
+        let mut values = Vec::new();
+        let mut all_fit = true;
         for &operand in operands {
             if self[operand].is_index() {
                 all_fit &= self[operand].range.fits(Type::I32);

@@ -18,14 +18,17 @@ struct Printer<'a> {
     stage_name: &'a dyn Fn(usize, usize) -> String,
     out: String,
     indent: usize,
+    /// The name of the latest loop at each depth.
     loops: FxHashMap<u8, Arc<str>>,
     /// For each open block, the expressions that have been printed in it.
     printed: Vec<FxHashMap<Id, String>>,
+    /// How many long expressions have been given a name.
     temporaries: usize,
 }
 
 impl Nest {
-    /// `word_names` names the words of the arguments.
+    /// Prints the loop nest. `word_names` names each word of the arguments, and `stage_name` names
+    /// a stage given the indices of its func and of itself.
     pub(crate) fn print(
         &self,
         word_names: &[String],
@@ -151,12 +154,15 @@ impl Printer<'_> {
         ids.iter().map(|&id| self.expr(id)).collect::<Vec<_>>().join(", ")
     }
 
+    /// Returns the text for `id`. A long expression is first printed as a temporary, and its name
+    /// is returned.
     fn expr(&mut self, id: Id) -> String {
-        // What reads memory may have changed since it was printed, but a name for it is still clear.
+        // An expression that reads memory may have changed its value since it was printed, but
+        // reusing its name is still clear enough.
         if let Some(text) = self.printed.iter().rev().find_map(|printed| printed.get(&id)) {
             return text.clone();
         }
-        let mut text = self.spell(id);
+        let mut text = self.format_node(id);
         if text.len() > INLINE_CHARACTERS {
             self.temporaries += 1;
             self.line(&format!("t{} = {text}", self.temporaries));
@@ -166,7 +172,8 @@ impl Printer<'_> {
         text
     }
 
-    fn spell(&mut self, id: Id) -> String {
+    /// Formats the operation at `id` with its operands.
+    fn format_node(&mut self, id: Id) -> String {
         let node = &self.graph[id];
         let operands = &node.operands[..];
         match node.op {

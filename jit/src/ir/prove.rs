@@ -4,8 +4,9 @@ use super::index::Linear;
 use super::{Graph, Id, Op, Uses};
 use crate::scalar::Arith;
 
-/// Steps that a proof may take: in every `min` and `max`, and where a size hangs on it.
+/// The steps that a proof may take while simplifying, which happens for every `min` and `max`.
 const QUICK: u32 = 12;
+/// The steps that a proof may take when more depends on it, such as the size of a buffer.
 const THOROUGH: u32 = 400;
 
 impl Graph {
@@ -14,7 +15,7 @@ impl Graph {
         self.bound_difference(a, b, THOROUGH)
     }
 
-    /// [`max_difference`](Self::max_difference), with little enough effort for every new node.
+    /// Like [`max_difference`](Self::max_difference), but cheap enough to run for every new node.
     pub(super) fn quick_max_difference(&self, a: Id, b: Id) -> Option<i64> {
         self.bound_difference(a, b, QUICK)
     }
@@ -23,6 +24,9 @@ impl Graph {
         self.upper_bound(Linear::of(self, 0, &[(a, 1), (b, -1)]), &mut fuel)
     }
 
+    /// Finds a constant upper bound on `linear` by case analysis of its `min`, `max` and quotient
+    /// terms. Each step uses one unit of `fuel`; when that runs out, only the terms' ranges are
+    /// used.
     fn upper_bound(&self, linear: Linear, fuel: &mut u32) -> Option<i64> {
         if linear.overflowed {
             return None;
@@ -39,8 +43,10 @@ impl Graph {
             added.iter().for_each(|&(term, scale)| changed.add_scaled(self, term, scale));
             changed
         };
-        // A term is at most its worse operand, or at most its better one. Going outermost first, and
-        // then worse first, pairs up the operands of two clamps.
+        // Replace a `min` or `max` by each operand in turn. If the term takes the operand that
+        // makes the sum larger, both cases need a bound; otherwise either bound will do. Expanding
+        // the outermost term first, and then those that need both cases, pairs up the operands of
+        // two clamps.
         let extremes = linear.terms.iter().filter_map(|&(term, scale)| match self[term].op {
             Op::Index(op @ (Arith::Min | Arith::Max)) => {
                 Some((self[term].depth, (op == Arith::Max) == (scale > 0), term, scale))
@@ -82,7 +88,8 @@ impl Graph {
         by_parts.into_iter().chain(by_range).min()
     }
 
-    /// Whether `id` is known never to fall as `rising`, a loop's counter or the lane, goes up.
+    /// Whether `id` is known never to decrease as `rising`, a loop's counter or the lane number,
+    /// increases.
     pub(crate) fn never_falls(&self, id: Id, rising: Uses) -> bool {
         let moves = |id: Id| self[id].uses.any(rising);
         self.reachable([id], |node| node.uses.any(rising)).into_iter().all(|id| {

@@ -5,17 +5,20 @@ use super::{Graph, Op};
 use crate::scalar::{Arith, Scalar};
 use crate::{Type, limits};
 
+/// Inclusive bounds on the value of a node.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Range {
     Int(i128, i128),
-    /// Within these, and not NaN.
+    /// A float that is within these bounds, and is not NaN.
     Float(f64, f64),
+    /// A float about which nothing is known. It may be NaN.
     AnyFloat,
 }
 
 const ANY_INDEX: (i128, i128) = (i64::MIN as i128, i64::MAX as i128);
 
 impl Range {
+    /// The bounds of an integer. For a float, it returns the whole range of `i64`.
     pub(crate) fn ints(self) -> (i128, i128) {
         if let Self::Int(low, high) = self { (low, high) } else { ANY_INDEX }
     }
@@ -31,6 +34,7 @@ impl Range {
     }
 }
 
+/// The least and the greatest of `values`.
 fn hull(values: impl IntoIterator<Item = i128>) -> (i128, i128) {
     values
         .into_iter()
@@ -64,6 +68,8 @@ fn exact(op: Arith, ty: Type, a: (i128, i128), b: (i128, i128)) -> Option<(i128,
 }
 
 impl Graph {
+    /// Derives a new node's range from those of its operands. An integer that may wrap gets the
+    /// whole range of its type.
     pub(super) fn range_of(&self, key: &Key) -> Range {
         let ranges: smallvec::SmallVec<[Range; 4]> =
             key.operands.iter().map(|&operand| self[operand].range).collect();
@@ -78,7 +84,7 @@ impl Graph {
             .unwrap_or(Range::Int(key.ty.int_range().0, key.ty.int_range().1))
     }
 
-    /// Whether an integer operation on these operands is known never to wrap.
+    /// Whether the integer operation `id` is known never to wrap, given its operands' ranges.
     pub(crate) fn never_wraps(&self, id: super::Id) -> bool {
         let node = &self[id];
         let (Op::Arith(op), [a, .., b] | [a @ b]) = (node.op, &node.operands[..]) else {
@@ -131,7 +137,9 @@ impl Graph {
         )
     }
 
-    /// Rounding keeps order, so a monotonic operation is bounded by its results at the corners.
+    /// Bounds a float operation, or returns `None` if it may be NaN or has no rule. Rounding keeps
+    /// order, so a monotonic operation is bounded by its results at the corners of its operands'
+    /// ranges.
     fn float_range(&self, key: &Key, ranges: &[Range]) -> Option<(f64, f64)> {
         let ends = |operand: usize| {
             let ty = self[key.operands[operand % ranges.len()]].ty;

@@ -4,7 +4,8 @@ use super::Graph;
 use crate::error::Result;
 use crate::{Error, ErrorKind, limits};
 
-/// Refuses a graph that has outgrown a limit. Whatever can multiply its nodes calls this as it goes.
+/// Refuses a graph that has outgrown a limit. Any step that can multiply the number of nodes calls
+/// this as it goes.
 pub(crate) fn check_size(graph: &Graph, subject: &str) -> Result<()> {
     if graph.overflowed {
         return Err(ErrorKind::Overflow.of(

@@ -1,13 +1,15 @@
-//! Statements.
+//! The statements of the loop nest, and the buffers that they use.
 
 use std::sync::Arc;
 
 use super::{Graph, Id, Interval, Memo, Op};
 use crate::Type;
 
+/// Identifies a buffer by its index in [`Nest::buffers`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) struct BufferId(pub(crate) u32);
 
+/// Where a buffer's memory comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Storage {
     /// An input or output, whose address is in this word of the arguments.
@@ -18,29 +20,33 @@ pub(crate) enum Storage {
     Heap,
 }
 
+/// Describes one buffer: an input, or one part of a func.
 #[derive(Clone, Debug)]
 pub(crate) struct BufferInfo {
     pub(crate) name: String,
     pub(crate) ty: Type,
     pub(crate) storage: Storage,
-    /// The offsets that it can have in a call. For an argument these are exact.
+    /// Bounds on the offsets of its elements over a whole call. For an argument they are exact.
     pub(crate) reach: Interval,
-    /// The func that it holds, by its place in the program.
+    /// The index in the program of the func that it holds, or `None` for an input.
     pub(crate) func: Option<usize>,
 }
 
+/// How a loop runs its iterations.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum LoopKind {
     Serial,
     Parallel,
-    /// To be written out, if its extent turns out to be constant.
+    /// The loop is to be unrolled, if its extent turns out to be constant.
     Unrolled,
-    /// To be run this many lanes at a time. With `may_repeat`, points may be computed twice.
+    /// The loop is to be vectorized with this many lanes. With `may_repeat`, points may be computed
+    /// twice.
     Vector {
         lanes: u8,
         may_repeat: bool,
     },
-    /// From `min` in steps of `step`. With `ends_at_max`, a last, shorter step lands on `max`.
+    /// The counter goes from `min` in steps of `step`. With `ends_at_max`, a last, shorter step
+    /// lands on `max`.
     Stepped {
         step: u8,
         ends_at_max: bool,
@@ -55,12 +61,14 @@ pub(crate) enum LoopKind {
 #[derive(Clone, Debug)]
 pub(crate) struct Loop {
     pub(crate) name: Arc<str>,
+    /// The loop's nesting depth, by which [`Op::Loop`] refers to its counter.
     pub(crate) depth: u8,
     pub(crate) range: Interval,
     pub(crate) kind: LoopKind,
     pub(crate) body: Vec<Stmt>,
 }
 
+/// The destination of a [`Write`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Place {
     Memory {
@@ -71,6 +79,7 @@ pub(crate) enum Place {
     Local(Id),
 }
 
+/// One assignment in a [`Stmt::Store`].
 #[derive(Clone, Debug)]
 pub(crate) struct Write {
     pub(crate) place: Place,
@@ -82,9 +91,9 @@ pub(crate) struct Write {
 #[derive(Clone, Debug)]
 pub(crate) struct ExternBuffer {
     pub(crate) id: BufferId,
-    /// Of the first point.
+    /// The offset of the region's first point in the buffer.
     pub(crate) offset: Id,
-    /// Each one's first coordinate, extent and stride.
+    /// The first coordinate, extent and stride of each dimension.
     pub(crate) dims: Vec<[Id; 3]>,
 }
 
@@ -96,7 +105,7 @@ pub(crate) enum Stmt {
         then: Vec<Stmt>,
         otherwise: Vec<Stmt>,
     },
-    /// All values are computed before any is written.
+    /// Makes several writes at once: all values are computed before any is written.
     Store(Vec<Write>),
     Allocate {
         buffer: BufferId,
@@ -114,10 +123,11 @@ pub(crate) enum Stmt {
         stage: usize,
         body: Vec<Stmt>,
     },
-    /// Stores a row's token.
+    /// Stores the token of this profile row in the thread's slot, so that samples are billed to it.
     Enter(usize),
-    /// Starts a row's stage, on the clock.
+    /// Starts the root stage of this profile row, which the profiler times with the clock.
     Stage(usize),
+    /// Adds `trips` to one of the profiler's tallies.
     Count {
         tally: usize,
         trips: Id,
@@ -143,7 +153,7 @@ impl Nest {
 }
 
 impl BufferId {
-    /// Its place in [`Nest::buffers`].
+    /// The buffer's index in [`Nest::buffers`].
     pub(crate) fn index(self) -> usize {
         self.0 as usize
     }
@@ -169,7 +179,7 @@ impl Stmt {
         Self::Store(vec![Write::new(place, value)])
     }
 
-    /// `body` under a condition, which may be known.
+    /// Guards `then` with `condition`. If the condition is constant, no `If` is made.
     pub(crate) fn when(graph: &Graph, condition: Id, then: Vec<Self>) -> Vec<Self> {
         match graph.as_bool(condition) {
             Some(holds) => {
@@ -183,7 +193,7 @@ impl Stmt {
         }
     }
 
-    /// The statements directly inside.
+    /// The lists of statements that are nested directly in this one.
     pub(crate) fn bodies_mut(&mut self) -> impl Iterator<Item = &mut Vec<Self>> {
         let bodies = match self {
             Self::For(Loop { body, .. }) | Self::Produce { body, .. } => [Some(body), None],
@@ -209,7 +219,7 @@ impl Stmt {
         }
     }
 
-    /// Visits the statement's own expressions.
+    /// Visits the statement's own expressions, but not those of the statements inside it.
     pub(crate) fn exprs_mut(&mut self, visit: &mut impl FnMut(&mut Id)) {
         match self {
             Self::For(Loop { range, .. }) => {
@@ -258,7 +268,8 @@ impl Stmt {
         depth: u8,
         value: Id,
     ) -> Vec<Self> {
-        let (mut body, memo) = (body.to_vec(), &mut Memo::default());
+        let mut body = body.to_vec();
+        let memo = &mut Memo::default();
         Self::map_exprs(&mut body, &mut |id| graph.set_loop(id, memo, depth, value));
         body
     }
@@ -285,19 +296,21 @@ impl Stmt {
 impl Loop {
     /// How many times the body runs.
     pub(crate) fn trips(&self, graph: &mut Graph) -> Id {
-        let (extent, zero) = (self.range.extent(graph), graph.int(0));
+        let extent = self.range.extent(graph);
+        let zero = graph.int(0);
         let (step, ends_at_max) = self.step();
         if !matches!(self.kind, LoopKind::Stepped { .. }) && step == 1 {
             return graph.max(extent, zero);
         }
         let spare = if ends_at_max { 2 } else { 1 } * (step - 1);
         let rounded = graph.offset(extent, spare);
-        let (steps, runs) =
-            (graph.div(rounded, step), graph.at_most(self.range.min, self.range.max));
+        let steps = graph.div(rounded, step);
+        let runs = graph.at_most(self.range.min, self.range.max);
         graph.choose(runs, steps, zero)
     }
 
-    /// What each trip adds to the counter, and whether a last, shorter step lands on the range's end.
+    /// What each trip adds to the counter, and whether a last, shorter step lands on the range's
+    /// end.
     pub(crate) fn step(&self) -> (i64, bool) {
         match self.kind {
             LoopKind::Stepped { step, ends_at_max } => (step.into(), ends_at_max),

@@ -24,6 +24,7 @@ impl Graph {
         self.node(Op::Const(value.word), value.ty, &[])
     }
 
+    /// The constant `value`, converted to the type `ty`.
     pub(crate) fn number(&mut self, ty: Type, value: i128) -> Id {
         self.constant(Scalar::from_int(Type::I64, value).cast(ty))
     }
@@ -63,6 +64,7 @@ impl Graph {
         self.select(predicate, next, total)
     }
 
+    /// The conjunction of `conditions`, which is true if there are none.
     pub(crate) fn all(&mut self, conditions: impl IntoIterator<Item = Id>) -> Id {
         let always = self.number(Type::Bool, 1);
         conditions
@@ -70,6 +72,7 @@ impl Graph {
             .fold(always, |all, condition| self.binary(Arith::And, all, condition))
     }
 
+    /// An operation on values with a result of type `ty`, constant-folded and simplified.
     pub(crate) fn arith(&mut self, op: Arith, ty: Type, operands: &[Id]) -> Id {
         self.intern(Key::new(Op::Arith(op), ty, operands), |graph| {
             let constants: Option<SmallVec<[Scalar; 3]>> =
@@ -83,13 +86,15 @@ impl Graph {
                 }
                 _ => (graph.identity(op, ty, operands))
                     .or_else(|| graph.through_indices(op, operands))
-                    .or_else(|| graph.in_fewer_bits(op, ty, operands))
+                    .or_else(|| graph.narrow_operation(op, ty, operands))
                     .or_else(|| graph.high_product(op, ty, operands))
                     .or_else(|| graph.expand(op, ty, operands)),
             }
         })
     }
 
+    /// Applies algebraic identities such as `a + 0 = a`, and moves the constant of a commutative
+    /// operation to the right.
     fn identity(&mut self, op: Arith, ty: Type, operands: &[Id]) -> Option<Id> {
         let &[a, b] = operands else { return None };
         let commutes = is_modular(op) && op != Arith::Sub
@@ -143,7 +148,8 @@ impl Graph {
         }
     }
 
-    /// Does arithmetic on coordinates as indices where it cannot wrap, so that loops can see through it.
+    /// Rewrites `i32` arithmetic and comparisons on coordinates as operations on indices, where
+    /// they cannot wrap. The passes can then analyse them as functions of the loop counters.
     fn through_indices(&mut self, op: Arith, operands: &[Id]) -> Option<Id> {
         let &[a, b] = operands else { return None };
         if op.is_comparison() {
@@ -175,6 +181,7 @@ impl Graph {
         self[index].range.fits(Type::I32).then(|| self.cast(index, Type::I32))
     }
 
+    /// Computes a new node's [`natural_bits`](super::Node::natural_bits).
     pub(super) fn natural_bits(&self, key: &Key) -> u32 {
         let operands = || key.operands.iter().map(|&operand| &self[operand]);
         match key.op {
@@ -184,7 +191,7 @@ impl Graph {
             {
                 operands().map(|from| from.ty.bits()).fold(key.ty.bits(), u32::min)
             }
-            // Multiplying bytes is slower than multiplying their wider selves.
+            // Multiplying bytes is slower than multiplying 16-bit integers.
             Op::Arith(op) if is_modular(op) => operands()
                 .map(|operand| operand.natural_bits)
                 .fold(if op == Arith::Mul { 16 } else { 8 }, u32::max)
@@ -193,8 +200,9 @@ impl Graph {
         }
     }
 
-    /// Does an operation on widened operands in a narrower type, if everything fits that.
-    fn in_fewer_bits(&mut self, op: Arith, ty: Type, operands: &[Id]) -> Option<Id> {
+    /// Does an operation on widened operands in a narrower type, if the operands and the result fit
+    /// that type.
+    fn narrow_operation(&mut self, op: Arith, ty: Type, operands: &[Id]) -> Option<Id> {
         let wide = self[operands[0]].ty;
         let needed = operands.iter().map(|&operand| self[operand].natural_bits).max()?;
         if !wide.is_int() || needed >= wide.bits() || matches!(op, Arith::Not | Arith::Reinterpret)
@@ -230,7 +238,8 @@ impl Graph {
     /// fit that width and the shift drops all of the lower half.
     fn high_product(&mut self, op: Arith, ty: Type, operands: &[Id]) -> Option<Id> {
         let (Arith::Shr, &[product, shift], 32..) = (op, operands, ty.bits()) else { return None };
-        let (half, factors) = (ty.bits() / 2, self[product].operands.clone());
+        let half = ty.bits() / 2;
+        let factors = self[product].operands.clone();
         let rest = self.as_const(shift)?.int() - i128::from(half);
         if self[product].op != Op::Arith(Arith::Mul)
             || !self.never_wraps(product)
@@ -241,27 +250,27 @@ impl Graph {
         let fits = |narrow: &Type| factors.iter().all(|&factor| self[factor].range.fits(*narrow));
         let narrow = [false, true].map(|signed| Type::int(half, signed)).into_iter().find(fits)?;
         let [a, b] = [factors[0], factors[1]].map(|factor| self.cast(factor, narrow));
-        let (high, rest) = (self.binary(Arith::MulHigh, a, b), self.number(narrow, rest));
+        let high = self.binary(Arith::MulHigh, a, b);
+        let rest = self.number(narrow, rest);
         let shifted = self.binary(Arith::Shr, high, rest);
         Some(self.cast(shifted, ty))
     }
 
-    /// Writes out operations that processors have only for narrow types.
+    /// Expands averages and saturating arithmetic into plain operations, for the types that
+    /// processors have no instruction for.
     fn expand(&mut self, op: Arith, ty: Type, operands: &[Id]) -> Option<Id> {
         let &[a, b] = operands else { return None };
         let (least, greatest) = ty.is_int().then(|| ty.int_range())?;
         match op {
             Arith::Average if ty.is_signed() || ty.bits() > 16 => {
-                let (either, differ, one) = (
-                    self.binary(Arith::Or, a, b),
-                    self.binary(Arith::Xor, a, b),
-                    self.number(ty, 1),
-                );
+                let either = self.binary(Arith::Or, a, b);
+                let differ = self.binary(Arith::Xor, a, b);
+                let one = self.number(ty, 1);
                 let half = self.binary(Arith::Shr, differ, one);
                 Some(self.binary(Arith::Sub, either, half))
             }
             Arith::SaturatingAdd | Arith::SaturatingSub if ty.bits() > 16 => {
-                // Hold `a` to the values from which the plain operation does not wrap.
+                // Clamp `a` to the values from which the plain operation does not wrap.
                 let (plain, inverse) = if op == Arith::SaturatingAdd {
                     (Arith::Add, Arith::Sub)
                 } else {
@@ -279,14 +288,16 @@ impl Graph {
                     let end = self.constant(Scalar::from_int(ty, end));
                     self.binary(inverse, end, step)
                 });
-                let held = self.binary(Arith::Max, a, low);
-                let held = self.binary(Arith::Min, held, high);
-                Some(self.binary(plain, held, b))
+                let clamped = self.binary(Arith::Max, a, low);
+                let clamped = self.binary(Arith::Min, clamped, high);
+                Some(self.binary(plain, clamped, b))
             }
             _ => None,
         }
     }
 
+    /// Removes a cast, moves it into its operand, or expands it into simpler operations. Returns
+    /// `None` if it should stay as it is.
     fn simplify_cast(&mut self, value: Id, to: Type) -> Option<Id> {
         let node = self[value].clone();
         if node.is_index() {
@@ -327,20 +338,22 @@ impl Graph {
         }
     }
 
-    /// Processors convert floats only to 32 bits or more, so saturate first.
+    /// Converts a float to an integer of 8 or 16 bits. Processors convert only to 32 bits or more,
+    /// so the value is first clamped to the narrow type's range.
     fn float_to_narrow(&mut self, value: Id, to: Type) -> Id {
-        let (from, mut held) = (self[value].ty, value);
+        let from = self[value].ty;
+        let mut clamped = value;
         if !self[value].range.fits(to) {
             let [low, high, zero] =
                 [to.int_range().0, to.int_range().1, 0].map(|end| self.number(from, end));
             if to.is_signed() {
-                let is_number = self.arith(Arith::Eq, Type::Bool, &[held, held]);
-                held = self.select(is_number, held, zero);
+                let is_number = self.arith(Arith::Eq, Type::Bool, &[clamped, clamped]);
+                clamped = self.select(is_number, clamped, zero);
             }
-            held = self.binary(Arith::Max, held, low);
-            held = self.binary(Arith::Min, held, high);
+            clamped = self.binary(Arith::Max, clamped, low);
+            clamped = self.binary(Arith::Min, clamped, high);
         }
-        let whole = self.cast(held, Type::I32);
+        let whole = self.cast(clamped, Type::I32);
         self.cast(whole, to)
     }
 }

@@ -12,14 +12,17 @@ use super::{BufferId, Id, Nest, Node, Op, Place, Stmt, Storage, Uses, Write};
 use crate::Type;
 use crate::scalar::Arith;
 
+/// The result of a check. The error describes the broken rule.
 type Outcome = Result<(), String>;
 
 /// What a statement may refer to.
 #[derive(Clone)]
 struct Scope {
-    /// The depths of the loops around it, outermost first.
+    /// The depths of the loops around the statement, outermost first.
     loops: Vec<u8>,
+    /// The buffers that are arguments or are allocated at this point.
     buffers: FxHashSet<BufferId>,
+    /// The locals that have been set by this point.
     locals: FxHashSet<Id>,
 }
 
@@ -34,7 +37,7 @@ fn require(holds: bool, fault: impl FnOnce() -> String) -> Outcome {
 }
 
 impl Nest {
-    /// Describes the first fault, if there is one.
+    /// Checks the nest against the rules above, and describes the first one that is broken.
     pub(crate) fn verify(&self) -> Outcome {
         let is_argument =
             |id: &BufferId| matches!(self.buffers[id.index()].storage, Storage::Argument(_));
@@ -113,6 +116,7 @@ impl Verifier<'_> {
         })
     }
 
+    /// Checks that `buffer` is allocated at this point.
     fn live(&self, buffer: BufferId, scope: &Scope) -> Outcome {
         require(scope.buffers.contains(&buffer), || {
             format!(
@@ -122,6 +126,7 @@ impl Verifier<'_> {
         })
     }
 
+    /// Checks that each of `ids` is a valid scalar expression of type `ty`.
     fn uniform(&mut self, ids: &[Id], ty: Type, scope: &Scope) -> Outcome {
         ids.iter().try_for_each(|&id| {
             let node = &self.nest.graph[id];

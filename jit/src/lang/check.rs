@@ -1,4 +1,4 @@
-//! Checks that an algorithm means something, and orders its funcs.
+//! Checks that an algorithm is well formed, and sorts its funcs with producers first.
 
 use super::pipeline::foreign;
 use super::{Callee, Definition, Expr, Func, FuncDef, Handle, Kind, Pipeline, Var};
@@ -6,7 +6,8 @@ use crate::error::Result;
 use crate::{ErrorKind, Type, limits};
 
 impl Pipeline {
-    /// The funcs that `outputs` need, each after those that it reads.
+    /// Checks the funcs that `outputs` need, and returns their indices with every producer before
+    /// its consumers.
     pub(crate) fn check(&self, outputs: &[Func]) -> Result<Vec<usize>> {
         if let Some(error) = &self.error {
             return Err(error.clone());
@@ -24,7 +25,8 @@ impl Pipeline {
         let mut done = vec![false; self.funcs.len()];
         for output in outputs {
             self.own_func(output.handle).ok_or_else(|| foreign(&self.name, "func"))?;
-            // The path from the output, each func with the producers that it has yet to visit.
+            // A depth-first search. Each entry is a func on the path from the output, with the
+            // producers that it has yet to visit.
             let mut path = vec![(None, vec![output.handle.index])];
             while let Some((func, producers)) = path.last_mut() {
                 let Some(producer) = producers.pop() else {
@@ -59,13 +61,14 @@ impl Pipeline {
         Ok(order)
     }
 
-    /// Returns the other funcs that `def` reads, the first-defined last.
+    /// Checks every definition of `def`, and returns the other funcs that it reads. They are in
+    /// reverse order of definition, because the caller pops them.
     fn check_func(&self, def: &FuncDef) -> Result<Vec<usize>> {
         let mut producers = Vec::new();
         for (stage, definition) in def.definitions.iter().enumerate() {
             let name = def.stage_name(stage);
             let mut checked = Ok(());
-            let is_whole = self.visit_definition(definition, &mut |expr, domains| {
+            let is_complete = self.visit_definition(definition, &mut |expr, domains| {
                 if checked.is_ok() {
                     checked = self
                         .check_node(&name, expr)
@@ -79,7 +82,7 @@ impl Pipeline {
                 }
             });
             checked?;
-            if !is_whole {
+            if !is_complete {
                 let cause = format!("it has more than {} operations", limits::OPERATIONS);
                 return Err(ErrorKind::Limit.of(
                     &name,
@@ -96,8 +99,8 @@ impl Pipeline {
         Ok(producers)
     }
 
-    /// Visits a definition's nodes and those of its domains' predicates, with the domains in scope.
-    /// Returns false if there were too many.
+    /// Visits the nodes of a definition and of its domains' predicates. `visit` is also given the
+    /// reduction domains in scope at each node. Returns false if it gave up on too many nodes.
     pub(crate) fn visit_definition(
         &self,
         definition: &Definition,
@@ -114,7 +117,7 @@ impl Pipeline {
         // Each reduction walks its predicate again, so all walks share one budget.
         let mut visited = 0;
         while let Some((roots, outer, is_predicate)) = pending.pop() {
-            let is_whole = Expr::visit(roots, |expr, inner| {
+            let is_complete = Expr::visit(roots, |expr, inner| {
                 let mut domains = [&outer, inner].concat();
                 visit(expr, &domains);
                 visited += 1;
@@ -125,14 +128,14 @@ impl Pipeline {
                     pending.push((Vec::from_iter(predicate(domain)), domains, true));
                 }
             });
-            if !is_whole || visited > 4 * limits::OPERATIONS {
+            if !is_complete || visited > 4 * limits::OPERATIONS {
                 return false;
             }
         }
         true
     }
 
-    /// Checks that a node is valid, and that what it refers to is ours.
+    /// Checks that a node is valid, and that whatever it refers to belongs to this pipeline.
     pub(super) fn check_node(&self, subject: &str, expr: &Expr) -> Result<()> {
         if let Some(error) = expr.error() {
             return Err(error.clone().about(subject));
@@ -178,7 +181,8 @@ impl Pipeline {
     }
 }
 
-/// Checks that a var is in scope, and that an update's reads of its own func keep points apart.
+/// Checks that a var is in scope, and that an update reads its own func only at the same values of
+/// its pure vars. That rule is what lets the loops over pure vars run in any order.
 fn check_scope(
     name: &str,
     def: &FuncDef,
@@ -223,7 +227,8 @@ fn check_scope(
             {
                 Some((_, var)) => fault(
                     format!(
-                        "it reads itself at another `{var}`, so its result would depend on the order of that loop"
+                        "it reads itself at another `{var}`, so its result would depend on the \
+                         order of that loop"
                     ),
                     "scan with a reduction domain",
                 ),
@@ -234,6 +239,7 @@ fn check_scope(
     }
 }
 
+/// Checks that the func may be updated, and that the update matches its dimensions and types.
 fn check_update(name: &str, def: &FuncDef, update: &Definition) -> Result<()> {
     if def.external.is_some() {
         return Err(ErrorKind::Definition.of(

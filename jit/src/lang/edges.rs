@@ -3,15 +3,16 @@
 use super::{Expr, Func, Kind, Pipeline, Source, Var, select};
 use crate::{ErrorKind, Type, limits};
 
+/// The vars of a func that stands in for an input, which has none of its own.
 const VARS: [Var; limits::DIMENSIONS] =
     [Var::new("x"), Var::new("y"), Var::new("c"), Var::new("d3"), Var::new("d4"), Var::new("d5")];
 
 /// What lies beyond an edge.
 #[derive(Clone, Debug)]
 pub enum Edges {
-    /// The nearest point inside.
+    /// The value at the nearest point inside.
     Clamp,
-    /// This value.
+    /// The given value, at every point outside.
     Constant(Expr),
     /// The inside reflected, with the edge point repeated: `c b a | a b c | c b a`.
     Mirror,
@@ -20,20 +21,21 @@ pub enum Edges {
 }
 
 impl Pipeline {
-    /// `input` with its edge points repeated for ever. The func's vars are `x`, `y`, `c`, `d3`...
+    /// Defines a func that is `input` with its edge points repeated for ever. The func's vars are
+    /// `x`, `y`, `c`, `d3` and so on.
     pub fn clamp_edges(&mut self, input: super::Input) -> Func {
         self.extend(input, Edges::Clamp)
     }
 
-    /// `input`, extended in all dimensions.
+    /// Defines a func that is `input`, extended beyond its edges in all dimensions.
     pub fn extend(&mut self, input: super::Input, edges: Edges) -> Func {
         let ranges =
             (0..input.dimensions).map(|dimension| (input.min(dimension), input.extent(dimension)));
         self.extend_within(input, ranges, edges)
     }
 
-    /// `source` inside `ranges`, each a first coordinate and an extent, and extended beyond them.
-    /// Dimensions after the last range are left as they are.
+    /// Defines a func that is `source` inside `ranges`, and is extended beyond them. Each range is
+    /// a first coordinate and an extent. Dimensions after the last range are left as they are.
     pub fn extend_within(
         &mut self,
         source: impl Into<Source>,

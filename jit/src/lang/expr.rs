@@ -24,33 +24,39 @@ struct Node {
     literal: Option<Scalar>,
     ty: Type,
     operands: Vec<Expr>,
+    /// The height of the tree under this node, counting the node itself.
     depth: usize,
     has_reduction: bool,
+    /// A hash of the whole tree's structure, computed once when the node is built.
     hash: u64,
-    /// The first mistake in the expression, which then has no operands.
+    /// The first mistake made in building the expression. A node with an error has no operands.
     error: Option<Error>,
 }
 
+/// The operation at one node of an expression.
 #[derive(Clone, Copy, Debug, PartialEq, Hash)]
 pub(crate) enum Kind {
     Const(Scalar),
     Var(Var),
     Param(Handle),
+    /// The first or last coordinate of an input in one dimension.
     Edge {
         input: Handle,
         dimension: usize,
         last: bool,
     },
-    /// The operands are coordinates.
+    /// Reads an input, or the given part of a func's tuple. The operands are the coordinates.
     Read(Callee, usize),
     Arith(Arith),
     /// Folds its operand over a domain with `Add`, `Min` or `Max`.
     Reduce(Arith, Handle),
-    /// A comparison that holds everywhere but at the edges.
+    /// Marks its operand as a comparison that holds everywhere but at the edges.
     Likely,
 }
 
 impl Expr {
+    /// Builds a node. If an operand is invalid, that operand is returned instead, so that the first
+    /// mistake reaches the root.
     pub(super) fn new(kind: Kind, ty: Type, operands: Vec<Self>) -> Self {
         if let Some(invalid) = operands.iter().find(|operand| operand.error().is_some()) {
             return invalid.clone();
@@ -81,13 +87,14 @@ impl Expr {
         }))
     }
 
+    /// An expression that carries an error, to be reported when the pipeline is compiled.
     pub(super) fn invalid(
         kind: ErrorKind,
         cause: impl Into<String>,
         mend: impl Into<String>,
     ) -> Self {
-        let (error, kind) =
-            (Some(kind.of("", cause, mend)), Kind::Const(Scalar::from_int(Type::I32, 0)));
+        let error = Some(kind.of("", cause, mend));
+        let kind = Kind::Const(Scalar::from_int(Type::I32, 0));
         Self(Arc::new(Node {
             kind,
             literal: None,
@@ -137,7 +144,7 @@ impl Expr {
         self.0.error.as_ref()
     }
 
-    /// The same for all clones, and for nothing else while they live.
+    /// The node's identity, for use as a key. All clones share it, and no other live node has it.
     pub(crate) fn address(&self) -> usize {
         Arc::as_ptr(&self.0).addr()
     }
@@ -186,7 +193,8 @@ impl Expr {
         }
     }
 
-    /// Builds on this expression if its type is `accepted`, which `needs` puts in words.
+    /// Calls `build` if this expression's type is accepted, and otherwise returns an invalid
+    /// expression that says what the operation `symbol` needs.
     pub(super) fn require(
         &self,
         symbol: &str,
@@ -211,7 +219,8 @@ impl Expr {
         })
     }
 
-    /// Builds on `operands` once they have one accepted type.
+    /// Converts `operands` to one type, checks that the type is accepted, and passes them to
+    /// `build`.
     pub(super) fn combine(
         symbol: &str,
         accepts: Accepts,
@@ -228,6 +237,7 @@ impl Expr {
         Self::new(Kind::Read(callee, part), ty, coordinates.iter().map(Self::coordinate).collect())
     }
 
+    /// Returns this expression if it is an `i32`, as a coordinate must be, or else an invalid one.
     pub(super) fn coordinate(&self) -> Self {
         match self.ty() {
             Type::I32 => self.clone(),
@@ -248,7 +258,8 @@ impl Expr {
         let mut pending: Vec<(&Self, Vec<Handle>)> =
             roots.into_iter().map(|root| (root, Vec::new())).collect();
         pending.reverse();
-        let (mut seen, mut work) = (FxHashSet::default(), 0);
+        let mut seen = FxHashSet::default();
+        let mut work = 0;
         while let Some((expr, mut around)) = pending.pop() {
             if work > 4 * limits::OPERATIONS {
                 return false;
@@ -269,6 +280,7 @@ impl Expr {
     }
 }
 
+/// A test for the types that an operation accepts, and their description for error messages.
 pub(super) type Accepts = (fn(Type) -> bool, &'static str);
 pub(super) const ANY: Accepts = (|_| true, "");
 pub(super) const NUMBERS: Accepts = (|ty| ty != Type::Bool, "numbers");

@@ -8,11 +8,16 @@ use super::{Callee, Exprs, Func, Kind, Pipeline, Var};
 use crate::buffer::Raw;
 use crate::{Element, Error, ErrorKind, Type, View, ViewMut};
 
-pub(crate) type Closure = dyn Fn(&ExternCall<'_>, Raw) -> Result<(), BoxError> + Send + Sync;
+type ExternResult = Result<(), BoxError>;
 
+/// An extern func's closure with its element type erased. The second argument is the output.
+pub(crate) type Closure = dyn Fn(&ExternCall<'_>, Raw) -> ExternResult + Send + Sync;
+
+/// The definition of an extern func.
 #[derive(Clone)]
 pub(crate) struct Extern {
-    /// What it reads, in the order of first mention, and which part of a tuple.
+    /// The funcs and inputs that it reads, in order of first mention, each with the part of its
+    /// tuple.
     pub(crate) sources: Vec<(Callee, usize)>,
     pub(crate) closure: Arc<Closure>,
 }
@@ -37,8 +42,8 @@ pub struct ExternCall<'a> {
 }
 
 impl ExternCall<'_> {
-    /// The region that this call needs of a func or buffer. They are numbered from 0 in the order
-    /// in which the extern func's `reads` first mention them.
+    /// Returns the region that this call needs of a source func or buffer. Sources are numbered
+    /// from 0 in the order in which the extern func's `reads` first mention them.
     pub fn input<T: Element>(&self, index: usize) -> Result<View<'_, T>, Error> {
         self.sources.get(index).and_then(Raw::view).ok_or_else(|| {
             let types: Vec<_> = self.sources.iter().map(|source| source.ty().to_string()).collect();
@@ -57,8 +62,8 @@ impl Pipeline {
     ///
     /// `reads` lists the corners of what one point needs, such as `[f.at(x - 1), f.at(x + 1)]`, or
     /// is `()`. The closure may be called on several threads at once. If it returns an error the
-    /// call fails with that as its [`source`](std::error::Error::source), and if it panics the panic
-    /// resumes in the caller.
+    /// call fails with that as its [`source`](std::error::Error::source), and if it panics the
+    /// panic resumes in the caller.
     ///
     /// It must write every point of its output, which holds stale values until then.
     ///
@@ -69,9 +74,10 @@ impl Pipeline {
         name: impl Into<String>,
         vars: impl AsRef<[Var]>,
         reads: impl Exprs,
-        fill: impl Fn(&ExternCall<'_>, ViewMut<'_, T>) -> Result<(), BoxError> + Send + Sync + 'static,
+        fill: impl Fn(&ExternCall<'_>, ViewMut<'_, T>) -> ExternResult + Send + Sync + 'static,
     ) -> Func {
-        let (name, reads) = (name.into(), reads.into_exprs());
+        let name = name.into();
+        let reads = reads.into_exprs();
         let mut sources = Vec::new();
         for read in reads.iter().filter(|read| read.error().is_none()) {
             match read.kind() {

@@ -5,10 +5,10 @@ use std::hash::{Hash, Hasher};
 use super::{Expr, Exprs, Kind};
 use crate::{Element, ErrorKind, Type, limits};
 
-/// A place in one of a pipeline's lists.
+/// Identifies a func, input, parameter or domain by its index in the pipeline's list of those.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Handle {
-    /// Unique in the process, so that a handle from another pipeline is noticed.
+    /// A number that is unique in the process, so that a handle from another pipeline is noticed.
     pub(crate) id: u64,
     pub(crate) index: usize,
 }
@@ -24,7 +24,8 @@ impl Hash for Handle {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Var {
     pub(crate) name: &'static str,
-    /// The reduction domain and the dimension of it, for such a var.
+    /// For a reduction var, its domain and its dimension in that domain. It is `None` for a pure
+    /// var.
     pub(crate) domain: Option<(Handle, usize)>,
 }
 
@@ -154,6 +155,7 @@ impl Input {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Func {
     pub(crate) handle: Handle,
+    /// The type of each value of the tuple, padded with `None` so that a `Func` can be `Copy`.
     pub(crate) types: [Option<Type>; limits::TUPLE],
 }
 
@@ -184,16 +186,19 @@ impl Func {
         }
     }
 
-    /// The func's update number `index`, from 0, to schedule it.
+    /// The stage for the func's update number `index`, counted from 0. Use it to schedule that
+    /// update.
     pub fn update(self, index: usize) -> Stage {
         Stage { func: self.handle, index: index.saturating_add(1) }
     }
 }
 
-/// One definition of a func: its first, into which a [`Func`] converts, or an update.
+/// One definition of a func: the pure definition or an update. A [`Func`] converts into its pure
+/// definition.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Stage {
     pub(crate) func: Handle,
+    /// The pure definition is 0, and the updates count from 1.
     pub(crate) index: usize,
 }
 
@@ -220,7 +225,7 @@ impl Source {
         }
     }
 
-    /// All of its values at `coordinates`.
+    /// Reads every value of the source's tuple at `coordinates`.
     pub(super) fn values_at(self, coordinates: &[Expr]) -> Vec<Expr> {
         match self {
             Self::Input(input) => vec![input.at(coordinates.to_vec())],

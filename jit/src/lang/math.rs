@@ -1,8 +1,9 @@
 //! Elementary functions, written in the language itself.
 //!
-//! So they vectorise, and give the same bits under every schedule and in the interpreter. Each
-//! reduces its argument to a short interval and sums a Taylor series there. `exp`, `log` and `pow` have
-//! a short form for usual arguments, and fall back on a general one.
+//! Because they are ordinary expressions, they vectorise, and give the same bits under every
+//! schedule and in the interpreter. Each reduces its argument to a short interval and sums a Taylor
+//! series there. `exp`, `log` and `pow` have a short form for usual arguments, and fall back on a
+//! general one.
 
 use std::f64::consts::{FRAC_2_PI, LOG2_E, SQRT_2};
 
@@ -11,16 +12,19 @@ use super::{Expr, Kind, select};
 use crate::Type;
 use crate::scalar::{Arith, Scalar};
 
-/// What differs between `f32` and `f64`.
+/// The constants that differ between `f32` and `f64`.
 struct Format {
     float: Type,
+    /// The signed integer type of the same width, for working on a float's bits.
     int: Type,
     fraction_bits: i32,
     bias: i32,
-    /// ln 2 and π/2 as sums, whose leading parts times a whole number are exact.
+    /// ln 2 as a sum of parts, for Cody-Waite range reduction. The leading part has few enough bits
+    /// that multiplying it by a small whole number is exact.
     ln_2: [f64; 2],
+    /// π/2, split into parts in the same way.
     half_pi: [f64; 4],
-    /// Series terms for exp, log, and sin or cos.
+    /// How many terms of the series are summed for exp, for log, and for sin or cos.
     terms: [i32; 3],
 }
 
@@ -75,27 +79,31 @@ fn fall_back((condition, usual): (Expr, Expr), general: Expr) -> Expr {
 }
 
 impl Format {
-    /// Adding this leaves a small number's nearest integer in the sum's low bits.
+    /// A constant so large that adding it to a small number rounds that number to an integer, and
+    /// leaves the integer in the sum's low bits.
     fn shifter(&self) -> Expr {
         Expr::of(Scalar::from_float(self.float, 1.5 * 2_f64.powi(self.fraction_bits)))
     }
 
-    /// The whole number nearest to `x`: as a float, and plus `offset`, which is even, in the low bits of
-    /// an integer. The integer's high bits are those of the shifter.
+    /// Rounds `x` to the nearest whole number, and returns that in two forms. The first is a float.
+    /// The second is an integer with the number plus `offset` in its low bits, and the shifter's
+    /// bits above them. `offset` must be even, so that ties round the same way.
     fn nearest(&self, x: Expr, offset: i32) -> (Expr, Expr) {
         let shifter = self.shifter() + offset;
         let shifted = x + &shifter;
         (&shifted - shifter, reinterpret(&shifted, self.int))
     }
 
-    /// `e^r - 1`, and `k + offset` as [`nearest`](Self::nearest) gives it, where `x = k ln 2 + r`.
+    /// Writes `x` as `k ln 2 + r`, and returns `e^r - 1` and `k + offset`. The latter is in the
+    /// integer form that [`nearest`](Self::nearest) returns.
     fn exp_parts(&self, x: &Expr, offset: i32) -> (Expr, Expr) {
         let (whole, k) = self.nearest(x * LOG2_E, offset);
         let r = x - &whole * self.ln_2[0] - &whole * self.ln_2[1];
         (&r + &r * &r * polynomial(&r, self.terms[0] - 1, |n| factorial(n + 2).recip()), k)
     }
 
-    /// Whether `e^x` is well within the range of normal numbers, and if so what it is.
+    /// Returns the condition that `e^x` is well within the range of normal numbers, and a value
+    /// that is `e^x` where the condition holds.
     fn usual_exp(&self, x: &Expr) -> (Expr, Expr) {
         let (fraction, k) = self.exp_parts(x, 0);
         // Shifting `k` to the exponent's place also drops its high bits.
@@ -103,11 +111,14 @@ impl Format {
         (x.abs().lt(f64::from(self.bias - 3) / LOG2_E), reinterpret(&scaled, self.float))
     }
 
+    /// `e^x` for any `x`, including NaN and those whose result is subnormal or overflows.
     fn any_exp(&self, x: &Expr) -> Expr {
-        // Past this the result is 0 or infinite. In this order of operands a NaN stays one.
+        // Beyond ±`reach` the result is 0 or infinite. With the operands in this order, the clamp
+        // passes a NaN through.
         let reach = f64::from(self.bias + self.fraction_bits + 3) / LOG2_E;
         let x = Expr::from(reach).min(Expr::from(-reach).max(x));
-        // 2^k is two factors, so that results near either end of the range come out right.
+        // 2^k is applied as two factors, so that results near either end of the range come out
+        // right.
         let (fraction, exponents) = self.exp_parts(&x, 2 * self.bias);
         let first = (&exponents >> 1) << self.fraction_bits;
         let second = (exponents << self.fraction_bits) - &first;
@@ -138,9 +149,11 @@ impl Format {
         &k * self.ln_2[0] + (&f - (s * (&f - tail) - &k * self.ln_2[1]))
     }
 
-    /// Whether `x` is positive, normal and finite, and if so its logarithm.
+    /// Returns the condition that `x` is positive, normal and finite, and a value that is `ln x`
+    /// where the condition holds.
     fn usual_log(&self, x: &Expr) -> (Expr, Expr) {
-        // Adding the least normal number's bits makes infinities and NaNs negative, so one test serves.
+        // Adding the least normal number's bits makes infinities and NaNs negative, so one test
+        // serves.
         let least = self.bits(self.least_normal());
         ((reinterpret(x, self.int) + &least).ge(least * 2), self.log_of_normal(x, 0.into()))
     }
@@ -149,8 +162,10 @@ impl Format {
         2_f64.powi(1 - self.bias)
     }
 
+    /// `ln x` for any `x`, including subnormal, zero, negative, infinite and NaN.
     fn any_log(&self, x: &Expr) -> Expr {
-        let (is_subnormal, scale) = (x.lt(self.least_normal()), self.fraction_bits + 1);
+        let is_subnormal = x.lt(self.least_normal());
+        let scale = self.fraction_bits + 1;
         let normal = select(&is_subnormal, x * 2_f64.powi(scale), x);
         let finite = self.log_of_normal(&normal, select(is_subnormal, scale, 0));
         let special =
@@ -166,7 +181,7 @@ impl Format {
     fn sine(&self, x: &Expr, quarter_turns: i32) -> Expr {
         let (whole, k) = self.nearest(x * FRAC_2_PI, 0);
         let r = self.half_pi.iter().fold(x.clone(), |r, &part| r - &whole * part);
-        // Far out the reduction fails, but the result should still look like a sine.
+        // For large arguments the range reduction fails. Clamping keeps the result within ±1.
         let r = Expr::from(1.0).min(Expr::from(-1.0).max(r));
         let square = &r * &r;
         let series = |first: i32| {
@@ -203,6 +218,7 @@ impl Format {
 }
 
 impl Expr {
+    /// Checks that this is a float, and builds a function of it with the constants for its type.
     fn elementary(&self, name: &str, build: impl FnOnce(&Format, &Self) -> Self) -> Self {
         let format = if self.ty() == Type::F64 { &DOUBLE } else { &SINGLE };
         self.require(name, FLOATS, || build(format, &self.cast_to(self.ty())))

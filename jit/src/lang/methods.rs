@@ -7,7 +7,8 @@ use crate::{Element, Type};
 
 const WIDENABLE: Accepts = (|ty| ty != Type::Bool && ty.bits() < 64, "a number of at most 32 bits");
 
-/// `if_true` where `condition` holds, else `if_false`. Both may be computed, so both count for bounds.
+/// `if_true` where `condition` holds, else `if_false`. Both may be computed, so both count for
+/// bounds.
 pub fn select(
     condition: impl Into<Expr>,
     if_true: impl Into<Expr>,
@@ -75,9 +76,9 @@ impl Expr {
         trunc() Trunc FLOATS;
         /// `self * factor + addend` with one rounding. It is slow on processors without FMA.
         mul_add(factor, addend) MulAdd FLOATS;
-        /// The sum, held to the type's range.
+        /// The sum, clamped to the type's range.
         saturating_add(other) SaturatingAdd INTEGERS;
-        /// The difference, held to the type's range.
+        /// The difference, clamped to the type's range.
         saturating_sub(other) SaturatingSub INTEGERS;
         /// The mean, rounded up, without overflow.
         average(other) Average INTEGERS;
@@ -104,7 +105,8 @@ impl Expr {
         other.into().le(self)
     }
 
-    /// `self.max(low).min(high)`, so a NaN gives `low`. Clamping bounds a data-dependent coordinate.
+    /// `self.max(low).min(high)`, so a NaN gives `low`. Clamping bounds a data-dependent
+    /// coordinate.
     pub fn clamp(&self, low: impl Into<Self>, high: impl Into<Self>) -> Self {
         self.max(low).min(high)
     }
@@ -154,19 +156,24 @@ impl Expr {
         }
     }
 
-    /// Converts, holding integers to the range of `T` instead of wrapping.
+    /// Converts, clamping integers to the range of `T` instead of wrapping.
     pub fn saturating_cast<T: Element>(&self) -> Self {
-        let (from, mut held) = (self.ty(), self.clone());
+        let from = self.ty();
+        let mut clamped = self.clone();
         if from.is_int() && T::TYPE.is_int() {
             let ((least, greatest), (low, high)) = (from.int_range(), T::TYPE.int_range());
-            held = if low > least { held.max(Self::of(Scalar::from_int(from, low))) } else { held };
-            held = if high < greatest {
-                held.min(Self::of(Scalar::from_int(from, high)))
+            clamped = if low > least {
+                clamped.max(Self::of(Scalar::from_int(from, low)))
             } else {
-                held
+                clamped
+            };
+            clamped = if high < greatest {
+                clamped.min(Self::of(Scalar::from_int(from, high)))
+            } else {
+                clamped
             };
         }
-        held.cast::<T>()
+        clamped.cast::<T>()
     }
 
     /// The same value in the type of twice the bits.

@@ -7,6 +7,7 @@ use super::{Expr, Param, Var};
 use crate::scalar::Arith;
 use crate::{ErrorKind, Type};
 
+/// The `%` operator. It is Euclidean for integers, and `a - b * floor(a / b)` for floats.
 fn remainder(a: &Expr, b: &Expr) -> Expr {
     Expr::combine("%", NUMBERS, &[a, b], |operands| match operands {
         [a, b] if a.ty().is_float() => a - b * (a / b).floor(),
@@ -14,10 +15,11 @@ fn remainder(a: &Expr, b: &Expr) -> Expr {
     })
 }
 
-/// A plain number on the left of an operator.
+/// Checks a plain number that stands on the left of an operator.
 ///
-/// Rust makes a float there an `f32`: if `f64` had the operators too, it could not infer the type of
-/// `(0.5 * e).sqrt()`. So one that has visibly been rounded must not pass for an `f64`.
+/// A float literal there is always an `f32`: if `f64` had the operators too, Rust could not infer
+/// the type of `(0.5 * e).sqrt()`. So when the right operand is an `f64`, a literal that has
+/// visibly been rounded to `f32` is refused, rather than silently losing precision.
 fn left_of(number: Expr, right: &Expr) -> Expr {
     let single = number.literal().filter(|value| value.ty == Type::F32 && right.ty() == Type::F64);
     match single.map(|value| value.float() as f32) {

@@ -24,6 +24,7 @@ pub struct Pipeline {
     pub(crate) funcs: Vec<FuncDef>,
     /// Whether multiplications and additions are fused.
     pub(super) fuses: bool,
+    /// The first mistake made in building the pipeline.
     pub(crate) error: Option<Error>,
 }
 
@@ -34,30 +35,37 @@ pub(crate) struct ParamDef {
     pub(crate) default: Scalar,
 }
 
+/// The definition of a reduction domain.
 #[derive(Clone, Debug, Hash)]
 pub(crate) struct Domain {
     handle: Handle,
-    /// Each dimension's first coordinate and extent.
+    /// The first coordinate and the extent of each dimension.
     pub(crate) ranges: Vec<(Expr, Expr)>,
+    /// Points where this condition is false are skipped.
     pub(crate) predicate: Expr,
 }
 
+/// A func's definitions and schedule.
 #[derive(Clone, Debug, Hash)]
 pub(crate) struct FuncDef {
     pub(crate) name: String,
     pub(crate) func: Func,
     pub(crate) vars: Vec<Var>,
-    /// The first, then the updates. An extern func's values are the points that it reads.
+    /// The pure definition, followed by the updates. An extern func has one definition, whose
+    /// values are the reads that it declared.
     pub(crate) definitions: Vec<Definition>,
     pub(crate) external: Option<Extern>,
     pub(crate) schedule: FuncSchedule,
 }
 
+/// One stage of a func, which stores `values` at `coordinates`.
 #[derive(Clone, Debug, Hash)]
 pub(crate) struct Definition {
     pub(crate) coordinates: Vec<Expr>,
     pub(crate) values: Vec<Expr>,
+    /// The reduction domain that an update loops over, if it uses one.
     pub(crate) domain: Option<Handle>,
+    /// The stage's loop directives, in the order in which they were given.
     pub(crate) directives: Vec<Directive>,
 }
 
@@ -100,8 +108,8 @@ impl Pipeline {
         &mut self,
         ranges: impl IntoIterator<Item = (impl Into<Expr>, impl Into<Expr>)>,
     ) -> RDom {
-        let (handle, ranges) =
-            (new_handle(self.domains.len()), self.ranges("a reduction domain", ranges));
+        let handle = new_handle(self.domains.len());
+        let ranges = self.ranges("a reduction domain", ranges);
         self.domains.push(Domain { handle, ranges, predicate: true.into() });
         RDom(handle)
     }
@@ -186,8 +194,8 @@ impl Pipeline {
     /// Adds an update: `func` at `coordinates` becomes `values`, for each point of the reduction
     /// domain that they use, in order.
     ///
-    /// A var of `func` may be used if it stands alone at its own place in `coordinates` and in every
-    /// read of `func` here.
+    /// A var of `func` may be used if it stands alone at its own place in `coordinates` and in
+    /// every read of `func` here.
     pub fn update(&mut self, func: Func, coordinates: impl Exprs, values: impl Exprs) -> Stage {
         let Some(def) = self.own_func_mut(func.handle) else { return func.into() };
         let coordinates = coordinates.into_exprs().iter().map(Expr::coordinate).collect();
@@ -205,7 +213,8 @@ impl Pipeline {
         func.update(def.definitions.len() - 2)
     }
 
-    /// Checks pairs of a first coordinate and an extent, which must be the same at every point.
+    /// Converts and checks ranges, each a first coordinate and an extent. They may not depend on
+    /// vars or on data.
     pub(super) fn ranges(
         &mut self,
         subject: &str,
@@ -231,14 +240,18 @@ impl Pipeline {
         ranges
     }
 
+    /// Records the error in `result`, unless an earlier one has been recorded.
     pub(super) fn keep_error(&mut self, result: Result<()>) {
         self.error = self.error.take().or(result.err());
     }
 
+    /// Looks up a func. Like the other `own_` methods, it returns `None` for a handle from another
+    /// pipeline.
     pub(crate) fn own_func(&self, handle: Handle) -> Option<&FuncDef> {
         self.funcs.get(handle.index).filter(|def| def.func.handle == handle)
     }
 
+    /// Looks up a func to change it, and records an error if it belongs to another pipeline.
     pub(super) fn own_func_mut(&mut self, handle: Handle) -> Option<&mut FuncDef> {
         if self.own_func(handle).is_none() {
             self.keep_error(Err(foreign(&self.name, "func")));
@@ -271,11 +284,12 @@ impl Pipeline {
         }
     }
 
-    /// The same for pipelines with the same algorithm and schedule.
+    /// A hash that is equal for pipelines with the same algorithm, schedule and outputs.
     pub(crate) fn fingerprint(&self, outputs: &[Func]) -> u64 {
         let mut hasher = fnv::FnvHasher::default();
         (&self.inputs, &self.params, &self.domains, &self.funcs, outputs).hash(&mut hasher);
-        // The default adds nothing, so that saved profiles of such a pipeline still match it.
+        // The flag is hashed only when set, so it leaves the fingerprints in saved profiles of
+        // other pipelines valid.
         self.fuses.then(|| true.hash(&mut hasher));
         hasher.finish()
     }
@@ -286,10 +300,12 @@ impl FuncDef {
         self.func.types.into_iter().flatten()
     }
 
+    /// The name of a stage in messages and reports: `f`, or `f.update(0)` for the first update.
     pub(crate) fn stage_name(&self, stage: usize) -> String {
         if stage == 0 { self.name.clone() } else { format!("{}.update({})", self.name, stage - 1) }
     }
 
+    /// The name of one value's buffer: `f`, or `f.part(0)` and so on if the func is a tuple.
     pub(crate) fn part_name(&self, part: usize) -> String {
         if self.func.types[1].is_none() {
             self.name.clone()
@@ -308,6 +324,7 @@ impl FuncDef {
     }
 }
 
+/// The error for using a handle that belongs to another pipeline.
 pub(super) fn foreign(subject: &str, what: &str) -> Error {
     ErrorKind::Definition.of(
         subject,

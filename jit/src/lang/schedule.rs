@@ -46,20 +46,25 @@ impl fmt::Display for Directive {
 /// What is scheduled per func rather than per stage.
 #[derive(Clone, Debug, Hash)]
 pub(crate) struct FuncSchedule {
-    /// `None` inlines the func where that is possible.
+    /// Where the func is computed. `None` inlines it where that is possible.
     pub(crate) compute: Option<Placement>,
+    /// Where the func is stored. `None` stores it where it is computed.
     pub(crate) store: Option<Placement>,
-    /// Dimensions, the densest first.
+    /// The func's dimensions in the order of their strides, the densest first.
     pub(crate) storage_order: Vec<usize>,
+    /// For each dimension, the first coordinate and extent that `bound` fixed, if any.
     pub(crate) bounds: Vec<Option<(Expr, Expr)>>,
-    /// What this func reads through wrappers, in the order that they were added.
+    /// Pairs of a source and the wrapper that this func reads in its place, in the order in which
+    /// they were added.
     wrappers: Vec<(Callee, Callee)>,
+    /// Whether the func has its own row in a profile. `skip_profiling` clears it.
     pub(crate) profiled: bool,
 }
 
 impl FuncSchedule {
     pub(super) fn new(dimensions: usize) -> Self {
-        let (storage_order, bounds) = ((0..dimensions).collect(), vec![None; dimensions]);
+        let storage_order = (0..dimensions).collect();
+        let bounds = vec![None; dimensions];
         Self {
             compute: None,
             store: None,
@@ -70,6 +75,8 @@ impl FuncSchedule {
         }
     }
 
+    /// Returns what this func really reads when its definition names `callee`: the outermost
+    /// wrapper, or `callee` itself if there is none.
     pub(crate) fn redirect(&self, callee: Callee) -> Callee {
         self.wrappers
             .iter()
@@ -80,8 +87,9 @@ impl FuncSchedule {
 impl Pipeline {
     /// Starts scheduling a func, or one of its [updates](Func::update).
     ///
-    /// Left alone, a func is inlined into its consumers. Outputs, extern funcs, what those read, and
-    /// funcs with updates are computed at the root instead, with serial loops, the first innermost.
+    /// Left alone, a func is inlined into its consumers. Outputs, extern funcs, what those read,
+    /// and funcs with updates are computed at the root instead, with serial loops, the first
+    /// innermost.
     pub fn schedule(&mut self, stage: impl Into<Stage>) -> Schedule<'_> {
         let stage = stage.into();
         if let Some(def) =
@@ -99,7 +107,8 @@ impl Pipeline {
     }
 
     /// Makes `consumers` read `source` through a new func, a copy that can be scheduled apart: to
-    /// stage a tile of an input, say, or to give each consumer its own placement. Halide calls it `in`.
+    /// stage a tile of an input, say, or to give each consumer its own placement. Halide calls it
+    /// `in`.
     pub fn wrap(&mut self, source: impl Into<Source>, consumers: &[Func]) -> Func {
         let source = source.into();
         let first = consumers.first().and_then(|consumer| self.own_func(consumer.handle));
@@ -157,7 +166,7 @@ impl Schedule<'_> {
         })
     }
 
-    /// The dimension that `var` names.
+    /// Returns the dimension that `var` names, or records an error if there is none.
     fn dimension(&mut self, var: Var) -> Option<usize> {
         let def = self.pipeline.own_func(self.stage.func)?;
         let dimension = def.vars.iter().position(|&own| own == var);
@@ -186,7 +195,8 @@ impl Schedule<'_> {
         self.edit(|def| def.schedule.store = Some(Placement::Root))
     }
 
-    /// Keeps the func's values for a whole iteration of a loop further out than where it is computed.
+    /// Keeps the func's values for a whole iteration of a loop further out than where it is
+    /// computed.
     ///
     /// If its region moves forward in one dimension with the loop that it is computed in, only new
     /// points are computed (a sliding window), and storage folds to the window's size.
@@ -194,7 +204,8 @@ impl Schedule<'_> {
         self.edit(|def| def.schedule.store = Some(Placement::At(consumer.into(), var)))
     }
 
-    /// Orders the given dimensions in memory, the densest first. Outputs keep their buffer's layout.
+    /// Orders the given dimensions in memory, the densest first. Outputs keep their buffer's
+    /// layout.
     pub fn reorder_storage(mut self, vars: impl AsRef<[Var]>) -> Self {
         let mut dimensions: Vec<usize> = Vec::new();
         for dimension in vars.as_ref().iter().filter_map(|&var| self.dimension(var)) {
@@ -253,8 +264,8 @@ impl Schedule<'_> {
     }
 
     /// Computes `lanes` points of `var` at a time; `var` then names the loop over vectors. Any
-    /// count up to 64 works. [One register](crate::Target::lanes) of the narrowest type is usually best,
-    /// or two to four where registers are short.
+    /// count up to 64 works. [One register](crate::Target::lanes) of the narrowest type is usually
+    /// best, or two to four where registers are short.
     pub fn vectorize(self, var: Var, lanes: u32) -> Self {
         self.push(Directive::Vectorize(var, lanes))
     }

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::{Builder, Site, reductions};
+use super::{Builder, CurrentStage, reductions};
 use crate::Type;
 use crate::bounds::regions::{self, Region};
 use crate::error::Result;
@@ -11,19 +11,23 @@ use crate::lang::Callee;
 
 impl Builder<'_> {
     /// The body of a stage's innermost loop.
-    pub(super) fn store(&mut self, site: Site<'_>) -> Result<Vec<Stmt>> {
-        let (realized, loops) = (&self.program.funcs[site.func], site.iteration.loops.order.len());
-        let (stage, graph, layouts) =
-            (&realized.stages[site.stage], &mut *self.graph, &self.layouts);
-        let vars = site.iteration.var_ranges(graph, loops);
+    pub(super) fn store(&mut self, current: CurrentStage<'_>) -> Result<Vec<Stmt>> {
+        let realized = &self.program.funcs[current.func];
+        let loops = current.iteration.loops.order.len();
+        let stage = &realized.stages[current.stage];
+        let graph = &mut *self.graph;
+        let layouts = &self.layouts;
+        let vars = current.iteration.var_ranges(graph, loops);
         let value_of =
             |op: Op| vars.iter().find(|&&(var, _)| op == Op::Var(var)).map(|(_, range)| range.min);
-        let (placed, loaded) = (&mut Memo::default(), &mut Memo::default());
+        let placed = &mut Memo::default();
+        let loaded = &mut Memo::default();
         let mut load = |graph: &mut Graph, id: Id| {
             let Node { op: Op::Read(callee, part), ty, ref operands, .. } = graph[id] else {
                 return id;
             };
-            let (layout, coordinates) = (&layouts[&callee][usize::from(part)], operands.clone());
+            let layout = &layouts[&callee][usize::from(part)];
+            let coordinates = operands.clone();
             let offset = layout.offset(graph, &coordinates);
             let element = graph.node(Op::Load(layout.buffer), ty.stored(), &[offset]);
             graph.cast(element, ty)
@@ -36,13 +40,13 @@ impl Builder<'_> {
         let mut stmts = reductions::hoist(
             graph,
             &mut exprs,
-            site.iteration.depth(loops),
+            current.iteration.depth(loops),
             &mut self.locals,
             &realized.def.name,
         )?;
         let (coordinates, values) = exprs.split_at(stage.coordinates.len());
-        let writes =
-            layouts[&self.program.callee(site.func)].iter().zip(values).map(|(layout, &value)| {
+        let writes = layouts[&self.program.callee(current.func)].iter().zip(values).map(
+            |(layout, &value)| {
                 let value =
                     if graph[value].ty == Type::Bool { graph.cast(value, Type::U8) } else { value };
                 Write {
@@ -52,14 +56,17 @@ impl Builder<'_> {
                     },
                     values: [value].into(),
                 }
-            });
+            },
+        );
         stmts.push(Stmt::Store(writes.collect()));
         Ok(stmts)
     }
 
+    /// The call that computes `region` of an extern func, given the region it reads of each source.
     pub(super) fn call_extern(&mut self, func: usize, region: &Region) -> Stmt {
-        let (def, stage, graph) =
-            (self.program.funcs[func].def, &self.program.funcs[func].stages[0], &mut *self.graph);
+        let def = self.program.funcs[func].def;
+        let stage = &self.program.funcs[func].stages[0];
+        let graph = &mut *self.graph;
         let intervals = &mut regions::intervals(graph, stage, (0..).zip(region.iter().copied()));
         let reads: FxHashMap<Callee, Region> =
             regions::reads(graph, stage, intervals).into_iter().collect();

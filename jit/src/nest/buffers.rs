@@ -6,11 +6,13 @@ use crate::arguments::{Arguments, KnownStrides};
 use crate::ir::{BufferId, BufferInfo, Interval, LoopKind, Stmt, Storage};
 use crate::lang::Callee;
 
-/// A buffer of constant size goes on the stack up to the first limit, while all such stay within the second.
+/// The size in bytes up to which a buffer of constant size may go on the stack.
 const MAX_STACK_BUFFER: i64 = 16 << 10;
+/// The most bytes that all stack buffers may take together.
 const MAX_STACK: i64 = 96 << 10;
 
 impl Builder<'_> {
+    /// Creates the buffers and layouts of the inputs and outputs, whose memory the caller provides.
     pub(super) fn bind_arguments(&mut self, arguments: &Arguments, known_strides: &KnownStrides) {
         for (index, buffer) in arguments.buffers.iter().enumerate() {
             let callee = buffer.output.map_or_else(
@@ -38,15 +40,19 @@ impl Builder<'_> {
         }
     }
 
+    /// Lays out a buffer for each part of `func`, and chooses between the stack and the heap. It
+    /// does nothing for an output. [`level`](Self::level) adds the `Allocate` statements later.
     pub(super) fn allocate(&mut self, func: usize, fold: Option<Fold>) {
         let Some(region) = self.stored.remove(&func) else { return };
         let realized = &self.program.funcs[func];
-        // Extern funcs are handed slices, and the stack is not initialised.
+        // Buffers that extern funcs see stay off the stack: closures get references to their
+        // elements, and stack memory is not initialised.
         let is_lent = self.program.is_lent(func);
-        let (mut layouts, mut allocations) = (Vec::new(), Vec::new());
+        let mut layouts = Vec::new();
+        let mut allocations = Vec::new();
         for (part, ty) in realized.def.types().enumerate() {
             let buffer = BufferId(self.buffers.len() as u32);
-            let (layout, Size { elements, most }) = Layout::packed(
+            let (layout, Size { elements, max_elements }) = Layout::packed(
                 self.graph,
                 buffer,
                 &realized.def.schedule.storage_order,
@@ -66,7 +72,10 @@ impl Builder<'_> {
                 name: realized.def.part_name(part),
                 ty: ty.stored(),
                 storage,
-                reach: Interval { min: self.graph.int(0), max: self.graph.offset(most, -1) },
+                reach: Interval {
+                    min: self.graph.int(0),
+                    max: self.graph.offset(max_elements, -1),
+                },
                 func: Some(func),
             });
             layouts.push(layout);
@@ -76,7 +85,8 @@ impl Builder<'_> {
         self.allocations.insert(func, allocations);
     }
 
-    /// Frees the heap buffers from `first` on that a stage kept from one iteration to the next.
+    /// Frees the heap buffers, from index `first` on, that a stage kept from one iteration to the
+    /// next.
     pub(super) fn free_scratch_from(&self, first: usize) -> impl Iterator<Item = Stmt> {
         let is_scratch = |buffer: &BufferInfo| {
             buffer.storage == Storage::Heap
@@ -87,7 +97,8 @@ impl Builder<'_> {
             .map(|buffer| Stmt::Free(BufferId(buffer as u32)))
     }
 
-    /// Whether a func is stored in a loop, but in no parallel one, whose tasks free their own.
+    /// Whether a func is stored inside a loop, but not inside a parallel one. The tasks of a
+    /// parallel loop free their own buffers.
     fn is_serial_scratch(&self, func: usize) -> bool {
         let store = &self.program.funcs[func].store;
         !store.is_empty()

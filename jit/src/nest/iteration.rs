@@ -1,38 +1,45 @@
 //! The arithmetic of one stage's loops over a given region.
 //!
-//! No loop ever steps outside the region. Where a split does not divide its axis, a *limit* (an index
-//! that must be at most 0) shortens the loops that it involves, or guards them if it is not linear.
+//! No loop ever steps outside the region. Where a split does not divide its axis, a *limit* (an
+//! index that must be at most 0) shortens the loops that it involves, or guards them if it is not
+//! linear.
 
 use crate::ir::{Graph, Id, Interval, LoopKind, Memo, Op, Uses};
 use crate::scalar::Arith;
 use crate::schedule::{Block, Loops, Step};
 
+/// The extents, values and limits of one stage's axes, as expressions of its loop counters.
 #[derive(Clone, Debug)]
 pub(super) struct Iteration<'a> {
     pub(super) loops: &'a Loops,
     /// The depth of the outermost loop.
     base: u8,
-    /// Per var: its first coordinate.
+    /// The first coordinate of each var.
     mins: Vec<Id>,
-    /// Per var: its block, whose loops count as 0 in `values`.
+    /// The block of each var, if it has one. The loops of a block count as 0 in `values`.
     blocks: Vec<Option<Block>>,
-    /// Per axis.
+    /// The extent of each axis.
     extents: Vec<Id>,
+    /// The position along each axis, counted from 0.
     values: Vec<Id>,
+    /// The limit that keeps each axis inside the region, if it needs one.
     limits: Vec<Option<Id>>,
 }
 
-/// A stage's loops for when every vector and unrolled loop is whole, as all but the last are.
-pub(super) struct Whole<'a> {
+/// A version of a stage's loops for when every vector and unrolled loop runs its full extent, as it
+/// does everywhere but at the region's end.
+pub(super) struct FastPath<'a> {
     /// How many loops must be entered before `condition` is known.
     pub(super) entered: usize,
+    /// The condition under which this version may run.
     pub(super) condition: Id,
-    /// The loops without the limits that the condition meets. Their extents are then constants.
+    /// The loops without the limits that `condition` guarantees. Their extents are then constants.
     pub(super) iteration: Iteration<'a>,
 }
 
 impl<'a> Iteration<'a> {
-    /// `ranges` has an interval for each of `loops.vars`.
+    /// Sets up `loops`, with the outermost at depth `base`. `ranges` has an interval for each of
+    /// `loops.vars`.
     pub(super) fn new(graph: &mut Graph, loops: &'a Loops, base: u8, ranges: &[Interval]) -> Self {
         let zero = graph.int(0);
         let mut extents: Vec<Id> = ranges.iter().map(|range| range.extent(graph)).collect();
@@ -52,7 +59,8 @@ impl<'a> Iteration<'a> {
                 }
             }
         }
-        let (mut values, mut limits) = (vec![zero; extents.len()], vec![None; extents.len()]);
+        let mut values = vec![zero; extents.len()];
+        let mut limits = vec![None; extents.len()];
         for (depth, &axis) in (base..).zip(&loops.order) {
             values[axis] = if graph.as_int(extents[axis]) == Some(1) {
                 zero
@@ -69,7 +77,7 @@ impl<'a> Iteration<'a> {
             for &(index, step) in own {
                 terms.push((std::mem::replace(&mut values[loops.order[index]], zero), step));
             }
-            // This binds only in a region that is smaller than one block.
+            // This limit takes effect only in a region that is smaller than one block.
             limits[loops.order[own[0].0]] = Some(graph.sum(1, &terms));
         }
         for &step in loops.steps.iter().rev() {
@@ -107,10 +115,14 @@ impl<'a> Iteration<'a> {
         self.loops.steps.iter().any(|step| matches!(step, Step::Fuse { .. }))
     }
 
-    /// The range of the loop at `index`, and a condition for its body. A loop of one trip has none.
+    /// Returns the range of the loop at `index`, and the condition that guards its body. The range
+    /// is `None` if the extent is 1, since no loop is needed then.
     pub(super) fn range(&self, graph: &mut Graph, index: usize) -> (Option<Interval>, Id) {
-        let (axis, depth, zero) = (self.loops.order[index], self.depth(index), graph.int(0));
-        let (mut max, mut guards) = (graph.offset(self.extents[axis], -1), Vec::new());
+        let axis = self.loops.order[index];
+        let depth = self.depth(index);
+        let zero = graph.int(0);
+        let mut max = graph.offset(self.extents[axis], -1);
+        let mut guards = Vec::new();
         let inner = Uses::loops_from(depth + 1);
         for &limit in self.limits.iter().flatten() {
             if !graph[limit].uses.any(Uses::of_loop(depth)) {
@@ -154,7 +166,9 @@ impl<'a> Iteration<'a> {
                     ranges[whole] = Interval::point(self.values[whole])
                 }
                 Step::Split { whole, outer, inner, factor } => {
-                    let (last, outer, inner) = (ranges[whole].max, ranges[outer], ranges[inner]);
+                    let last = ranges[whole].max;
+                    let outer = ranges[outer];
+                    let inner = ranges[inner];
                     let [mut min, mut max] = [(outer.min, inner.min), (outer.max, inner.max)]
                         .map(|(outer, inner)| graph.sum(0, &[(outer, factor.into()), (inner, 1)]));
                     if self.limits[whole].is_some() {
@@ -185,7 +199,8 @@ impl<'a> Iteration<'a> {
         .collect()
     }
 
-    /// The points of `var` inside the first `entered` loops, in blocks that would start at `starts`.
+    /// The points of `var` inside the first `entered` loops, in blocks that would start at
+    /// `starts`.
     fn covered_by(
         &self,
         graph: &mut Graph,
@@ -194,7 +209,8 @@ impl<'a> Iteration<'a> {
         starts: Interval,
         entered: usize,
     ) -> Interval {
-        let (zero, room) = (graph.int(0), graph.offset(self.extents[var], -block.points));
+        let zero = graph.int(0);
+        let room = graph.offset(self.extents[var], -block.points);
         let last_start = graph.max(room, zero);
         let [mut min, mut max] = [starts.min, starts.max].map(|start| graph.min(start, last_start));
         for &(index, step) in &block.loops {
@@ -214,8 +230,8 @@ impl<'a> Iteration<'a> {
         Interval { min, max }
     }
 
-    /// The version of the loops that needs fewer limits, if there is one.
-    pub(super) fn when_whole(&self, graph: &mut Graph) -> Option<Whole<'a>> {
+    /// Returns a version of the loops that needs fewer limits, if there is one.
+    pub(super) fn fast_path(&self, graph: &mut Graph) -> Option<FastPath<'a>> {
         let mut fixed: Vec<usize> =
             (0..self.loops.order.len()).filter(|&index| self.can_be_fixed(graph, index)).collect();
         // A loop that is entered before the condition is known cannot gain from it.
@@ -237,9 +253,10 @@ impl<'a> Iteration<'a> {
         let condition = self.hold_on_last_trips(graph, &met, &fixed);
         let limits =
             self.limits.iter().map(|limit| limit.filter(|limit| !met.contains(limit))).collect();
-        Some(Whole { entered, condition, iteration: Self { limits, ..self.clone() } })
+        Some(FastPath { entered, condition, iteration: Self { limits, ..self.clone() } })
     }
 
+    /// Whether `limit` depends on the counter of the loop at `index`.
     fn involves(&self, graph: &Graph, limit: Id, index: usize) -> bool {
         graph[limit].uses.any(Uses::of_loop(self.depth(index)))
     }
@@ -250,10 +267,11 @@ impl<'a> Iteration<'a> {
         self.limits.iter().flatten().copied().filter(is_on).collect()
     }
 
-    /// Whether the loop at `index` is over lanes or unrolled copies, and has only limits that hold on
-    /// every trip if they hold on the last.
+    /// Whether the loop at `index` is over lanes or unrolled copies, and has only limits that hold
+    /// on every trip if they hold on the last.
     fn can_be_fixed(&self, graph: &Graph, index: usize) -> bool {
-        // A joined vector loop finds its own steady range.
+        // A joined vector loop is left to the vectorizer, which finds the range where vectors are
+        // full.
         let is_joined = |other: &usize| {
             let axis = self.loops.at(*other);
             axis.var.is_some() && matches!(axis.kind, LoopKind::Vector { .. })
@@ -284,8 +302,8 @@ impl<'a> Iteration<'a> {
     }
 }
 
-/// Whether the loops from `depth` inwards enter `limit` only as multiples, not through a fused loop's
-/// quotient or remainder.
+/// Whether the loops from `depth` inwards enter `limit` only as multiples, not through a fused
+/// loop's quotient or remainder.
 fn is_linear(graph: &Graph, limit: Id, depth: u8) -> bool {
     let is_plain = |term: Id| {
         matches!(graph[term].op, Op::Loop(_)) || !graph[term].uses.any(Uses::loops_from(depth))

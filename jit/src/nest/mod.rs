@@ -7,7 +7,7 @@ mod reductions;
 mod storage;
 mod work;
 
-use iteration::{Iteration, Whole};
+use iteration::{FastPath, Iteration};
 use rustc_hash::FxHashMap;
 use storage::Layout;
 use work::Work;
@@ -20,31 +20,38 @@ use crate::ir::{BufferId, BufferInfo, Graph, Id, Interval, Loop, Nest, Stmt, Sto
 use crate::lang::Callee;
 use crate::program::{LoopRef, Program};
 
+/// The state that is kept while the loop nest is built.
 struct Builder<'a> {
     graph: &'a mut Graph,
     program: &'a Program<'a>,
     root: &'a RootRegions,
     buffers: Vec<BufferInfo>,
+    /// How many locals have been made.
     locals: u32,
+    /// The total size of the buffers that have been put on the stack.
     stack_bytes: i64,
-    /// For each part of each func and input, while it is in scope.
+    /// The current layout of each part of each func and input.
     layouts: FxHashMap<Callee, Vec<Layout>>,
-    /// What each func's storage covers, from where it is stored until where it is computed.
+    /// The region that each func's storage must cover. It is passed inwards, from the level where
+    /// the func is stored to the level where it is computed and laid out.
     stored: FxHashMap<usize, Region>,
-    /// The other way: the allocations, once their size is known.
+    /// Each func's buffers and their numbers of elements. They are passed back outwards, to the
+    /// level where the func is stored.
     allocations: FxHashMap<usize, Vec<(BufferId, Id)>>,
-    /// Inside the general version of a loop, where more versions are not worth their code.
-    is_rare: bool,
+    /// Whether the builder is inside the general version of a loop. That rarely runs, so further
+    /// fast paths in it are not worth their code.
+    in_slow_path: bool,
 }
 
-/// One stage, while its loops are built.
+/// The stage whose loops are being built.
 #[derive(Clone, Copy)]
-struct Site<'s> {
+struct CurrentStage<'s> {
     func: usize,
     stage: usize,
     iteration: &'s Iteration<'s>,
 }
 
+/// Builds the loop nest of `program`, given the regions that its funcs cover over a whole call.
 pub(crate) fn build(
     mut graph: Graph,
     program: &Program<'_>,
@@ -62,12 +69,12 @@ pub(crate) fn build(
         layouts: FxHashMap::default(),
         stored: FxHashMap::default(),
         allocations: FxHashMap::default(),
-        is_rare: false,
+        in_slow_path: false,
     };
     builder.bind_arguments(arguments, known_strides);
     let needed = root.iter().enumerate().filter(|(_, regions)| !regions.is_empty());
     let work = needed.map(|(func, regions)| {
-        (func, Work { regions: regions.clone(), whole: regions[0].clone(), slide: None })
+        (func, Work { regions: regions.clone(), required: regions[0].clone(), slide: None })
     });
     let body = builder.level(&[], &work.collect(), |_| Ok(Vec::new()))?;
     let Builder { buffers, locals, .. } = builder;
@@ -75,7 +82,8 @@ pub(crate) fn build(
 }
 
 impl Builder<'_> {
-    /// The funcs that are stored or computed at `path`, followed by `rest`.
+    /// Builds one level of the nest: the funcs that are computed at `path`, followed by what `rest`
+    /// builds. The funcs that are stored at `path` are allocated just before their first use.
     fn level(
         &mut self,
         path: &[LoopRef],
@@ -87,7 +95,7 @@ impl Builder<'_> {
         let stored: Vec<usize> = funcs()
             .filter(|&func| program.funcs[func].store == path && !program.funcs[func].is_output)
             .collect();
-        self.stored.extend(stored.iter().map(|&func| (func, work[&func].whole.clone())));
+        self.stored.extend(stored.iter().map(|&func| (func, work[&func].required.clone())));
 
         // A piece is a func that is computed here, or `None` for the rest.
         let mut pieces = Vec::new();
@@ -120,6 +128,7 @@ impl Builder<'_> {
         Ok(pieces.into_iter().flat_map(|(_, stmts)| stmts).collect())
     }
 
+    /// Builds the loops of every stage of `func`, over the regions in `work`.
     fn produce(&mut self, func: usize, work: &Work) -> Result<Vec<Stmt>> {
         self.allocate(func, work.slide.as_ref().and_then(|slide| slide.fold));
         let realized = &self.program.funcs[func];
@@ -144,11 +153,11 @@ impl Builder<'_> {
                         realized.compute.len() as u8,
                         &ranges,
                     );
-                    let site = Site { func, stage: index, iteration };
-                    let whole = iteration.when_whole(self.graph).filter(|whole| {
-                        !self.is_rare && !self.is_stored_across(site, whole.entered)
+                    let current = CurrentStage { func, stage: index, iteration };
+                    let fast_path = iteration.fast_path(self.graph).filter(|fast_path| {
+                        !self.in_slow_path && !self.is_stored_across(current, fast_path.entered)
                     });
-                    self.versions(site, 0, whole.as_ref())?
+                    self.versions(current, 0, fast_path.as_ref())?
                 }
             };
             if realized.compute.is_empty() {
@@ -173,38 +182,40 @@ impl Builder<'_> {
         Ok(stmts)
     }
 
-    /// Whether some storage is shared by all iterations around the inside of `entered` loops. Its
-    /// layout is settled where it is computed, which must then be one place.
-    fn is_stored_across(&self, site: Site<'_>, entered: usize) -> bool {
-        let path = self.program.path_into(site.func, site.stage, entered.max(1));
+    /// Whether some func is computed inside the stage's first `entered` loops (at least one), but
+    /// stored further out. Its layout is decided where it is computed, so that code must not be
+    /// duplicated into two versions.
+    fn is_stored_across(&self, current: CurrentStage<'_>, entered: usize) -> bool {
+        let path = self.program.path_into(current.func, current.stage, entered.max(1));
         self.program
             .funcs
             .iter()
             .any(|func| func.compute.starts_with(&path) && func.store.len() < path.len())
     }
 
-    /// What is inside `entered` loops: in two versions, if this is where `whole` is decided.
+    /// Builds what is inside the first `entered` loops. If the fast path's condition becomes known
+    /// here, it builds both the fast and the general version, and a branch between them.
     fn versions(
         &mut self,
-        site: Site<'_>,
+        current: CurrentStage<'_>,
         entered: usize,
-        whole: Option<&Whole<'_>>,
+        fast_path: Option<&FastPath<'_>>,
     ) -> Result<Vec<Stmt>> {
-        let Some(Whole { condition, iteration, .. }) =
-            whole.filter(|whole| whole.entered == entered)
+        let Some(FastPath { condition, iteration, .. }) =
+            fast_path.filter(|fast_path| fast_path.entered == entered)
         else {
-            return self.inside(site, entered, whole);
+            return self.inside(current, entered, fast_path);
         };
         let known = self.graph.as_bool(*condition);
         let then = if known == Some(false) {
             Vec::new()
         } else {
-            self.inside(Site { iteration, ..site }, entered, None)?
+            self.inside(CurrentStage { iteration, ..current }, entered, None)?
         };
-        let was_rare = std::mem::replace(&mut self.is_rare, true);
+        let was_in_slow_path = std::mem::replace(&mut self.in_slow_path, true);
         let otherwise =
-            if known == Some(true) { Vec::new() } else { self.inside(site, entered, None)? };
-        self.is_rare = was_rare;
+            if known == Some(true) { Vec::new() } else { self.inside(current, entered, None)? };
+        self.in_slow_path = was_in_slow_path;
         Ok(if known.is_some() {
             [then, otherwise].concat()
         } else {
@@ -212,26 +223,26 @@ impl Builder<'_> {
         })
     }
 
+    /// Builds one version of what is inside the first `entered` loops: the producers that are
+    /// computed there, and then the next loop or the store.
     fn inside(
         &mut self,
-        site: Site<'_>,
+        current: CurrentStage<'_>,
         entered: usize,
-        whole: Option<&Whole<'_>>,
+        fast_path: Option<&FastPath<'_>>,
     ) -> Result<Vec<Stmt>> {
-        let loops = site.iteration.loops;
+        let loops = current.iteration.loops;
         let next = |builder: &mut Self| {
             if entered == loops.order.len() {
-                return builder.store(site);
+                return builder.store(current);
             }
-            let (range, guard) = site.iteration.range(builder.graph, entered);
-            let body = builder.versions(site, entered + 1, whole)?;
-            let (body, axis, depth) = (
-                Stmt::when(builder.graph, guard, body),
-                loops.at(entered),
-                site.iteration.depth(entered),
-            );
+            let (range, guard) = current.iteration.range(builder.graph, entered);
+            let body = builder.versions(current, entered + 1, fast_path)?;
+            let body = Stmt::when(builder.graph, guard, body);
+            let axis = loops.at(entered);
+            let depth = current.iteration.depth(entered);
             let name =
-                format!("{}.{}", builder.program.funcs[site.func].def.name, axis.label).into();
+                format!("{}.{}", builder.program.funcs[current.func].def.name, axis.label).into();
             Ok(match range {
                 Some(range) => vec![Stmt::For(Loop { name, depth, range, kind: axis.kind, body })],
                 None => body,
@@ -240,8 +251,8 @@ impl Builder<'_> {
         if entered == 0 {
             return next(self);
         }
-        let path = self.program.path_into(site.func, site.stage, entered);
-        let work = self.work_inside(site, entered, &path);
+        let path = self.program.path_into(current.func, current.stage, entered);
+        let work = self.work_inside(current, entered, &path);
         self.level(&path, &work, next)
     }
 }

@@ -13,7 +13,8 @@ pub(super) fn hoist(
     locals: &mut u32,
     subject: &str,
 ) -> Result<Vec<Stmt>> {
-    let (mut found, memo) = (Vec::<(Id, Id)>::new(), &mut Memo::default());
+    let mut found = Vec::<(Id, Id)>::new();
+    let memo = &mut Memo::default();
     let mut local_of = Memo::default();
     let descend =
         |node: &Node| node.uses.any(Uses::REDUCTION) && !matches!(node.op, Op::Reduce { .. });
@@ -61,7 +62,8 @@ pub(super) fn hoist(
             parts.iter().map(|&part| graph.substitute(part, memo, Uses::VARS, counter)),
         );
         let mut body = hoist(graph, &mut parts, inside, locals, subject)?;
-        let (terms, predicate) = (&parts[..parts.len() - 1], parts[parts.len() - 1]);
+        let terms = &parts[..parts.len() - 1];
+        let predicate = parts[parts.len() - 1];
         body.push(Stmt::store(Place::Local(local), graph.accumulate(op, local, terms, predicate)));
         for (depth, range) in (depth..inside).rev().zip(ranges) {
             body = vec![Stmt::For(Loop {

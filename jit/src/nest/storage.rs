@@ -4,13 +4,17 @@ use crate::bounds::regions::Region;
 use crate::ir::{BufferId, Graph, Id, Interval, Memo, Op, Uses};
 use crate::program::Realized;
 
-/// Extents with a constant bound are padded to it, to get constant strides, up to this many points.
+/// An extent with a constant upper bound is padded to that bound, which makes strides constant. The
+/// padded extents of one buffer may multiply to at most this many points.
 const MAX_PADDED_POINTS: i64 = 1 << 17;
+/// The largest sliding window, in coordinates, whose storage is folded.
 const MAX_FOLD: i64 = 1 << 12;
 
+/// Maps a func's or input's coordinates to offsets in a buffer.
 #[derive(Clone, Debug)]
 pub(super) struct Layout {
     pub(super) buffer: BufferId,
+    /// The first coordinate of each dimension. A folded dimension does not use its entry.
     pub(super) mins: Vec<Id>,
     pub(super) strides: Vec<Id>,
     pub(super) fold: Option<Fold>,
@@ -20,11 +24,11 @@ pub(super) struct Layout {
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Size {
     pub(super) elements: Id,
-    /// A bound on that which depends on no loop.
-    pub(super) most: Id,
+    /// An upper bound on `elements` that depends on no loop counter.
+    pub(super) max_elements: Id,
 }
 
-/// A dimension whose coordinates wrap around in `size` places.
+/// Folded storage: the coordinates of `dimension` are taken modulo `size`, a power of two.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Fold {
     dimension: usize,
@@ -41,10 +45,10 @@ impl Layout {
         fold: Option<Fold>,
     ) -> (Self, Size) {
         let mut elements = graph.int(1);
-        let mut most = elements;
+        let mut max_elements = elements;
+        let mut strides = vec![elements; region.len()];
         // All padding is capped together, so that no size within `limits::POINTS` can wrap.
-        let (mut strides, mut padded) =
-            (vec![elements; region.len()], fold.map_or(1, |fold| fold.size));
+        let mut padded = fold.map_or(1, |fold| fold.size);
         for &dimension in order {
             let range = region[dimension];
             let bound = match fold.filter(|fold| fold.dimension == dimension) {
@@ -58,17 +62,18 @@ impl Layout {
             let [extent, longest] = [range, root[dimension]].map(|range| {
                 bound.map(|bound| graph.int(bound)).unwrap_or_else(|| range.extent(graph))
             });
-            most = graph.mul(most, longest);
+            max_elements = graph.mul(max_elements, longest);
             strides[dimension] = elements;
             elements = graph.mul(elements, extent);
         }
         (
             Self { buffer, mins: region.iter().map(|range| range.min).collect(), strides, fold },
-            Size { elements, most },
+            Size { elements, max_elements },
         )
     }
 
-    /// The least and the greatest offset of any point of `region`, which starts at the layout's origin.
+    /// The least and the greatest offset of any point of `region`, which starts at the layout's
+    /// origin.
     pub(super) fn reach(&self, graph: &mut Graph, region: &[Interval]) -> Interval {
         let mut reach = Interval::constant(graph, 0, 0);
         let zero = reach.min;
@@ -81,6 +86,7 @@ impl Layout {
         reach
     }
 
+    /// The offset, in elements, of the point at `coordinates`.
     pub(super) fn offset(&self, graph: &mut Graph, coordinates: &[Id]) -> Id {
         let mut terms = Vec::new();
         for (dimension, ((&at, &min), &stride)) in
@@ -90,7 +96,8 @@ impl Layout {
                 Some(fold) => graph.rem(at, fold.size),
                 None => graph.sub(at, min),
             };
-            // Term by term, so that neighbouring points share products, each outside its own loop.
+            // Multiply by the stride term by term, so that neighbouring points share the products,
+            // and each product can be hoisted out of the loops that it does not depend on.
             let steps = graph.linear(steps);
             terms.push((stride, steps.constant));
             terms.extend(steps.terms.iter().map(|&(term, scale)| (graph.mul(term, stride), scale)));
@@ -99,18 +106,20 @@ impl Layout {
     }
 }
 
-/// A region that moves forward with a loop, of which each iteration computes only what is new.
+/// A sliding window: a region that moves forward with a loop, so that each iteration computes only
+/// the part that is new.
 #[derive(Debug)]
 pub(super) struct Slide {
+    /// The dimension in which the region moves.
     pub(super) dimension: usize,
-    /// What is new; it may be empty.
+    /// The coordinates in `dimension` that no earlier iteration has computed. There may be none.
     pub(super) new: Interval,
     pub(super) fold: Option<Fold>,
 }
 
 impl Slide {
-    /// Slides `region` along the serial loop at `depth`, which counts from 0. `unslid` is the region
-    /// as it would be if no consumer slid, which bounds the window's size.
+    /// Slides `region` along the serial loop at `depth`, which counts from 0. `unslid` is the
+    /// region as it would be if no consumer slid, which bounds the window's size.
     pub(super) fn along(
         graph: &mut Graph,
         func: &Realized<'_>,
@@ -131,13 +140,15 @@ impl Slide {
         if func.stages.len() > 1 || !goes_forward(min) || !goes_forward(max) {
             return None;
         }
-        let (counter, zero) = (graph.symbol(Op::Loop(depth)), graph.int(0));
+        let counter = graph.symbol(Op::Loop(depth));
+        let zero = graph.int(0);
         let previous = graph.offset(counter, -1);
         let done = graph.set_loop(max, &mut Memo::default(), depth, previous);
-        let (next, start) =
-            (graph.offset(done, 1), graph.set_loop(min, &mut Memo::default(), depth, zero));
-        // Nothing is done before the first iteration. Saying so with `min` rather than a choice keeps
-        // the result plainly monotonic, so that this func's producers can slide too.
+        let next = graph.offset(done, 1);
+        let start = graph.set_loop(min, &mut Memo::default(), depth, zero);
+        // In the first iteration, nothing has been computed yet. Expressing that with `min` rather
+        // than a select keeps the result provably monotonic, so that this func's producers can
+        // slide too.
         let unless_first = graph.sum(0, &[(start, 1), (counter, 1 << 31)]);
         let next = graph.min(next, unless_first);
         let new = Interval { min: graph.max(min, next), max };

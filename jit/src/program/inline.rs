@@ -14,34 +14,43 @@ use crate::scalar::Arith;
 use crate::schedule::{FIRST_DOMAIN_VAR, Loops};
 use crate::{Pipeline, RDom, Type, Var, limits};
 
-/// Inline reductions over at most this many points are written out.
-const MAX_WRITTEN_OUT: i64 = 32;
+/// Inline reductions over at most this many points are unrolled into a plain expression.
+const MAX_UNROLLED_POINTS: i64 = 32;
 
+/// Converts the language's expressions into nodes of the graph, a stage at a time.
 pub(super) struct Inliner<'a> {
     graph: &'a mut Graph,
     pipeline: &'a Pipeline,
     arguments: &'a Arguments,
+    /// Whether each func of the pipeline has loops of its own. The others are inlined.
     has_loops: &'a [bool],
+    /// The next unused [`Op::Var`] number, for the vars of inline reductions.
     next_var: u32,
+    /// How many expressions have been converted, which is limited to bound compile time.
     steps: usize,
+    /// The current depth of recursion.
     depth: usize,
     stage: StageState,
 }
 
+/// What has been collected so far for the stage that is being converted.
 #[derive(Default)]
 struct StageState {
     name: String,
-    /// Each inlined value, by func, part and coordinates.
+    /// The value of each inlined call, keyed by func, part and coordinates.
     instances: BTreeMap<(usize, usize, Vec<Id>), Id>,
+    /// Caches [`Inliner::index`].
     coordinates: Memo,
     domains: Vec<(u32, Interval)>,
     must_fit: Vec<Id>,
 }
 
-/// One use of a definition: what its vars stand for, and its nodes so far.
+/// The context in which one use of a definition is converted.
 struct Scope<'a> {
     def: &'a FuncDef,
+    /// The value that each var stands for. Later entries shadow earlier ones.
     vars: Vec<(Var, Id)>,
+    /// The expressions that have been converted in this scope, keyed by address.
     known: FxHashMap<usize, Id>,
 }
 
@@ -50,6 +59,7 @@ impl<'a> Scope<'a> {
         Self { def, vars: vars.into_iter().collect(), known: FxHashMap::default() }
     }
 
+    /// A nested scope in which the vars of `domain` have the given values.
     fn with_domain(&self, domain: Handle, values: impl IntoIterator<Item = Id>) -> Self {
         let own = (0..).map(|dimension| RDom(domain).var(dimension)).zip(values);
         Self::new(self.def, self.vars.iter().copied().chain(own))
@@ -75,6 +85,7 @@ impl<'a> Inliner<'a> {
         }
     }
 
+    /// Converts definition `index` of `def`.
     pub(super) fn stage(&mut self, def: &'a FuncDef, index: usize) -> Result<Stage> {
         self.stage = StageState { name: def.stage_name(index), ..StageState::default() };
         let definition = &def.definitions[index];
@@ -107,6 +118,7 @@ impl<'a> Inliner<'a> {
         Ok(Stage { coordinates, values, domains, reads, must_fit, inlined, loops })
     }
 
+    /// Describes, for the profile, each func that was inlined into the current stage.
     fn inlined(&self) -> Vec<Inlined> {
         let mut copies = BTreeMap::<usize, (u64, Id)>::new();
         for (&(func, ..), &value) in &self.stage.instances {
@@ -115,7 +127,8 @@ impl<'a> Inliner<'a> {
         let describe = |(func, (copies, value)): (usize, (u64, Id))| {
             let def = &self.pipeline.funcs[func];
             let copies = copies.div_ceil(def.types().count() as u64);
-            // Only repeated work is worth sizing, and sizing a long chain would take quadratic time.
+            // Count operations only for funcs with several copies: only repeated work is of
+            // interest, and counting along a long chain would take quadratic time.
             Inlined {
                 name: def.name.clone(),
                 copies,
@@ -130,7 +143,7 @@ impl<'a> Inliner<'a> {
         self.graph.cast(index, Type::I32)
     }
 
-    /// A first coordinate and an extent, as an interval.
+    /// Converts a first coordinate and an extent into an interval.
     pub(super) fn range(
         &mut self,
         def: &'a FuncDef,
@@ -152,6 +165,8 @@ impl<'a> Inliner<'a> {
             .collect()
     }
 
+    /// Numbers the vars of `domain` from `first_var`, records their ranges in the stage, and
+    /// returns a scope in which they are bound.
     fn bind_domain(
         &mut self,
         scope: &Scope<'a>,
@@ -163,6 +178,8 @@ impl<'a> Inliner<'a> {
         scope.with_domain(domain, (first_var..).take(ranges.len()).map(|var| self.var(var)))
     }
 
+    /// Converts `expr`, reusing the result if this scope has seen it, and enforcing the size
+    /// limits.
     fn expr(&mut self, expr: &Expr, scope: &mut Scope<'a>) -> Result<Id> {
         if let Some(&known) = scope.known.get(&expr.address()) {
             return Ok(known);
@@ -245,11 +262,11 @@ impl<'a> Inliner<'a> {
         })
     }
 
+    /// Converts an inline reduction. A small, constant domain is unrolled here; any other becomes
+    /// an [`Op::Reduce`].
     fn reduce(&mut self, op: Arith, domain: Handle, term: &Expr, scope: &Scope<'a>) -> Result<Id> {
-        let (ranges, predicate) = (
-            self.domain_ranges(scope.def, domain)?,
-            &self.pipeline.domains[domain.index].predicate,
-        );
+        let ranges = self.domain_ranges(scope.def, domain)?;
+        let predicate = &self.pipeline.domains[domain.index].predicate;
         let (op, terms) = match self.pipeline.fused_factors(term) {
             Some(factors) if op == Arith::Add => (Arith::MulAdd, factors),
             _ => (op, std::slice::from_ref(term)),
@@ -260,7 +277,7 @@ impl<'a> Inliner<'a> {
         let few = |ranges: &Vec<std::ops::Range<i64>>| {
             ranges.iter().fold(1, |points: i64, range| {
                 points.saturating_mul((range.end - range.start).max(0))
-            }) <= MAX_WRITTEN_OUT
+            }) <= MAX_UNROLLED_POINTS
         };
         let Some(constants) = constants.collect::<Option<Vec<_>>>().filter(few) else {
             let first_var = self.next_var;
@@ -282,7 +299,8 @@ impl<'a> Inliner<'a> {
                 domain,
                 point.iter().map(|&at| self.graph.number(Type::I32, at.into())),
             );
-            let (terms, predicate) = (self.exprs(terms, inner)?, self.expr(predicate, inner)?);
+            let terms = self.exprs(terms, inner)?;
+            let predicate = self.expr(predicate, inner)?;
             total = self.graph.accumulate(op, total, &terms, predicate);
         }
         Ok(total)
@@ -292,11 +310,11 @@ impl<'a> Inliner<'a> {
         Ok(self.exprs(exprs, scope)?.into_iter().map(|value| self.index(value)).collect())
     }
 
-    /// The `i32` `value` as an index.
+    /// Converts the `i32` `value` to an index.
     ///
-    /// Sums and products need no check of their own: if the exact result fits, it equals the wrapped
-    /// one. Other operations become indices only if they depend on no data, and their operands are
-    /// then checked on each call.
+    /// Sums and products need no check of their own: if the exact result fits, it equals the
+    /// wrapped one. Other operations become indices only if they depend on no data, and their
+    /// operands are then checked on each call.
     fn index(&mut self, value: Id) -> Id {
         if let Some(index) =
             self.graph.exact_index(value).or(self.stage.coordinates.get(&value).copied())
@@ -341,8 +359,9 @@ impl<'a> Inliner<'a> {
         index
     }
 
-    /// Whether `value` is the `min` or `max` of a fixed limit and something made from a float. That is
-    /// better left an `i32`: its bounds are as tight, its operand may wrap, and its lanes go at once.
+    /// Whether `value` is the `min` or `max` of a fixed limit and something converted from a float.
+    /// Such a clamp is better left as an `i32` value: its bounds are just as tight, its operand is
+    /// allowed to wrap, and all of its lanes can be computed in one vector.
     fn clamps_a_float(&mut self, value: Id) -> bool {
         let (Op::Arith(Arith::Min | Arith::Max), &[a, b]) =
             (self.graph[value].op, &self.graph[value].operands[..])
@@ -350,7 +369,8 @@ impl<'a> Inliner<'a> {
             return false;
         };
         let (moving, limit) = if self.graph[a].uses.any(Uses::VARS) { (a, b) } else { (b, a) };
-        let (index, graph) = (self.index(moving), &*self.graph);
+        let index = self.index(moving);
+        let graph = &*self.graph;
         let (least, greatest) = Type::I32.int_range();
         let is_from_float = |term: Id| {
             let made = graph[term].operands.first().map(|&value| &graph[value]);
@@ -363,19 +383,22 @@ impl<'a> Inliner<'a> {
             |term: Id| is_from_float(term) && graph[term].range.ints() == (least, greatest);
         !graph[limit].uses.any(Uses::VARS)
             && match graph.linear(index).terms[..] {
-                // The other half of a clamp.
+                // The operand stayed an `i32` value, as the inner half of such a clamp does.
                 _ if graph[index].op == Op::Widen => graph[index].uses.any(Uses::VARS),
                 [(only, _)] => is_from_float(only),
                 ref terms => terms.iter().any(|&(term, _)| is_any_float(term)),
             }
     }
 
+    /// The sum of `i32` values times their coefficients, as an index.
     fn scaled(&mut self, terms: &[(Id, i64)]) -> Id {
         let terms: Vec<_> =
             terms.iter().map(|&(value, scale)| (self.index(value), scale)).collect();
         self.graph.sum(0, &terms)
     }
 
+    /// Converts `value` to an index. Unless that is known to fit `i32`, each call must check that
+    /// it does.
     fn checked(&mut self, value: Id) -> Id {
         let index = self.index(value);
         self.stage.must_fit.extend((!self.graph[index].range.fits(Type::I32)).then_some(index));
@@ -383,6 +406,7 @@ impl<'a> Inliner<'a> {
     }
 }
 
+/// Lists each func or input that `roots` read, with the distinct coordinates in each dimension.
 fn reads_in(graph: &Graph, roots: impl Iterator<Item = Id>) -> Vec<(Callee, Vec<Vec<Id>>)> {
     let mut reads: Vec<(Callee, Vec<Vec<Id>>)> = Vec::new();
     for node in
@@ -406,7 +430,7 @@ fn reads_in(graph: &Graph, roots: impl Iterator<Item = Id>) -> Vec<(Callee, Vec<
     reads
 }
 
-/// The arithmetic and reads that computing `values` takes at each point.
+/// Counts the arithmetic operations and reads that computing `values` takes at each point.
 pub(crate) fn operations(graph: &Graph, values: impl IntoIterator<Item = Id>) -> u64 {
     let varies = |node: &Node| !node.is_index() && node.uses.any(Uses::VARS);
     graph.reachable_by(values, varies, Node::usual_operands).len() as u64

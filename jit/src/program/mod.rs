@@ -18,7 +18,7 @@ use crate::lang::{Callee, FuncDef};
 use crate::schedule::Axis;
 use crate::{ErrorKind, Func, Pipeline};
 
-/// One loop of one stage, counted from the outermost.
+/// Identifies one loop of one stage. `index` counts the stage's loops from the outermost.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct LoopRef {
     pub(crate) func: usize,
@@ -26,30 +26,35 @@ pub(crate) struct LoopRef {
     pub(crate) index: usize,
 }
 
-/// A stage, by its func and its place in that.
+/// Identifies a stage by the index of its func in the program, and its index in that func.
 pub(crate) type StageRef = (usize, usize);
 
 /// A place in the loop nest, as the loops around it. The root has none.
 pub(crate) type Path = Vec<LoopRef>;
 
+/// A checked pipeline after inlining, with a place in the loop nest for each remaining func.
 #[derive(Debug)]
 pub(crate) struct Program<'a> {
     pub(crate) pipeline: &'a Pipeline,
-    /// Producers before their consumers.
+    /// The funcs that have loops of their own, with producers before their consumers.
     pub(crate) funcs: Vec<Realized<'a>>,
-    /// From a func's place in the pipeline to its place here.
+    /// Maps a func's index in the pipeline to its index in `funcs`.
     places: FxHashMap<usize, usize>,
 }
 
+/// A func that is not inlined, and so has its own loops and storage.
 #[derive(Debug)]
 pub(crate) struct Realized<'a> {
     pub(crate) def: &'a FuncDef,
     pub(crate) stages: Vec<Stage>,
     pub(crate) is_output: bool,
+    /// For each dimension, the range that `bound` fixed, if any.
     pub(crate) bounds: Vec<Option<Interval>>,
     /// The stages of other funcs that read it.
     pub(crate) consumers: Vec<StageRef>,
+    /// The loops around the place where it is computed.
     pub(crate) compute: Path,
+    /// The loops around the place where it is stored. This is a prefix of `compute`.
     pub(crate) store: Path,
 }
 
@@ -90,7 +95,8 @@ impl<'a> Program<'a> {
                 .bounds
                 .iter()
                 .map(|range| range.as_ref().map(|range| inliner.range(def, range)).transpose());
-            let (is_output, bounds) = (outputs.contains(&def.func), bounds.collect::<Result<_>>()?);
+            let is_output = outputs.contains(&def.func);
+            let bounds = bounds.collect::<Result<_>>()?;
             program.places.insert(def.func.handle.index, program.funcs.len());
             program.funcs.push(Realized {
                 def,
@@ -123,6 +129,7 @@ impl<'a> Program<'a> {
         }
     }
 
+    /// The index of `callee` in `funcs`, or `None` if it is an input or is not in the program.
     pub(crate) fn func_of(&self, callee: Callee) -> Option<usize> {
         let Callee::Func(handle) = callee else { return None };
         self.places
@@ -131,7 +138,8 @@ impl<'a> Program<'a> {
             .filter(|&func| self.funcs[func].def.func.handle == handle)
     }
 
-    /// Whether anything needs the func. Its reads may all have simplified away.
+    /// Whether the func is an output or has a consumer. It may have none if all reads of it were
+    /// simplified away.
     pub(crate) fn is_needed(&self, func: usize) -> bool {
         self.funcs[func].is_output || !self.funcs[func].consumers.is_empty()
     }
@@ -147,7 +155,7 @@ impl<'a> Program<'a> {
         self.funcs[step.func].stages[step.stage].loops.at(step.index)
     }
 
-    /// A loop as the arguments of `compute_at` name it.
+    /// Formats a loop as the arguments that `compute_at` would take for it, such as `f, x`.
     pub(crate) fn name_loop(&self, step: &LoopRef) -> String {
         format!("{}, {}", self.funcs[step.func].def.stage_name(step.stage), self.axis(step).label)
     }
@@ -170,6 +178,7 @@ impl<'a> Program<'a> {
     }
 }
 
+/// Refuses loop or storage directives on a func that is inlined.
 fn check_inline(def: &FuncDef) -> Result<()> {
     let has_storage = def.schedule.store.is_some()
         || def.schedule.bounds.iter().any(Option::is_some)

@@ -4,7 +4,7 @@ use super::{LoopRef, Program, StageRef};
 use crate::ir::LoopKind;
 
 impl Program<'_> {
-    /// The loop nest as indented lines, each with the stage that starts there.
+    /// The loop nest as indented lines. A line that starts a stage is paired with that stage.
     pub(crate) fn outline(&self) -> Vec<(String, Option<StageRef>)> {
         let mut lines = Vec::new();
         write_level(self, &[], 0, &mut lines);
@@ -12,6 +12,7 @@ impl Program<'_> {
     }
 }
 
+/// Appends the lines for the funcs that are stored or computed at `path`.
 fn write_level(
     program: &Program<'_>,
     path: &[LoopRef],

@@ -8,8 +8,9 @@ use crate::scalar::Arith;
 use crate::schedule::Step;
 use crate::{ErrorKind, limits};
 
+/// Sets each func's `compute` and `store` paths, and then decides how its loops handle tails.
 pub(super) fn resolve(graph: &Graph, program: &mut Program<'_>) -> Result<()> {
-    // Consumers first: a func's legal places depend on theirs.
+    // Place consumers first, because a func's legal places depend on where its consumers are.
     for func in (0..program.funcs.len()).rev() {
         let mut consumers = std::mem::take(&mut program.funcs[func].consumers);
         consumers.retain(|&(consumer, _)| program.is_needed(consumer));
@@ -28,14 +29,17 @@ pub(super) fn resolve(graph: &Graph, program: &mut Program<'_>) -> Result<()> {
                 .max();
             program.funcs[func].stages[stage].loops.join_vector_loops(used.unwrap_or(0));
         }
-        program.funcs[func].stages[0].loops.has_blocks = blocks_suit(graph, program, func);
+        program.funcs[func].stages[0].loops.has_blocks = should_shift_inwards(graph, program, func);
     }
     Ok(())
 }
 
-/// Whether blocks suit the first stage of `func`. An update may not repeat a point, and a joined vector
-/// loop has a tail of its own. A block that moves also loses its parity, which upsampling needs to know.
-fn blocks_suit(graph: &Graph, program: &Program<'_>, func: usize) -> bool {
+/// Whether the pure stage of `func` should shift its last [`Block`](crate::schedule::Block)s back
+/// into the region. (Updates never do, because they may not compute a point twice.)
+///
+/// A joined vector loop does not, since it handles its own tail. Nor does a stage that divides
+/// coordinates, as upsampling does, since a shifted block no longer has a known parity.
+fn should_shift_inwards(graph: &Graph, program: &Program<'_>, func: usize) -> bool {
     let loops = &program.funcs[func].stages[0].loops;
     if loops.order.get(loops.lanes_at()).is_none_or(|&axis| loops.axes[axis].var.is_some()) {
         return false;
@@ -50,7 +54,8 @@ fn blocks_suit(graph: &Graph, program: &Program<'_>, func: usize) -> bool {
         .any(|id| matches!(graph[id].op, Op::Index(Arith::Div | Arith::Rem)))
 }
 
-/// The loops that are around every use of `func`, and outside any vector's lanes.
+/// The loops that are around every use of `func`, and outside any loop over lanes. These are the
+/// loops that it may be computed at. An output has none.
 fn shared_loops(program: &Program<'_>, func: usize) -> Path {
     let around = program.funcs[func].consumers.iter().map(|&(consumer, stage)| {
         program.path_into(consumer, stage, program.funcs[consumer].stages[stage].loops.lanes_at())
@@ -60,8 +65,10 @@ fn shared_loops(program: &Program<'_>, func: usize) -> Path {
     shared.filter(|_| !program.funcs[func].is_output).unwrap_or_default()
 }
 
+/// Returns the paths at which `func` is computed and stored, if its schedule is legal.
 fn place(program: &Program<'_>, func: usize) -> Result<(Path, Path)> {
-    let (realized, def) = (&program.funcs[func], program.funcs[func].def);
+    let realized = &program.funcs[func];
+    let def = program.funcs[func].def;
     if realized.is_output && !def.schedule.profiled {
         return Err(ErrorKind::Schedule.of(
             &def.name,
@@ -91,14 +98,16 @@ fn place(program: &Program<'_>, func: usize) -> Result<(Path, Path)> {
         compute[store.len()..].iter().rfind(|step| program.axis(step).kind == LoopKind::Parallel)
     {
         let cause = format!(
-            "it is stored outside the parallel loop `{}` but computed inside, so threads would race",
+            "it is stored outside the parallel loop `{}` but computed inside, so threads \
+             would race",
             program.axis(step).label
         );
         return Err(ErrorKind::Race.of(
             &def.name,
             cause,
             format!(
-                "use `store_at({})`; to keep a sliding window, `split` that loop into strips first",
+                "use `store_at({})`; to keep a sliding window, `split` that loop into \
+                 strips first",
                 program.name_loop(step)
             ),
         ));
@@ -106,7 +115,8 @@ fn place(program: &Program<'_>, func: usize) -> Result<(Path, Path)> {
     Ok((compute, store))
 }
 
-/// The part of `legal` that leads to `wanted`.
+/// Returns the prefix of `legal` that ends at the loop `wanted`, or the empty path for the root. If
+/// the loop is not in `legal`, the error uses `verb` and `why`, and lists the legal places.
 fn find(
     program: &Program<'_>,
     func: usize,
@@ -140,6 +150,7 @@ fn find(
     ))
 }
 
+/// Checks each stage of `func` against the limits on loop depth and on unrolled copies.
 fn check_nesting(program: &Program<'_>, func: usize) -> Result<()> {
     let realized = &program.funcs[func];
     for (stage, own) in realized.stages.iter().enumerate() {

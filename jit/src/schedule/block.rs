@@ -1,22 +1,27 @@
 //! Blocks: the neighbouring points of one var that its lanes and unrolled copies cover in one go.
 //!
-//! A block that would stick out of the region is moved back to end with it. Some points are then
-//! computed twice, but all by the code for whole blocks, which has vectors and keeps them in registers.
+//! A block that would stick out of the region is moved back to end with it, like Halide's
+//! `ShiftInwards`. Some points are then computed twice, but all of them by the code for whole
+//! blocks, which has vectors and keeps them in registers.
 
 use super::loops::{Loops, Step};
 use crate::ir::{Graph, Id};
 
+/// The vector and unrolled loops that together cover consecutive points of one var.
 #[derive(Clone, Debug)]
 pub(crate) struct Block {
-    /// Its loops, innermost first: each one's place in the order, and the points between its trips.
+    /// The block's loops, innermost first. Each entry is a loop's index in [`Loops::order`], and
+    /// the number of points by which one trip of that loop advances.
     pub(crate) loops: Vec<(usize, i64)>,
+    /// How many points the block covers.
     pub(crate) points: i64,
 }
 
 impl Block {
     const POINT: Self = Self { loops: Vec::new(), points: 1 };
 
-    /// The block of the var at `axis`, if the last one may have to move.
+    /// Returns the block of the var at `axis`, if the last one may overhang the region and can be
+    /// moved back. `extents` has the extent of every axis.
     pub(crate) fn of(
         graph: &mut Graph,
         loops: &Loops,
@@ -31,6 +36,7 @@ impl Block {
         (graph.as_int(spare) != Some(0) && !has_stray_lanes).then_some(block)
     }
 
+    /// The largest block that the loops split from `axis` form.
     fn within(graph: &Graph, loops: &Loops, extents: &[Id], axis: usize) -> Self {
         if let Some(index) = loops.order.iter().position(|&other| other == axis)
             && loops.axes[axis].var.is_none()
@@ -42,7 +48,8 @@ impl Block {
             return Self::POINT;
         };
         let mut block = Self::within(graph, loops, extents, inner);
-        // It would spill into the next piece of the split, and not only at the region's end.
+        // A block that does not divide the factor would overhang every piece of the split, and not
+        // only the region's end.
         if i64::from(factor) % block.points != 0 {
             return Self::POINT;
         }

@@ -8,35 +8,44 @@ use crate::{Error, ErrorKind, Pipeline, RDom, Var, limits};
 /// `Var(0)` and on are a func's dimensions. The vars of an update's reduction domain start here.
 pub(crate) const FIRST_DOMAIN_VAR: u32 = limits::DIMENSIONS as u32;
 
-/// A loop, or something that was split or fused into loops. Each counts from 0.
+/// A loop, or a former loop that has been split or fused into others. Every axis counts from 0.
 #[derive(Clone, Debug)]
 pub(crate) struct Axis {
-    /// What directives call it. The inner halves of `vectorize` and `unroll` have no name.
+    /// The var by which directives refer to it. The inner loops that `vectorize` and `unroll` make
+    /// have none.
     pub(crate) var: Option<Var>,
+    /// Its name in messages and in printed loop nests.
     pub(crate) label: String,
     pub(crate) kind: LoopKind,
-    /// Its iterations may depend on one another, so their order must stay.
+    /// Whether its iterations may depend on one another, so that their order must be kept.
     pub(crate) is_ordered: bool,
     /// The product of the split factors that set its extent, however small the region is.
     factors: u64,
 }
 
+/// A split or a fuse, as a relation between three indices into [`Loops::axes`].
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Step {
     Split { whole: usize, outer: usize, inner: usize, factor: u32 },
     Fuse { inner: usize, outer: usize, whole: usize },
 }
 
+/// The loops of one stage, after its directives have been applied.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Loops {
+    /// Every axis: first one for each of `vars`, and then those that the steps made.
     pub(crate) axes: Vec<Axis>,
-    /// The [`Op::Var`](crate::ir::Op::Var) of each of the first axes.
+    /// The [`Op::Var`](crate::ir::Op::Var) number of each var that the stage loops over. `vars[i]`
+    /// belongs to `axes[i]`.
     pub(crate) vars: Vec<u32>,
+    /// The splits and fuses, in the order in which they were applied.
     pub(crate) steps: Vec<Step>,
     /// The axes that are loops, outermost first.
     pub(crate) order: Vec<usize>,
-    /// Whether its last [`Block`](super::block::Block)s move back into the region.
+    /// Whether a last [`Block`](super::block::Block) that overhangs the region is moved back into
+    /// it.
     pub(crate) has_blocks: bool,
+    /// The stage's name, for error messages.
     name: String,
     is_update: bool,
 }
@@ -59,7 +68,7 @@ impl Loops {
                 .map(move |dimension| RDom(domain).var(dimension))
         });
         for (symbol, var) in (FIRST_DOMAIN_VAR..).zip(domain) {
-            loops.add_var(symbol, var, !keeps_points_apart(pipeline, def, stage, var));
+            loops.add_var(symbol, var, !is_race_free(pipeline, def, stage, var));
         }
         for ((symbol, &var), _) in
             (0..).zip(&def.vars).zip(def.pure_dimensions(definition)).filter(|(_, pure)| *pure)
@@ -71,6 +80,7 @@ impl Loops {
         Ok(loops)
     }
 
+    /// Adds a loop over `var`, outside all the loops so far.
     fn add_var(&mut self, symbol: u32, var: Var, is_ordered: bool) {
         let axis = self.add_axis(Some(var), var.name.into(), is_ordered);
         self.vars.push(symbol);
@@ -82,6 +92,7 @@ impl Loops {
         self.axes.len() - 1
     }
 
+    /// The axis of the loop at `index`, counted from the outermost.
     pub(crate) fn at(&self, index: usize) -> &Axis {
         &self.axes[self.order[index]]
     }
@@ -90,7 +101,7 @@ impl Loops {
         self.order.iter().position(|&axis| self.axes[axis].var == Some(var))
     }
 
-    /// The place of the loop over lanes, or the number of loops if there is none.
+    /// The index of the loop over lanes, or the number of loops if the stage is not vectorized.
     pub(crate) fn lanes_at(&self) -> usize {
         (0..self.order.len())
             .find(|&index| matches!(self.at(index).kind, LoopKind::Vector { .. }))
@@ -220,7 +231,8 @@ impl Loops {
         }
     }
 
-    /// Returns the inner axis.
+    /// Splits the loop at `index` by `factor`, which may be at most `limit`. Returns the inner
+    /// axis.
     fn split(
         &mut self,
         index: usize,
@@ -256,7 +268,10 @@ impl Loops {
         if between.is_none_or(|between| !between.is_empty()) {
             let cause =
                 format!("`{inner}` is not directly inside `{outer}`, so they cannot be fused");
-            return Err(self.refuse(ErrorKind::Schedule, cause, format!("`reorder([{inner}, {outer}])` first, and vectorize or unroll `{outer}` afterwards")));
+            let mend = format!(
+                "`reorder([{inner}, {outer}])` first, and vectorize or unroll `{outer}` afterwards"
+            );
+            return Err(self.refuse(ErrorKind::Schedule, cause, mend));
         }
         let factors = self.at(index).factors * self.at(index + 1).factors;
         if factors > limits::FUSED_FACTORS {
@@ -312,6 +327,7 @@ impl Loops {
         Ok(())
     }
 
+    /// Refuses a parallel loop inside the loop over lanes.
     fn check_lanes(&self) -> Result<()> {
         match (self.lanes_at()..self.order.len())
             .map(|index| self.at(index))
@@ -326,15 +342,21 @@ impl Loops {
         }
     }
 
-    /// Makes one loop of the loop over vectors and the loop over lanes, if nothing is computed in
-    /// the first `used` loops but those outside both. Edges and tails then cost only their own points.
+    /// Undoes the split that `vectorize` made, so that one "joined" loop stands for both the loop
+    /// over vectors and the loop over lanes. Edges and tails then cost only their own points.
+    ///
+    /// Other funcs are computed in the first `used` loops, so both loops must be inside those.
     pub(crate) fn join_vector_loops(&mut self, used: usize) {
         let Some(&lane) = self.order.get(self.lanes_at()) else { return };
         let made_lanes = |step: &Step| matches!(*step, Step::Split { inner, .. } if inner == lane);
         let Some(place) = self.steps.iter().position(made_lanes) else { return };
         let Step::Split { whole, outer, factor: lanes, .. } = self.steps[place] else { return };
-        // A tile one vector wide is better left as it is, so that its producers see a constant size.
-        let is_one_vector = |step: &Step| matches!(*step, Step::Split { inner, factor, .. } if inner == whole && factor == lanes);
+        // A tile one vector wide is better left as it is, so that its producers see a constant
+        // size.
+        let is_one_vector = |step: &Step| match *step {
+            Step::Split { inner, factor, .. } => inner == whole && factor == lanes,
+            Step::Fuse { .. } => false,
+        };
         if used > 0 && self.steps.iter().any(is_one_vector) {
             return;
         }
@@ -353,8 +375,9 @@ impl Loops {
     }
 }
 
-/// Whether each value of the reduction var `var` has its own points, so that it acts like a pure var.
-fn keeps_points_apart(pipeline: &Pipeline, def: &FuncDef, stage: usize, var: Var) -> bool {
+/// Whether each value of the reduction var `var` reads and writes its own points of the func. Its
+/// iterations may then run in any order, like those of a pure var.
+fn is_race_free(pipeline: &Pipeline, def: &FuncDef, stage: usize, var: Var) -> bool {
     let definition = &def.definitions[stage];
     let mut dimensions: Vec<usize> = (0..def.vars.len())
         .filter(|&dimension| definition.coordinates[dimension].kind() == Kind::Var(var))

@@ -16,34 +16,35 @@ use crate::lang::Callee;
 use crate::program::Program;
 use crate::{ErrorKind, limits};
 
+/// One step of a [`Plan`].
 #[derive(Debug)]
 enum Check {
-    /// Gives words of the arguments their values.
+    /// Evaluates each expression, and stores it in the given word of the arguments.
     Define(Vec<(usize, Id)>),
-    /// Coordinates and the number of points are within the limits.
+    /// Checks that the region's coordinates and its number of points are within the limits.
     Limits(Region),
-    /// No `i32` wraps on the way to a coordinate.
+    /// Checks that the interval fits `i32`, so that nothing wraps on the way to a coordinate.
     FitsI32(Interval),
-    Covers {
-        has: Region,
-        needs: Region,
-        holder: Holder,
-    },
+    /// Checks that the region `has` contains the region `needs`.
+    Covers { has: Region, needs: Region, provider: Provider },
 }
 
+/// What provides the region that a [`Check::Covers`] tests. It selects the error message.
 #[derive(Clone, Copy, Debug)]
-enum Holder {
+enum Provider {
     Input,
     Output,
     Bound,
 }
 
+/// The checks and calculations to make before calling compiled code with a new shape of arguments.
 #[derive(Debug)]
 pub(crate) struct Plan {
-    /// Each with the name of its subject.
+    /// The steps in order, each with the name of the func, stage or input to blame if it fails.
     checks: Vec<(String, Check)>,
+    /// A copy of the nodes that the plan evaluates, so that it can outlive the graph.
     nodes: FxHashMap<Id, Node>,
-    /// The offsets of the buffers that the code indexes in 32 bits.
+    /// The range of offsets of each buffer that the code indexes in 32 bits.
     gathered: Vec<Interval>,
     /// How many words the arguments have in all.
     pub(crate) words: usize,
@@ -62,6 +63,8 @@ struct Planner<'a> {
     needs: Needs,
 }
 
+/// Infers every region over a whole call, from the outputs back to the inputs, and lists the checks
+/// on them. Adds a word to `arguments` for each bound that the plan will compute.
 pub(crate) fn plan(
     graph: &mut Graph,
     program: &Program<'_>,
@@ -82,7 +85,7 @@ pub(crate) fn plan(
                 Check::Covers {
                     has: arguments.region(graph, buffer),
                     needs,
-                    holder: Holder::Input,
+                    provider: Provider::Input,
                 },
             ));
         }
@@ -115,8 +118,9 @@ impl Plan {
         self.gathered.push(reach);
     }
 
-    /// Takes over the arithmetic of the counts that `body` starts with, which is the same for every
-    /// call of one shape.
+    /// Moves the trip counts of the leading `Count` statements of `body` out of the compiled code
+    /// and into the plan. They are the same for every call of one shape, so they need computing
+    /// only once.
     pub(crate) fn work_out_counts(
         &mut self,
         graph: &mut Graph,
@@ -127,7 +131,8 @@ impl Plan {
         for stmt in body {
             let Stmt::Count { trips, .. } = stmt else { break };
             let needed = graph.reachable([*trips], |_| true);
-            // One more parameter would have every check made again whenever that changes.
+            // A count that uses a new parameter stays in the code. Otherwise every change of that
+            // parameter would make the whole plan run again.
             let is_new_param = |&id: &Id| {
                 matches!(graph[id].op, Op::Param { .. }) && !self.nodes.contains_key(&id)
             };
@@ -143,9 +148,13 @@ impl Plan {
 }
 
 impl Planner<'_> {
+    /// Infers the region of each stage of `func`, adds their checks, and records what they read.
+    /// Its consumers must have been planned already. Returns no regions if nothing needs the func.
     fn func(&mut self, func: usize) -> Result<Vec<Region>> {
-        let (program, own) = (self.program, self.program.callee(func));
-        let (realized, name) = (&program.funcs[func], &program.funcs[func].def.name);
+        let program = self.program;
+        let own = self.program.callee(func);
+        let realized = &program.funcs[func];
+        let name = &program.funcs[func].def.name;
         let buffers: Vec<Region> = self
             .arguments
             .of_output(realized.def.func)
@@ -156,7 +165,7 @@ impl Planner<'_> {
 
         let mut regions = Vec::new();
         for (index, stage) in realized.stages.iter().enumerate().rev() {
-            let region = self.settle(func, index, needed);
+            let region = self.stage_region(func, index, needed);
             let stage_name = realized.def.stage_name(index);
             let ends = stage.domains.iter().flat_map(|(_, range)| [range.min, range.max]);
             self.checks.extend(
@@ -200,20 +209,21 @@ impl Planner<'_> {
         for has in buffers {
             self.checks.push((
                 name.clone(),
-                Check::Covers { has, needs: regions[0].clone(), holder: Holder::Output },
+                Check::Covers { has, needs: regions[0].clone(), provider: Provider::Output },
             ));
         }
         Ok(regions)
     }
 
-    /// Applies the func's bounds, and moves what is not constant into the arguments.
-    fn settle(&mut self, func: usize, stage: usize, needed: Region) -> Region {
+    /// Returns the region that a stage computes: `needed`, with the func's `bound`s applied. Ends
+    /// that take more than one operation become words of the arguments, which the plan fills in.
+    fn stage_region(&mut self, func: usize, stage: usize, needed: Region) -> Region {
         let def = self.program.funcs[func].def;
         let mut region = self.program.bounded(func, &needed);
         if region != needed {
             self.checks.push((
                 def.name.clone(),
-                Check::Covers { has: region.clone(), needs: needed, holder: Holder::Bound },
+                Check::Covers { has: region.clone(), needs: needed, provider: Provider::Bound },
             ));
         }
         self.checks.push((def.name.clone(), Check::Limits(region.clone())));

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::{Check, Holder, Plan};
+use super::{Check, Plan, Provider};
 use crate::error::Result;
 use crate::ir::{Addressing, Id, Interval, Node, Op};
 use crate::scalar::{Arith, Scalar};
@@ -13,8 +13,9 @@ use crate::{Error, ErrorKind, Type, limits};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use]
 pub(crate) enum Fit {
+    /// The call meets all of the code's assumptions.
     Good,
-    /// It needs code that makes no assumption about the sizes of buffers.
+    /// The call needs a variant of the code that makes no assumption about the sizes of buffers.
     BuffersTooLarge,
 }
 
@@ -44,7 +45,7 @@ impl Plan {
                     {
                         return Err(overflow(format!(
                             "its coordinates {} go past ±{}",
-                            spell(&ranges),
+                            format_ranges(&ranges),
                             limits::COORDINATE
                         )));
                     }
@@ -54,7 +55,7 @@ impl Plan {
                     {
                         return Err(overflow(format!(
                             "its region {} has more than {} points",
-                            spell(&ranges),
+                            format_ranges(&ranges),
                             limits::POINTS
                         )));
                     }
@@ -64,15 +65,15 @@ impl Plan {
                     if i32::try_from(ranges[0].0).and(i32::try_from(ranges[0].1)).is_err() {
                         return Err(overflow(format!(
                             "arithmetic on a coordinate reaches {}, and would wrap around i32",
-                            spell(&ranges)
+                            format_ranges(&ranges)
                         )));
                     }
                 }
-                Check::Covers { has, needs, holder } => {
+                Check::Covers { has, needs, provider } => {
                     let (has, needs) = (ranges(has)?, ranges(needs)?);
                     if has.iter().zip(&needs).any(|(has, needs)| needs.0 < has.0 || has.1 < needs.1)
                     {
-                        return Err(too_small(subject, *holder, &has, &needs));
+                        return Err(too_small(subject, *provider, &has, &needs));
                     }
                 }
             }
@@ -85,31 +86,37 @@ impl Plan {
     }
 }
 
-fn spell(ranges: &[(i64, i64)]) -> String {
+fn format_ranges(ranges: &[(i64, i64)]) -> String {
     format!(
         "[{}]",
         ranges.iter().map(|(min, max)| format!("{min}..={max}")).collect::<Vec<_>>().join(", ")
     )
 }
 
-fn too_small(subject: &str, holder: Holder, has: &[(i64, i64)], needs: &[(i64, i64)]) -> Error {
-    let (what, mend) = match holder {
-        Holder::Input => (
+/// The error for a failed [`Check::Covers`].
+fn too_small(subject: &str, provider: Provider, has: &[(i64, i64)], needs: &[(i64, i64)]) -> Error {
+    let (what, mend) = match provider {
+        Provider::Input => (
             "the input buffer",
             "pass a buffer of that region, or extend its edges with `clamp_edges`",
         ),
-        Holder::Output => {
+        Provider::Output => {
             ("the output buffer", "pass a buffer of that region, for all of its parts")
         }
-        Holder::Bound => ("its `bound`", "widen the bound, or ask for less"),
+        Provider::Bound => ("its `bound`", "widen the bound, or ask for less"),
     };
     ErrorKind::Argument.of(
         subject,
-        format!("{what} covers {}, but the call needs {}", spell(has), spell(needs)),
+        format!(
+            "{what} covers {}, but the call needs {}",
+            format_ranges(has),
+            format_ranges(needs)
+        ),
         mend,
     )
 }
 
+/// Evaluates the plan's nodes for the arguments of one call, and caches the results.
 struct Evaluator<'a> {
     nodes: &'a FxHashMap<Id, Node>,
     words: &'a mut [i64],
@@ -124,11 +131,13 @@ impl Evaluator<'_> {
             .collect()
     }
 
-    /// `None` if an index overflows. This runs on the caller's stack, so it does not recurse.
+    /// Evaluates `root`, or returns `None` if an index overflows. This runs on the caller's stack,
+    /// so it does not recurse.
     fn of(&mut self, root: Id) -> Option<Scalar> {
         let mut pending: SmallVec<[Id; 16]> = [root].into_iter().collect();
         while let Some(&id) = pending.last() {
-            let (node, before) = (&self.nodes[&id], pending.len());
+            let node = &self.nodes[&id];
+            let before = pending.len();
             pending.extend(
                 node.operands.iter().copied().filter(|operand| !self.known.contains_key(operand)),
             );
