@@ -19,25 +19,29 @@ impl<'nest> Emitter<'_, 'nest> {
         )
     }
 
+    /// Calls a runtime function, and returns `FAILED` from the compiled function if its status is
+    /// not 0.
     fn call_or_fail(&mut self, field: usize, arguments: &[Value]) {
         let status = self.call(field, arguments);
         let zero = self.builder.constant(self.builder.ty(status), 0);
         let has_succeeded = self.builder.equal(status, zero);
         let [success, failure] = self.builder.branch(has_succeeded);
-        self.rarely(failure, |_| Exit::Return(FAILED));
+        self.emit_cold(failure, |_| Exit::Return(FAILED));
         self.builder.switch_to(success);
     }
 
-    /// The address of a copy of `words` on the stack.
-    fn spill(&mut self, words: &[Value]) -> Value {
-        let slot = self.builder.new_stack_slot(8 * words.len() as u32);
-        let address = self.builder.stack_address(slot);
+    /// Copies `words` to a new stack slot, and returns its address.
+    fn copy_to_stack(&mut self, words: &[Value]) -> Value {
+        let stack_slot = self.builder.new_stack_slot(8 * words.len() as u32);
+        let address = self.builder.stack_address(stack_slot);
         for (place, &word) in words.iter().enumerate() {
             self.builder.store(word, Pointer::new(address, 8 * place));
         }
         address
     }
 
+    /// Queues the body of `each` as a task, and emits the call that has the runtime run it in
+    /// parallel from `first` to `last`.
     pub(super) fn parallel(&mut self, each: &'nest Loop, (first, last): (Value, Value)) {
         let stored = self.effects(&each.body).buffers;
         let mut used = stored.clone();
@@ -60,14 +64,16 @@ impl<'nest> Emitter<'_, 'nest> {
         });
         let [function, row] =
             [self.progress.tasks, self.row].map(|number| self.builder.word(number as i64));
-        let captured = self.spill(&captured);
+        let captured = self.copy_to_stack(&captured);
         self.call_or_fail(
             offset_of!(FrameHeader, parallel),
             &[function, row, captured, first, last],
         );
-        stored.into_iter().for_each(|buffer| self.touch(buffer));
+        stored.into_iter().for_each(|buffer| self.invalidate_loads(buffer));
     }
 
+    /// Emits a task's function, which loads the values at `captured` and runs the loop over
+    /// `range`.
     pub(super) fn task(&mut self, task: &Task<'nest>, captured: Value, range: (Value, Value)) {
         let mut words =
             (0..).map(|place| self.builder.load(Ty::WORD, Pointer::new(captured, 8 * place), None));
@@ -82,27 +88,30 @@ impl<'nest> Emitter<'_, 'nest> {
     pub(super) fn allocate(&mut self, buffer: BufferId, elements: Id) {
         let address = match self.buffers[buffer.index()].storage {
             Storage::Stack { bytes } => {
-                let slot = *self
+                let stack_slot = *self
                     .stack_slots
                     .entry(buffer)
                     .or_insert_with(|| self.builder.new_stack_slot(bytes));
-                self.builder.stack_address(slot)
+                self.builder.stack_address(stack_slot)
             }
             _ => self.allocate_on_heap(buffer, elements),
         };
         self.allocations.insert(buffer, Allocation { address, elements });
     }
 
-    /// Calls the runtime only if the memory that the buffer had last time will not do.
+    /// Returns the address of heap memory for `buffer`. The runtime is called only if the memory
+    /// that the buffer had last time is too small.
     fn allocate_on_heap(&mut self, buffer: BufferId, elements: Id) -> Value {
         let bytes = self.graph.sum(0, &[(elements, self.element_type(buffer).bytes())]);
-        let (bytes, sites) = (self.scalar(bytes), self.frame_field(offset_of!(FrameHeader, sites)));
+        let bytes = self.scalar(bytes);
+        let sites = self.frame_field(offset_of!(FrameHeader, sites));
         let field =
             |offset: usize| Pointer::new(sites, buffer.index() * size_of::<Site>() + offset);
         let held = self.builder.load(Ty::WORD, field(offset_of!(Site, bytes)), None);
         let is_short = self.builder.arith(Arith::Lt, false, &[held, bytes]);
-        let ([grow, enough], ready) = (self.builder.branch(is_short), self.builder.new_block());
-        self.rarely(grow, |emitter| {
+        let [grow, enough] = self.builder.branch(is_short);
+        let ready = self.builder.new_block();
+        self.emit_cold(grow, |emitter| {
             let number = emitter.builder.word(buffer.0.into());
             emitter.call_or_fail(offset_of!(FrameHeader, allocate), &[number, bytes]);
             Exit::Jump(ready, Vec::new())
@@ -113,6 +122,8 @@ impl<'nest> Emitter<'_, 'nest> {
         self.builder.load(Ty::WORD, field(offset_of!(Site, address)), None)
     }
 
+    /// Calls an extern func. Each buffer is passed on the stack as its address, followed by the
+    /// first coordinate, extent and stride of each dimension.
     pub(super) fn call_extern(&mut self, func: usize, buffers: &[ExternBuffer]) {
         let mut words = Vec::new();
         for buffer in buffers {
@@ -120,8 +131,9 @@ impl<'nest> Emitter<'_, 'nest> {
             words.push(self.sum([(base, 1)].into_iter().collect(), displacement.into()));
             words.extend(buffer.dims.iter().flatten().map(|&word| self.scalar(word)));
         }
-        let (func, words) = (self.builder.word(func as i64), self.spill(&words));
+        let func = self.builder.word(func as i64);
+        let words = self.copy_to_stack(&words);
         self.call_or_fail(offset_of!(FrameHeader, call_extern), &[func, words]);
-        buffers.last().inspect(|output| self.touch(output.id));
+        buffers.last().inspect(|output| self.invalidate_loads(output.id));
     }
 }

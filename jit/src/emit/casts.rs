@@ -8,7 +8,8 @@ use crate::scalar::Arith;
 
 impl Emitter<'_, '_> {
     pub(super) fn cast(&mut self, value: Id, to: Type, piece: Piece) -> Value {
-        let (from, range) = (self.graph[value].ty, self.graph[value].range);
+        let from = self.graph[value].ty;
+        let range = self.graph[value].range;
         if self.graph[value].is_index() {
             return self.cast_index(value, to, piece);
         }
@@ -27,9 +28,12 @@ impl Emitter<'_, '_> {
         self.builder.concat_all(&converted)
     }
 
+    /// Converts a piece of a vector index to `to`. In order of preference, it is computed as a base
+    /// plus constant lanes, as a base plus a vector of offsets, or one lane at a time.
     fn cast_index(&mut self, index: Id, to: Type, piece: Piece) -> Value {
         if let Some((base, offsets)) = self.graph.pattern(index) {
-            let (known, own) = (self.graph.as_int(base), piece.within(self.graph[index].lanes));
+            let known = self.graph.as_int(base);
+            let own = piece.within(self.graph[index].lanes);
             let words =
                 offsets[own].iter().map(|offset| offset.wrapping_add(known.unwrap_or(0)) as u64);
             let constants = self.builder.lanes(Ty::new(to, piece.lanes), words);
@@ -55,21 +59,23 @@ impl Emitter<'_, '_> {
 
     /// A piece of the integer `value`, wrapped or extended to `bits`.
     fn resize(&mut self, value: Id, bits: u32, piece: Piece) -> Value {
-        let (from, range, machine) =
-            (self.graph[value].ty, self.graph[value].range, self.builder.machine);
+        let from = self.graph[value].ty;
+        let range = self.graph[value].range;
+        let machine = self.builder.machine;
         if bits >= from.bits() {
             let narrow = if machine.is_wide() || bits <= 2 * from.bits() {
                 self.vector(value, from.bits(), piece)
             } else {
-                // Cranelift only doubles a width, and neighbouring pieces share the steps on the way.
+                // Cranelift only doubles a width, and neighbouring pieces share the steps on the
+                // way.
                 let around = Piece::around(piece.first, self.register_lanes(value, bits / 2));
                 let half_way = self.resize(value, bits / 2, around);
                 self.builder.slice(half_way, piece.first - around.first, piece.lanes)
             };
             return self.builder.extend(narrow, from.is_signed(), bits);
         }
-        // What is known to fit can saturate instead, which is cheaper before AVX-512 and may stand
-        // in for a clamp.
+        // A value that is known to fit can be narrowed with saturation instead of wrapping. That is
+        // cheaper before AVX-512, and may make a clamp unnecessary.
         let fitting = [true, false]
             .map(|signed| Type::int(bits, signed))
             .into_iter()
@@ -101,6 +107,8 @@ impl Emitter<'_, '_> {
         }
     }
 
+    /// Narrows a piece of `value` to `bits`. If the piece spans several registers of `value`, they
+    /// are packed in pairs, halving the width each time.
     fn pack(&mut self, value: Id, how: Narrowing, bits: u32, piece: Piece) -> Value {
         let from = self.graph[value].ty.bits();
         if piece.lanes <= self.register_lanes(value, from) {

@@ -1,4 +1,5 @@
-//! Loads whose lanes are placed at run time: lookups in registers, and gathers from memory.
+//! Vector loads whose offsets are known only at run time: table lookups in registers, and gathers
+//! from memory.
 
 use super::{Emitter, Piece};
 use crate::Type;
@@ -7,7 +8,9 @@ use crate::lir::{self, Pointer, Ty, Value};
 use crate::scalar::Arith;
 
 impl Emitter<'_, '_> {
-    /// Loads every element that the lanes of `offset` could want, and picks from those.
+    /// Loads every element that the lanes of `offset` could refer to into registers, and looks each
+    /// lane up there. With `is_sorted`, the first lane has the least offset and the last lane the
+    /// greatest.
     pub(super) fn look_up(
         &mut self,
         buffer: BufferId,
@@ -15,12 +18,14 @@ impl Emitter<'_, '_> {
         is_sorted: bool,
         piece: Piece,
     ) -> Value {
-        let (ty, (low, high)) = (self.element_type(buffer), self.graph[split.offsets].range.ints());
+        let ty = self.element_type(buffer);
+        let (low, high) = self.graph[split.offsets].range.ints();
         let (first, last) = if is_sorted {
             (self.graph.lane(offset, 0), self.graph.lane(offset, self.graph[offset].lanes - 1))
         } else {
             // The range of the offsets may be wider than what bounds inference found to be needed.
-            let (reach, least) = (self.reach(buffer), self.graph.offset(split.base, low as i64));
+            let reach = self.reach(buffer);
+            let least = self.graph.offset(split.base, low as i64);
             (self.graph.max(least, reach.min), reach.max)
         };
         let count = self.graph.sum(1, &[(last, 1), (first, -1)]);
@@ -32,8 +37,9 @@ impl Emitter<'_, '_> {
         self.look_up_among(buffer, (first, count), index, 0..entries, piece)
     }
 
-    /// Finds `index` among some `entries` of a table. If one instruction cannot take them all, a bit
-    /// of the index chooses between their two halves.
+    /// Looks `index` up in the range `entries` of a table. `table` is the offset of its first
+    /// element and the number of elements that may be read. If one instruction cannot take all the
+    /// entries, a bit of the index selects between lookups in their two halves.
     fn look_up_among(
         &mut self,
         buffer: BufferId,
@@ -81,8 +87,11 @@ impl Emitter<'_, '_> {
         Pointer { index: Some(index), ..self.base_address(buffer, split.base) }
     }
 
+    /// Loads a piece with a gather instruction where that is fast, and otherwise one lane at a
+    /// time.
     pub(super) fn gather(&mut self, buffer: BufferId, split: LaneOffsets, piece: Piece) -> Value {
-        let (ty, freshness) = (self.element_type(buffer), self.freshness(buffer));
+        let ty = self.element_type(buffer);
+        let freshness = self.freshness(buffer);
         let is_whole = piece.within(self.graph[split.offsets].lanes).len() == piece.lanes as usize;
         if self.context.addressing.has_gather(ty) && is_whole && piece.lanes * ty.bits() >= 128 {
             let address = self.vector_address(buffer, split, piece);
@@ -104,20 +113,22 @@ impl Emitter<'_, '_> {
         })
     }
 
-    /// One lane of a vector of `i32`, as a word. One store and a load for each lane are cheaper than
-    /// taking all of the lanes out of the register.
+    /// Returns one lane of a vector of `i32`, as a word. The vector goes through a stack slot,
+    /// because one store and a load per lane are cheaper than extracting every lane from the
+    /// register.
     fn offset_in_lane(&mut self, offsets: Value, lane: u32) -> Value {
-        let holding =
-            |wanted: Option<Value>| self.offset_slots.iter().position(|&(_, held)| held == wanted);
+        let holding = |wanted: Option<Value>| {
+            self.offset_stack_slots.iter().position(|&(_, held)| held == wanted)
+        };
         let (known, free) = (holding(Some(offsets)), holding(None));
         let place = known.or(free).unwrap_or_else(|| {
-            let slot = self.builder.new_stack_slot(4 * self.builder.machine.lanes(32));
-            self.offset_slots.push((slot, None));
-            self.offset_slots.len() - 1
+            let stack_slot = self.builder.new_stack_slot(4 * self.builder.machine.lanes(32));
+            self.offset_stack_slots.push((stack_slot, None));
+            self.offset_stack_slots.len() - 1
         });
-        let start = Pointer::new(self.builder.stack_address(self.offset_slots[place].0), 0);
+        let start = Pointer::new(self.builder.stack_address(self.offset_stack_slots[place].0), 0);
         if known.is_none() {
-            self.offset_slots[place].1 = Some(offsets);
+            self.offset_stack_slots[place].1 = Some(offsets);
             self.builder.store(offsets, start);
         }
         let offset = self.builder.load(Ty::scalar(Type::I32), start.plus(4 * lane), None);

@@ -1,4 +1,5 @@
-//! Addresses, and loads of elements that lie close together. None touches a byte outside its buffer.
+//! Addresses, and loads of elements that lie close together. None touches a byte outside its
+//! buffer.
 
 use smallvec::SmallVec;
 
@@ -15,7 +16,8 @@ impl Emitter<'_, '_> {
 
     /// The terms of the address of element `offset + extra`, and its constant in bytes.
     fn address_terms(&mut self, buffer: BufferId, offset: Id, extra: i64) -> (Terms, i32) {
-        let (linear, bytes) = (self.graph.linear(offset), self.element_type(buffer).bytes());
+        let linear = self.graph.linear(offset);
+        let bytes = self.element_type(buffer).bytes();
         let start = match self.buffers[buffer.index()].storage {
             Storage::Argument(word) => self.argument(word, Type::I64),
             _ => self.allocations[&buffer].address,
@@ -32,8 +34,8 @@ impl Emitter<'_, '_> {
         (terms, 0)
     }
 
-    /// The address of element `offset + extra`. What changes in the innermost loop becomes the index,
-    /// which all accesses to one row of buffers can share.
+    /// The address of element `offset + extra`. The term that changes in the innermost loop becomes
+    /// the index, so that accesses to different rows and buffers can share its register.
     pub(super) fn address(&mut self, buffer: BufferId, offset: Id, extra: i64) -> Pointer {
         let (mut terms, displacement) = self.address_terms(buffer, offset, extra);
         self.sort(&mut terms);
@@ -62,8 +64,9 @@ impl Emitter<'_, '_> {
         }
     }
 
-    /// A load may leave the innermost loop if nothing in that stores to its buffer. It leaves no
-    /// other, nor a branch: it might not have run.
+    /// Says how far a load of `buffer` may be shared and hoisted. It may leave the innermost loop
+    /// if that loop does not store to the buffer. It never leaves a further loop or a branch,
+    /// because it would then run when the original might not have.
     pub(super) fn freshness(&self, buffer: BufferId) -> Option<Freshness> {
         let version = self.versions[buffer.index()];
         let may_leave = self.builder.is_directly_in_loop() && version < self.loop_version;
@@ -71,7 +74,7 @@ impl Emitter<'_, '_> {
     }
 
     /// Notes that earlier loads of `buffer` may be stale.
-    pub(super) fn touch(&mut self, buffer: BufferId) {
+    pub(super) fn invalidate_loads(&mut self, buffer: BufferId) {
         self.clock += 1;
         self.versions[buffer.index()] = self.clock;
     }
@@ -86,7 +89,8 @@ impl Emitter<'_, '_> {
         self.load(buffer, Ty::scalar(self.element_type(buffer)), offset, 0)
     }
 
-    /// `lanes` elements from `first + extra` on, of which those before `first + count` are needed.
+    /// Loads a vector of `lanes` elements, starting at `first + extra`. Only the elements before
+    /// `first + count` are needed, and the other lanes hold anything.
     pub(super) fn load_first(
         &mut self,
         buffer: BufferId,
@@ -95,7 +99,8 @@ impl Emitter<'_, '_> {
         extra: i64,
     ) -> Value {
         let ty = Ty::new(self.element_type(buffer), lanes);
-        // Without masks a short load is slow, so it is short only at the very end of the buffer.
+        // Without masked loads a partial load is slow, so the whole vector is loaded unless it
+        // would pass the end of the buffer.
         let count = if self.builder.machine.has_masks(ty.bits()) {
             count
         } else {
@@ -106,18 +111,20 @@ impl Emitter<'_, '_> {
         if self.graph[count].range.ints().0 >= lanes.into() {
             return self.load(buffer, ty, first, extra);
         }
-        let (count, address) = (self.lane_count(count, lanes), self.address(buffer, first, extra));
+        let count = self.lane_count(count, lanes);
+        let address = self.address(buffer, first, extra);
         self.builder.read(lir::Op::LoadFirst, ty, (&[count], address), self.freshness(buffer))
     }
 
-    /// `count`, held to between 0 and `lanes`.
+    /// Emits `count`, clamped to between 0 and `lanes`.
     pub(super) fn lane_count(&mut self, count: Id, lanes: u32) -> Value {
         let held = self.graph.clamp(count, (0, lanes.into()));
         self.scalar(held)
     }
 
     fn access(&mut self, buffer: BufferId, offset: Id) -> Access {
-        let (ty, addressing) = (self.element_type(buffer), self.context.addressing);
+        let ty = self.element_type(buffer);
+        let addressing = self.context.addressing;
         self.accesses
             .entry((buffer, offset))
             .or_insert_with(|| addressing.load(self.graph, ty, offset))
@@ -130,8 +137,10 @@ impl Emitter<'_, '_> {
             && self.graph.run(self.graph[id].operands[0], 1).is_some()
     }
 
+    /// Loads a piece of the vector at `offset`, in the way that its [`Access`] says.
     pub(super) fn load_vector(&mut self, buffer: BufferId, offset: Id, piece: Piece) -> Value {
-        let (ty, own) = (self.element_type(buffer), piece.within(self.graph[offset].lanes));
+        let ty = self.element_type(buffer);
+        let own = piece.within(self.graph[offset].lanes);
         if let Some(&(first, place)) = self.neighbours.get(&(buffer, offset))
             && own.len() == piece.lanes as usize
             && own.len() as i64 * ty.bytes() >= BLOCK_BYTES
@@ -154,7 +163,8 @@ impl Emitter<'_, '_> {
         }
     }
 
-    /// Covers the lanes with loads that lie within the whole vector's span, and shuffles those.
+    /// Loads a piece of the elements at `base + offsets`, by shuffling dense loads that cover them.
+    /// The loads stay between the least and the greatest of `offsets`, so they are in bounds.
     pub(super) fn load_near(
         &mut self,
         buffer: BufferId,
@@ -174,8 +184,8 @@ impl Emitter<'_, '_> {
         let enough = ((high - low + 1) as u32).next_power_of_two();
         let lanes =
             self.builder.machine.lanes(ty.bits()).min(enough).min(1 << (last - first + 1).ilog2());
-        let (width, is_rising) =
-            (i64::from(lanes), wanted.windows(2).all(|pair| pair[1] > pair[0]));
+        let width = i64::from(lanes);
+        let is_rising = wanted.windows(2).all(|pair| pair[1] > pair[0]);
 
         let mut starts: SmallVec<[i64; 4]> = SmallVec::new();
         let is_left =
@@ -183,7 +193,8 @@ impl Emitter<'_, '_> {
         while let Some(next) =
             wanted.iter().copied().filter(|&offset| is_left(&starts, offset)).min()
         {
-            // Loads on one grid are shared by the registers and the neighbouring loads that use them.
+            // Loads that start at multiples of `width` from the first element can be shared by
+            // other pieces and by neighbouring accesses.
             let on_grid = if is_rising { next } else { next - (next - first) % width };
             starts.push(on_grid.min(last + 1 - width));
         }
@@ -198,8 +209,9 @@ impl Emitter<'_, '_> {
         self.builder.permute(piece.lanes, &Vec::from_iter(sources))
     }
 
-    /// A register for each of the loads at `first`, `first + 1` and so on. The builder shares the
-    /// instructions among them.
+    /// Loads a piece of each of the neighbouring vectors at `first`, `first + 1` and so on, by
+    /// loading blocks and transposing them. Each neighbour calls this, and value numbering merges
+    /// the repeated instructions.
     fn load_transposed(&mut self, buffer: BufferId, first: Id, piece: Piece) -> Vec<Value> {
         let ty = self.element_type(buffer);
         let block = Ty::new(ty, (BLOCK_BYTES / ty.bytes()) as u32);

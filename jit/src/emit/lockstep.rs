@@ -1,7 +1,7 @@
 //! Computes a long chain of operations for several registers side by side.
 //!
-//! A processor looks only so far ahead. If each operation waits for the one before, as in `exp`, then
-//! finishing one register before starting the next leaves most of its units idle.
+//! A processor looks only so far ahead. If each operation waits for the one before, as in `exp`,
+//! then finishing one register before starting the next leaves most of its units idle.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -11,14 +11,16 @@ use crate::ir::{Id, Op};
 
 /// Below this depth, the processor overlaps one register's chain with the next by itself.
 const LONG_CHAIN: u32 = 16;
-/// More registers side by side gain nothing.
+/// The most registers that are computed side by side. More would gain nothing.
 const MAX_SIDE_BY_SIDE: usize = 4;
 
 impl Emitter<'_, '_> {
-    /// Emits the operations of `value` for a group of its registers, starting at the lane `first`, if
-    /// that is worth doing. They are remembered for whatever asks for them next.
+    /// Emits each operation of `value` for a whole group of registers before the next operation, if
+    /// that pays and a group starts at the lane `first`. The results are cached, so later requests
+    /// for those pieces find them.
     pub(super) fn compute_in_lockstep(&mut self, value: Id, first: u32) {
-        let (node, machine) = (&self.graph[value], self.builder.machine);
+        let node = &self.graph[value];
+        let machine = self.builder.machine;
         if !machine.is_wide() || node.depth < LONG_CHAIN || node.lanes == 0 {
             return;
         }
@@ -54,8 +56,9 @@ impl Emitter<'_, '_> {
 
     /// The vector arithmetic under `root`, each operation after its operands and the deepest first.
     fn operations_in_order(&self, root: Id) -> Vec<Id> {
-        let (mut order, mut is_open, mut pending) =
-            (Vec::new(), FxHashMap::<Id, bool>::default(), vec![root]);
+        let mut order = Vec::new();
+        let mut is_open = FxHashMap::<Id, bool>::default();
+        let mut pending = vec![root];
         while let Some(&id) = pending.last() {
             let node = &self.graph[id];
             if node.lanes == 0 || !matches!(node.op, Op::Arith(_)) {
@@ -73,9 +76,10 @@ impl Emitter<'_, '_> {
         order
     }
 
-    /// The most results that are waiting for a user at one time, if operations go in this `order`.
+    /// The most vector values that are live at once if the operations are emitted in `order`.
     fn most_live(&self, order: &[Id]) -> usize {
-        let (mut wanted, mut most) = (FxHashSet::default(), 0);
+        let mut wanted = FxHashSet::default();
+        let mut most = 0;
         for id in order.iter().rev() {
             wanted.remove(id);
             let operands = self.graph[*id].usual_operands().iter().copied();

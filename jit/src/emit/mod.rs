@@ -1,6 +1,8 @@
-//! From a loop nest to the low-level IR: one function for the entry, and one for each parallel loop.
+//! From a loop nest to the low-level IR: one function for the entry, and one for each parallel
+//! loop.
 //!
-//! This is where a vector is cut into registers, and where each [`Access`] becomes loads and shuffles.
+//! This is where a vector is cut into registers, and where each [`Access`] becomes loads and
+//! shuffles.
 
 mod calls;
 mod casts;
@@ -22,22 +24,24 @@ use crate::ir::{Access, Addressing, BufferId, BufferInfo, Graph, Id, Loop, Neigh
 use crate::lir::{Builder, Function, StackSlot, Value};
 use crate::{ErrorKind, limits};
 
-/// What all functions of a pipeline are written for.
+/// The settings that all functions of a pipeline share.
 #[derive(Clone, Copy)]
 pub(crate) struct Context<'a> {
     pub(crate) name: &'a str,
     pub(crate) addressing: Addressing,
-    /// The token of each of the profiler's rows, and the row that a run starts in.
+    /// The token of each of the profiler's rows.
     pub(crate) tokens: &'a [u32],
+    /// The row that a run starts in.
     pub(crate) first_row: usize,
 }
 
-/// Some neighbouring lanes of a vector, which fit one register.
+/// A range of consecutive lanes of a vector that fits one register.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 struct Piece {
-    /// A multiple of `lanes`.
+    /// The first lane, which is a multiple of `lanes`.
     first: u32,
-    /// A power of two. The piece may stick out past the vector's end, and holds anything there.
+    /// The number of lanes, which is a power of two. The piece may extend past the vector's end,
+    /// and holds anything there.
     lanes: u32,
 }
 
@@ -51,17 +55,21 @@ struct Allocation {
 /// The body of a parallel loop, waiting to be written as a function.
 struct Task<'a> {
     each: &'a Loop,
+    /// The profiler's row that is current where the loop starts.
     row: usize,
-    /// What it is passed: the counters of these depths, and the addresses of these buffers.
+    /// The depths of the enclosing loops, whose counters the task captures.
     counters: Vec<u8>,
+    /// The buffers whose addresses the task captures after the counters, each with its number of
+    /// elements.
     buffers: Vec<(BufferId, Id)>,
 }
 
-/// What lasts from one function to the next.
+/// The state that carries over from one function of a pipeline to the next.
 #[derive(Default)]
 struct Progress<'a> {
     waiting: VecDeque<Task<'a>>,
-    /// How many tasks there have been. Function 0 is the entry.
+    /// The number of tasks so far, which is also the latest task's function number. Function 0 is
+    /// the entry.
     tasks: usize,
     /// How many instructions the finished functions have.
     instructions: usize,
@@ -76,28 +84,35 @@ struct Emitter<'a, 'nest> {
     buffers: &'a [BufferInfo],
     context: Context<'a>,
     progress: &'a mut Progress<'nest>,
+    /// The address of the frame's header, which is the first parameter of every function.
     frame: Value,
     /// The row whose token was stored last.
     row: usize,
+    /// The counter of each enclosing loop, by its depth.
     counters: BTreeMap<u8, Value>,
     allocations: BTreeMap<BufferId, Allocation>,
     stack_slots: FxHashMap<BufferId, StackSlot>,
     /// The registers of each local.
     locals: BTreeMap<Id, SmallVec<[Value; 4]>>,
-    /// The values of expressions, by their node, the width of a mask and the piece. Each comes with
-    /// the statement that it holds for, or 0 if it reads no memory.
-    known: FxHashMap<(Id, u32, Piece), (Value, u32)>,
+    /// The expressions emitted so far, keyed by node, lane width (which tells a bool's masks apart)
+    /// and piece. Each value comes with the number of the statement that it is valid in, or 0 if it
+    /// reads no memory.
+    cache: FxHashMap<(Id, u32, Piece), (Value, u32)>,
+    /// A cache of how each vector load reaches its elements, by buffer and offset.
     accesses: FxHashMap<(BufferId, Id), Access>,
-    /// Those of the innermost block.
+    /// The loads in the innermost block of statements that are done together and transposed.
     neighbours: Neighbours,
-    /// Places on the stack through which vectors of offsets become scalars, and what each holds
-    /// during this statement.
-    offset_slots: Vec<(StackSlot, Option<Value>)>,
+    /// The stack slots through which vectors of offsets are split into scalars, each with the
+    /// vector that it holds during this statement.
+    offset_stack_slots: Vec<(StackSlot, Option<Value>)>,
+    /// The number of the current statement, counted from 1.
     statement: u32,
-    /// For each buffer, the `clock` when it was last stored to.
+    /// For each buffer, the value of `clock` when it was last stored to.
     versions: Vec<u32>,
-    /// The `clock` when the innermost loop began.
+    /// The first value of `clock` inside the innermost loop. A buffer with a lower version is not
+    /// stored to in that loop.
     loop_version: u32,
+    /// A counter that advances whenever a buffer's contents may have changed.
     clock: u32,
 }
 
@@ -114,7 +129,8 @@ pub(crate) fn functions(
     context: Context<'_>,
     mut done: impl FnMut(Function, bool) -> Result<()>,
 ) -> Result<BTreeSet<BufferId>> {
-    let (mut progress, mut task) = (Progress::default(), None::<Task<'_>>);
+    let mut progress = Progress::default();
+    let mut task = None::<Task<'_>>;
     loop {
         let name = task
             .as_ref()
@@ -133,10 +149,10 @@ pub(crate) fn functions(
             allocations: BTreeMap::new(),
             stack_slots: FxHashMap::default(),
             locals: BTreeMap::new(),
-            known: FxHashMap::default(),
+            cache: FxHashMap::default(),
             accesses: FxHashMap::default(),
             neighbours: Neighbours::default(),
-            offset_slots: Vec::new(),
+            offset_stack_slots: Vec::new(),
             statement: 0,
             versions: vec![0; buffers.len()],
             loop_version: 0,
@@ -161,8 +177,9 @@ pub(crate) fn functions(
 }
 
 impl Emitter<'_, '_> {
-    /// Once it is, the pipeline will be refused. Expressions are then written as zeros, so that the
-    /// work ends soon without every instruction having to be able to fail.
+    /// Whether the pipeline has passed the limit on instructions, and so will be refused. From then
+    /// on expressions are emitted as zeros, which ends the work soon without every method having to
+    /// return an error.
     fn is_over_budget(&self) -> bool {
         self.progress.instructions + self.builder.value_count() > limits::INSTRUCTIONS
     }
@@ -174,14 +191,14 @@ impl Piece {
         Self { first: lane / lanes * lanes, lanes }
     }
 
-    /// Its parts of `lanes` each.
+    /// Splits the piece into pieces of `lanes` lanes each.
     fn parts(self, lanes: u32) -> impl Iterator<Item = Self> {
         (self.first..self.first + self.lanes)
             .step_by(lanes as usize)
             .map(move |first| Self { first, lanes })
     }
 
-    /// Its lanes that a vector of `lanes` has.
+    /// The lanes of the piece that exist in a vector of `lanes` lanes.
     fn within(self, lanes: u8) -> std::ops::Range<usize> {
         self.first as usize..usize::from(lanes).min((self.first + self.lanes) as usize)
     }

@@ -16,27 +16,29 @@ use crate::scalar::Arith;
 pub(super) type Terms = SmallVec<[(Value, i64); 6]>;
 
 impl Emitter<'_, '_> {
-    /// The value that `key` names, from `emit` unless it is still at hand.
-    pub(super) fn remembered(
+    /// Returns the cached value for `key` if it is still valid and in scope. Otherwise calls `emit`
+    /// and caches its result.
+    pub(super) fn cached(
         &mut self,
         key: (Id, u32, Piece),
         emit: impl FnOnce(&mut Self) -> Value,
     ) -> Value {
-        // What reads memory is good for one statement. The builder still shares loads that it can.
+        // An expression that reads memory is cached for one statement only. The builder still
+        // shares loads between statements where that is safe.
         let statement = if self.graph[key.0].uses.any(Uses::MEMORY) { self.statement } else { 0 };
-        if let Some(&(value, made_in)) = self.known.get(&key)
+        if let Some(&(value, made_in)) = self.cache.get(&key)
             && made_in == statement
             && self.builder.is_in_scope(value)
         {
             return value;
         }
         let value = emit(self);
-        self.known.insert(key, (value, statement));
+        self.cache.insert(key, (value, statement));
         value
     }
 
-    /// Emits the deepest operand first, which leaves the fewest values waiting in registers and lets
-    /// a last load fold into its user.
+    /// Emits the deepest operand first, which leaves the fewest values waiting in registers and
+    /// lets a last load fold into its user.
     fn operands(
         &mut self,
         operands: &[Id],
@@ -53,8 +55,8 @@ impl Emitter<'_, '_> {
         values.into_iter().map(|(_, value)| value).collect()
     }
 
-    /// Applies `op` to `operands`, whose registers `register` gives. A shift's amount and an integer
-    /// divisor stay scalars if they are the same in every lane.
+    /// Applies `op` to `operands`, whose registers `register` gives. A shift's amount and an
+    /// integer divisor stay scalars if they are the same in every lane.
     pub(super) fn apply(
         &mut self,
         op: Arith,
@@ -65,7 +67,8 @@ impl Emitter<'_, '_> {
             let [usual, condition] = [usual, condition].map(|id| register(self, id));
             return self.fall_back(condition, usual, |emitter| register(emitter, rare));
         }
-        let (ty, last) = (self.graph[operands[0]].ty, operands[operands.len() - 1]);
+        let ty = self.graph[operands[0]].ty;
+        let last = operands[operands.len() - 1];
         let is_shift = matches!(op, Arith::Shl | Arith::Shr);
         let is_division = matches!(op, Arith::Div | Arith::Rem) && ty.is_int();
         let mut values = self.operands(operands, |emitter, place| match operands[place] {
@@ -94,21 +97,24 @@ impl Emitter<'_, '_> {
         self.builder.arith(op, ty.is_signed(), &values)
     }
 
-    /// `usual` where `condition` holds, and elsewhere what `rare` gives, which runs only if it must.
+    /// Returns `usual` in the lanes where `condition` holds, and the result of `rare` in the
+    /// others. Unless `usual` comes from an outer scope, `rare` is put in a cold block that runs
+    /// only when some lane needs it.
     fn fall_back(
         &mut self,
         condition: Value,
         usual: Value,
         rare: impl FnOnce(&mut Self) -> Value,
     ) -> Value {
-        // A select can leave the loop, where a branch could not.
+        // A select can be hoisted out of the loop along with `usual`, whereas a branch cannot.
         if self.builder.level_of(usual) < self.builder.level() {
             let rare = rare(self);
             return self.builder.select(condition, usual, rare);
         }
         let always_holds = self.builder.all_lanes(condition);
-        let ([holds, fails], after) = (self.builder.branch(always_holds), self.builder.new_block());
-        self.rarely(fails, |emitter| {
+        let [holds, fails] = self.builder.branch(always_holds);
+        let after = self.builder.new_block();
+        self.emit_cold(fails, |emitter| {
             let rare = rare(emitter);
             let mixed = emitter.builder.select(condition, usual, rare);
             Exit::Jump(after, vec![mixed])
@@ -119,20 +125,23 @@ impl Emitter<'_, '_> {
         self.builder.parameter(self.builder.ty(usual))
     }
 
-    /// `amount`, which is the value of `id`, modulo the width of its type.
+    /// Reduces `amount`, the value of `id`, modulo the width of its type. A scalar amount is also
+    /// extended to a word.
     fn shift_amount(&mut self, id: Id, mut amount: Value) -> Value {
-        let ((low, high), bits) = (self.graph[id].range.ints(), self.graph[id].ty.bits());
+        let (low, high) = self.graph[id].range.ints();
+        let bits = self.graph[id].ty.bits();
         if low < 0 || high >= bits.into() {
             amount = self.builder.keep_bits(amount, (bits - 1).into());
         }
         if self.graph[id].lanes == 0 { self.builder.extend(amount, false, 64) } else { amount }
     }
 
+    /// Returns the value of the scalar expression `id`, and emits it unless it is cached.
     pub(super) fn scalar(&mut self, id: Id) -> Value {
         if self.is_over_budget() {
             return self.builder.constant(Ty::scalar(self.graph[id].ty), 0);
         }
-        self.remembered((id, 0, Piece::default()), |emitter| emitter.emit_scalar(id))
+        self.cached((id, 0, Piece::default()), |emitter| emitter.emit_scalar(id))
     }
 
     /// The word at `offset` in the frame's header.
@@ -140,6 +149,7 @@ impl Emitter<'_, '_> {
         self.builder.load(Ty::WORD, Pointer::new(self.frame, offset), Some(Freshness::default()))
     }
 
+    /// Loads the argument in the given word of the arguments, as a `ty`.
     pub(super) fn argument(&mut self, word: u32, ty: Type) -> Value {
         let arguments = self.frame_field(offset_of!(FrameHeader, arguments));
         self.builder.load(
@@ -151,7 +161,8 @@ impl Emitter<'_, '_> {
 
     fn emit_scalar(&mut self, id: Id) -> Value {
         let node = self.graph[id].clone();
-        let (operands, ty) = (&node.operands[..], Ty::scalar(node.ty));
+        let operands = &node.operands[..];
+        let ty = Ty::scalar(node.ty);
         match node.op {
             Op::Sum(constant) => {
                 let terms = operands.iter().zip(&node.coefficients);
@@ -164,11 +175,13 @@ impl Emitter<'_, '_> {
             Op::Local { .. } => self.locals[&id][0],
             Op::Load(buffer) => self.load_scalar(buffer, operands[0]),
             Op::AtMostZero { .. } => {
-                let (index, zero) = (self.scalar(operands[0]), self.builder.word(0));
+                let index = self.scalar(operands[0]);
+                let zero = self.builder.word(0);
                 self.builder.at_most(index, zero)
             }
             Op::Widen | Op::Arith(Arith::Cast) => {
-                let (value, from) = (self.scalar(operands[0]), &self.graph[operands[0]]);
+                let value = self.scalar(operands[0]);
+                let from = &self.graph[operands[0]];
                 self.builder.convert(value, (from.ty, from.range), node.ty)
             }
             Op::Arith(Arith::Reinterpret) => {
@@ -183,17 +196,19 @@ impl Emitter<'_, '_> {
         }
     }
 
-    /// One lane of `vector`, when the others will be wanted too.
+    /// Extracts one lane of `vector`, in a way that is cheap when the other lanes are extracted
+    /// too.
     fn extract(&mut self, vector: Id, lane: u32) -> Value {
         let ty = self.graph[vector].ty;
         if ty == Type::Bool {
             let bytes = self.graph.cast(vector, Type::U8);
-            let (byte, zero) =
-                (self.extract(bytes, lane), self.builder.constant(Ty::scalar(Type::U8), 0));
+            let byte = self.extract(bytes, lane);
+            let zero = self.builder.constant(Ty::scalar(Type::U8), 0);
             return self.builder.less(zero, byte);
         }
         let piece = Piece::around(lane, self.register_lanes(vector, ty.bits()));
-        let (register, place) = (self.vector(vector, ty.bits(), piece), lane - piece.first);
+        let register = self.vector(vector, ty.bits(), piece);
+        let place = lane - piece.first;
         if ty.is_float() {
             return self.builder.extract(register, place);
         }
@@ -206,8 +221,9 @@ impl Emitter<'_, '_> {
 
     /// Adds `scale` times the index `id` to `terms`.
     ///
-    /// In a product such as `stride * (y + 1)`, the scale and the constant both go to the factor from
-    /// the outer loop. So they leave the inner one, and neighbouring rows share one multiplication.
+    /// In a product such as `stride * (y + 1)`, both `scale` and the constant are multiplied into
+    /// the factor from the outer loop. Those products can then be hoisted out of the inner loop,
+    /// and neighbouring rows share one multiplication.
     pub(super) fn add_term(&mut self, terms: &mut Terms, id: Id, scale: i64) {
         let (Op::Index(Arith::Mul), &[a, b]) = (self.graph[id].op, &self.graph[id].operands[..])
         else {
@@ -232,7 +248,8 @@ impl Emitter<'_, '_> {
         terms.sort_by_key(|&(value, scale)| (self.builder.level_of(value), scale < 0));
     }
 
-    /// Adds up from the outermost loop inwards, so that each partial sum leaves the loops after it.
+    /// Adds up `terms` and `constant`. The terms are added from the outermost loop inwards, so that
+    /// each partial sum can be hoisted out of the loops inside it.
     pub(super) fn sum(&mut self, mut terms: Terms, constant: i64) -> Value {
         self.sort(&mut terms);
         let builder = &mut self.builder;

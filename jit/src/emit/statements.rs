@@ -8,10 +8,10 @@ use crate::abi::FrameHeader;
 use crate::ir::{BufferId, Id, Loop, LoopKind, Place, Stmt, Uses, Write};
 use crate::lir::{Block, Exit, Op, Pointer, ScopeKind, Ty, Value};
 
-/// What some statements change.
+/// The locals and buffers that some statements write to.
 #[derive(Default)]
 pub(super) struct Effects {
-    /// Only those that are in scope before them.
+    /// The locals assigned, counting only those that already exist before the statements.
     locals: BTreeSet<Id>,
     pub(super) buffers: BTreeSet<BufferId>,
 }
@@ -23,7 +23,8 @@ impl<'nest> Emitter<'_, 'nest> {
         let both_count =
             |a: &Stmt, b: &Stmt| matches!([a, b], [Stmt::Count { .. }, Stmt::Count { .. }]);
         for group in body.chunk_by(both_count) {
-            // What is worked out for counts, or for one stage, holds no register in the code after it.
+            // Counts and root stages get scopes of their own, so that their values are not reused
+            // later and need not stay in registers.
             let is_scoped = match group[0] {
                 Stmt::Produce { .. } => self.builder.level() == 0,
                 _ => matches!(group[0], Stmt::Count { .. }),
@@ -83,18 +84,19 @@ impl<'nest> Emitter<'_, 'nest> {
         }
     }
 
+    /// Emits a store statement, whose values must all be computed before any is written.
     fn write(&mut self, writes: &[Write]) {
         let stores = Vec::from_iter(writes.iter().filter_map(Write::in_memory));
         let is_written =
             |&(buffer, _): &(BufferId, Id)| stores.iter().any(|&(own, _)| own == buffer);
         // One part of a tuple must not see what another has just stored.
-        let is_entangled =
+        let reads_own_stores =
             stores.len() > 1 && Stmt::loads(self.graph, writes).iter().any(is_written);
         let mut assigned = Vec::new();
         for write in writes {
             match write.place {
                 Place::Local(local) => assigned.push((local, self.prepare(local, write.values[0]))),
-                Place::Memory { offset, .. } if is_entangled => {
+                Place::Memory { offset, .. } if reads_own_stores => {
                     self.prepare(offset, write.values[0]);
                     self.prepare_offset(offset);
                 }
@@ -109,7 +111,8 @@ impl<'nest> Emitter<'_, 'nest> {
         self.locals.extend(assigned);
     }
 
-    /// Does the loads that `offset` depends on, in every form that a store may ask for it in.
+    /// Emits the loads that `offset` depends on, in each form that a store may use, so that they
+    /// come before any of the statement's stores.
     fn prepare_offset(&mut self, offset: Id) {
         if !self.graph[offset].uses.any(Uses::MEMORY) {
             return;
@@ -152,7 +155,8 @@ impl<'nest> Emitter<'_, 'nest> {
         self.builder.end(self.exit_to(to, counter, locals));
     }
 
-    /// Takes the registers of `locals` from parameters of the current block.
+    /// Adds a parameter to the current block for each register of `locals`, and binds the locals to
+    /// those.
     fn receive(&mut self, locals: &BTreeSet<Id>) {
         for (_, registers) in self.locals.iter_mut().filter(|(local, _)| locals.contains(local)) {
             for register in registers {
@@ -161,10 +165,11 @@ impl<'nest> Emitter<'_, 'nest> {
         }
     }
 
-    /// Fills `block`, out of the way of the usual code, with what `emit` writes and then returns.
-    pub(super) fn rarely(&mut self, block: Block, emit: impl FnOnce(&mut Self) -> Exit) {
+    /// Emits `block` as a cold block that nothing is hoisted out of. `emit` writes its instructions
+    /// and returns its exit.
+    pub(super) fn emit_cold(&mut self, block: Block, emit: impl FnOnce(&mut Self) -> Exit) {
         let was_cold = std::mem::replace(&mut self.builder.is_cold, true);
-        self.builder.open(ScopeKind::Apart);
+        self.builder.open(ScopeKind::NoHoist);
         self.builder.switch_to(block);
         let exit = emit(self);
         self.builder.end(exit);
@@ -173,17 +178,20 @@ impl<'nest> Emitter<'_, 'nest> {
         self.forget_offsets();
     }
 
-    /// Frees the places on the stack through which vectors of offsets became scalars.
+    /// Marks the stack slots that hold vectors of offsets as free.
     fn forget_offsets(&mut self) {
-        self.offset_slots.iter_mut().for_each(|(_, held)| *held = None);
+        self.offset_stack_slots.iter_mut().for_each(|(_, held)| *held = None);
     }
 
+    /// Emits the `if` statement `whole`. Locals that either arm assigns become parameters of the
+    /// block after it.
     fn branch(&mut self, whole: &Stmt, condition: Id, bodies: [&'nest Vec<Stmt>; 2]) {
         let locals = self.effects(std::slice::from_ref(whole)).locals;
         let condition = self.scalar(condition);
-        let (blocks, after) = (self.builder.branch(condition), self.builder.new_block());
+        let blocks = self.builder.branch(condition);
+        let after = self.builder.new_block();
         for ((block, kind), body) in
-            blocks.into_iter().zip([ScopeKind::Branch, ScopeKind::Apart]).zip(bodies)
+            blocks.into_iter().zip([ScopeKind::Branch, ScopeKind::NoHoist]).zip(bodies)
         {
             let before = (self.locals.clone(), self.allocations.clone());
             self.builder.open(kind);
@@ -197,6 +205,8 @@ impl<'nest> Emitter<'_, 'nest> {
         self.receive(&locals);
     }
 
+    /// Emits `each` as a serial loop from `first` to `last`. The test for an empty range comes
+    /// before the preheader, so hoisted code runs only if the body does.
     pub(super) fn serial(&mut self, each: &'nest Loop, (first, last): (Value, Value)) {
         let Effects { locals, buffers } = self.effects(&each.body);
         let before = (self.locals.clone(), self.allocations.clone());
@@ -211,9 +221,9 @@ impl<'nest> Emitter<'_, 'nest> {
             let [preheader, skip] = self.builder.branch(runs);
             (preheader, Some(skip))
         };
-        let (is_rare, was_cold) =
-            (matches!(each.kind, LoopKind::Remainder { .. }), self.builder.is_cold);
-        self.builder.open(if is_rare { ScopeKind::Apart } else { ScopeKind::Branch });
+        let is_rare = matches!(each.kind, LoopKind::Remainder { .. });
+        let was_cold = self.builder.is_cold;
+        self.builder.open(if is_rare { ScopeKind::NoHoist } else { ScopeKind::Branch });
         self.builder.is_cold |= is_rare;
         self.builder.switch_to(preheader);
         self.jump(head, Some(first), &locals);
@@ -224,7 +234,7 @@ impl<'nest> Emitter<'_, 'nest> {
         self.receive(&locals);
         self.counters.insert(each.depth, counter);
         let outer_version = std::mem::replace(&mut self.loop_version, self.clock + 1);
-        buffers.iter().for_each(|&buffer| self.touch(buffer));
+        buffers.iter().for_each(|&buffer| self.invalidate_loads(buffer));
         self.block(&each.body);
         let done = self.repeat(each, head, (counter, last), &locals);
         self.builder.close();
@@ -244,8 +254,8 @@ impl<'nest> Emitter<'_, 'nest> {
         self.receive(&locals);
     }
 
-    /// Ends a trip of `each` by going back to `head` if there is another. Returns the block for when
-    /// there is none.
+    /// Emits the end of a trip of `each`, which jumps back to `head` if there is another trip.
+    /// Returns the block where the loop exits.
     fn repeat(
         &mut self,
         each: &Loop,
@@ -264,11 +274,12 @@ impl<'nest> Emitter<'_, 'nest> {
             return done;
         }
         self.builder.switch_to(done);
-        // Working back from `next` lets it share a register with the counter.
+        // Recomputing the counter from `next` ends the counter's live range early, so the two can
+        // share a register.
         let reached = self.builder.sub(next, step);
         let fell_short = self.builder.less(reached, last);
         let [once_more, done] = self.builder.branch(fell_short);
-        self.rarely(once_more, |emitter| emitter.exit_to(head, Some(last), locals));
+        self.emit_cold(once_more, |emitter| emitter.exit_to(head, Some(last), locals));
         done
     }
 }

@@ -20,7 +20,8 @@ impl Emitter<'_, '_> {
 
     /// Stores `values` at `offset`, `offset + 1` and so on.
     pub(super) fn store(&mut self, buffer: BufferId, offset: Id, values: &[Id]) {
-        let (ty, lanes) = (self.element_type(buffer), self.graph[offset].lanes);
+        let ty = self.element_type(buffer);
+        let lanes = self.graph[offset].lanes;
         let is_in_whole_registers = u32::from(lanes) % self.register_lanes(offset, ty.bits()) == 0;
         match self.context.addressing.store(self.graph, ty, offset, values.len()) {
             Access::Scalar => self.store_scalar(buffer, offset, values[0]),
@@ -38,8 +39,8 @@ impl Emitter<'_, '_> {
                 }
             }
             _ => {
-                // The last point of a partial vector is in several lanes, of which only the first is
-                // sure to have the right value. So that one is stored last.
+                // The last point of a partial vector is in several lanes, of which only the first
+                // is sure to have the right value. So that one is stored last.
                 self.prepare(offset, values[0]);
                 for lane in (0..lanes).rev() {
                     let is_uniform = self.graph[values[0]].lanes == 0;
@@ -53,16 +54,20 @@ impl Emitter<'_, '_> {
                 }
             }
         }
-        self.touch(buffer);
+        self.invalidate_loads(buffer);
     }
 
     fn store_scalar(&mut self, buffer: BufferId, offset: Id, value: Id) {
-        let (value, address) = (self.scalar(value), self.address(buffer, offset, 0));
+        let value = self.scalar(value);
+        let address = self.address(buffer, offset, 0);
         self.builder.store(value, address);
     }
 
+    /// Interleaves `values`, which have `lanes` lanes each, and stores them at consecutive
+    /// elements.
     fn store_run(&mut self, buffer: BufferId, run: Run, lanes: u32, values: &[Id]) {
-        let (ways, bits) = (values.len() as u32, self.element_type(buffer).bits());
+        let ways = values.len() as u32;
+        let bits = self.element_type(buffer).bits();
         let elements = lanes * ways;
         let per_register = elements.next_power_of_two().min(self.builder.machine.lanes(bits));
         for piece in (Piece { first: 0, lanes: elements }).parts(per_register) {
@@ -83,7 +88,8 @@ impl Emitter<'_, '_> {
 
     /// Stores the first `count` lanes of `register`, a power of two of them at a time.
     fn store_lanes(&mut self, register: Value, count: u32, address: Pointer) {
-        let (mut done, bytes) = (0, self.builder.ty(register).bits() / 8);
+        let mut done = 0;
+        let bytes = self.builder.ty(register).bits() / 8;
         while done < count {
             let lanes = 1 << (count - done).ilog2();
             let part = self.builder.slice(register, done, lanes);
@@ -92,7 +98,8 @@ impl Emitter<'_, '_> {
         }
     }
 
-    /// Spreads `value` out to its rising `offsets`, and stores just the lanes that it then fills.
+    /// Stores `value` at `base + offsets`, which must be increasing. Its lanes are shuffled to
+    /// their positions in memory, and written by masked stores that skip the gaps.
     fn store_with_gaps(
         &mut self,
         buffer: BufferId,
@@ -101,8 +108,8 @@ impl Emitter<'_, '_> {
         value: Id,
     ) {
         let bits = self.element_type(buffer).bits();
-        let (registers, per_source) =
-            (self.prepare(place, value), self.register_lanes(place, bits));
+        let registers = self.prepare(place, value);
+        let per_source = self.register_lanes(place, bits);
         let span = (offsets[offsets.len() - 1] - offsets[0] + 1) as u32;
         let per_register = span.next_power_of_two().min(self.builder.machine.lanes(bits));
         for piece in (Piece { first: 0, lanes: span }).parts(per_register) {
@@ -115,15 +122,16 @@ impl Emitter<'_, '_> {
                 let lane = found.unwrap_or_else(|next| next - 1) as u32;
                 (registers[(lane / per_source) as usize], lane % per_source)
             }));
-            let (spread, address) =
-                (self.builder.permute(per_register, &sources), self.address(buffer, base, start));
+            let spread = self.builder.permute(per_register, &sources);
+            let address = self.address(buffer, base, start);
             self.builder.write(|address| lir::Op::StoreLanes(address, filled), &[spread], address);
         }
     }
 
     /// A piece of the sequence that takes a lane from each of `values` in turn.
     pub(super) fn interleave(&mut self, values: &[Id], piece: Piece) -> Value {
-        let (ways, bits) = (values.len() as u32, self.graph[values[0]].ty.bits());
+        let ways = values.len() as u32;
+        let bits = self.graph[values[0]].ty.bits();
         if ways == 1 {
             return self.vector(values[0], bits, piece);
         }
@@ -146,16 +154,18 @@ impl Emitter<'_, '_> {
         }
         let end = (piece.first + piece.lanes).min(longest.map_or(u32::MAX, |lanes| lanes * ways));
         let sources = Vec::from_iter((piece.first..end).map(|element| {
-            let (value, lane) = (values[(element % ways) as usize], element / ways);
+            let value = values[(element % ways) as usize];
+            let lane = element / ways;
             (self.vector(value, bits, Piece::around(lane, per_source)), lane % per_source)
         }));
         self.builder.permute(piece.lanes, &sources)
     }
 
-    /// Interleaves without a shuffle, if `values` are the same in every lane, or already lie side by
-    /// side in memory. They may have been widened since.
+    /// Interleaves without a shuffle, if `values` are scalars that fit one word together, or are
+    /// loads of adjacent elements. The loads may have been widened.
     fn interleave_at_source(&mut self, values: &[Id], piece: Piece) -> Option<Value> {
-        let (ty, ways) = (self.graph[values[0]].ty, values.len() as u32);
+        let ty = self.graph[values[0]].ty;
+        let ways = values.len() as u32;
         let is_uniform = values.iter().all(|&value| self.graph[value].lanes == 0);
         let word = Type::int((ways * ty.bits()).next_power_of_two().min(64), false);
         let fills_a_word =
@@ -195,16 +205,15 @@ impl Emitter<'_, '_> {
         (0..).zip(values).all(is_next).then_some((buffer, first))
     }
 
-    /// The scalars `values`, side by side in a `word`, over and over.
+    /// Packs the scalars `values` into one integer of type `word`, and repeats that to fill `lanes`
+    /// lanes.
     fn repeat_scalars(&mut self, values: &[Id], word: Type, lanes: u32) -> Value {
         let ty = self.graph[values[0]].ty;
         let mut packed = self.graph.number(word, 0);
         for (place, &value) in (0..).zip(values) {
             let unsigned = self.graph.cast(value, Type::int(ty.bits(), false));
-            let (part, shift) = (
-                self.graph.cast(unsigned, word),
-                self.graph.number(word, (place * ty.bits()).into()),
-            );
+            let part = self.graph.cast(unsigned, word);
+            let shift = self.graph.number(word, (place * ty.bits()).into());
             let part = self.graph.binary(Arith::Shl, part, shift);
             packed = self.graph.binary(Arith::Or, packed, part);
         }

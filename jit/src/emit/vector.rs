@@ -1,7 +1,8 @@
 //! Expressions that differ from lane to lane.
 //!
-//! A vector of any width is a row of registers, the last perhaps part full. They are asked for one at
-//! a time, so a wide vector needs no more of them at once than a narrow one.
+//! A vector of any width is a sequence of registers, of which the last may be partly full. The
+//! registers are computed one at a time, so a wide vector needs no more of them at once than a
+//! narrow one.
 
 use super::{Emitter, Piece};
 use crate::Type;
@@ -15,14 +16,16 @@ impl Emitter<'_, '_> {
         u32::from(self.graph[id].lanes).next_power_of_two().min(self.builder.machine.lanes(bits))
     }
 
-    /// The registers of the vector `id`.
+    /// The pieces of the vector `id`, one for each register, if its lanes are `bits` wide.
     pub(super) fn pieces(&self, id: Id, bits: u32) -> impl Iterator<Item = Piece> + use<> {
         Piece { first: 0, lanes: self.graph[id].lanes.into() }.parts(self.register_lanes(id, bits))
     }
 
-    /// A piece of `id`. `bits` is the width of its type, or for a bool, of the mask wanted.
+    /// Returns the register for a piece of `id`, which is broadcast if it is a scalar. `bits` is
+    /// the width of its type or, for a bool, the lane width of the mask that is wanted.
     pub(super) fn vector(&mut self, id: Id, bits: u32, piece: Piece) -> Value {
-        let (lanes, ty) = (u32::from(self.graph[id].lanes), self.graph[id].ty);
+        let lanes = u32::from(self.graph[id].lanes);
+        let ty = self.graph[id].ty;
         if self.is_over_budget() {
             let zeros = if ty == Type::Bool {
                 Ty::int(bits, piece.lanes).mask()
@@ -31,9 +34,10 @@ impl Emitter<'_, '_> {
             };
             return self.builder.constant(zeros, 0);
         }
-        // Past the end, any piece will do.
+        // A piece wholly past the vector's end may hold anything, so the last real piece stands in
+        // for it.
         let piece = Piece::around(piece.first.min(lanes.saturating_sub(1)), piece.lanes);
-        self.remembered((id, bits, piece), |emitter| {
+        self.cached((id, bits, piece), |emitter| {
             let whole = Piece::around(piece.first, emitter.register_lanes(id, bits));
             if lanes == 0 {
                 emitter.broadcast(id, bits, piece.lanes)
@@ -48,6 +52,7 @@ impl Emitter<'_, '_> {
         })
     }
 
+    /// Puts the scalar `id` in every lane. A bool becomes a mask for lanes of `bits`.
     fn broadcast(&mut self, id: Id, bits: u32, lanes: u32) -> Value {
         let scalar = self.scalar(id);
         if self.graph[id].ty != Type::Bool {
@@ -75,7 +80,8 @@ impl Emitter<'_, '_> {
 
     fn emit_vector(&mut self, id: Id, piece: Piece) -> Value {
         let node = self.graph[id].clone();
-        let (operands, bits) = (&node.operands[..], node.ty.bits());
+        let operands = &node.operands[..];
+        let bits = node.ty.bits();
         match node.op {
             Op::Local { .. } => self.locals[&id][(piece.first / piece.lanes) as usize],
             Op::Load(buffer) => self.load_vector(buffer, operands[0], piece),
@@ -92,6 +98,8 @@ impl Emitter<'_, '_> {
         }
     }
 
+    /// Emits a piece of `sum` plus a dot product. The first half of `factors` are the left factors,
+    /// and the second half the right.
     fn dot(&mut self, sum: Id, factors: &[Id], piece: Piece) -> Value {
         let ways = factors.len() as u32 / 2;
         let narrow = Piece { first: piece.first * ways, lanes: piece.lanes * ways };
@@ -103,6 +111,7 @@ impl Emitter<'_, '_> {
         self.builder.pure(lir::Op::Dot, Ty::int(32, piece.lanes), &operands)
     }
 
+    /// Emits a piece of the bool vector `id`, as a mask for lanes of `bits`.
     fn mask(&mut self, id: Id, bits: u32, piece: Piece) -> Value {
         let node = self.graph[id].clone();
         let op = match node.op {
@@ -124,7 +133,9 @@ impl Emitter<'_, '_> {
         }
     }
 
-    /// Compares the lanes' offsets with the base, which is first held to their range.
+    /// Emits the mask for the test `index <= 0`. If the index is exactly a base plus a vector of
+    /// offsets, the offsets are compared with the negated base, clamped so that it fits their type.
+    /// Otherwise each lane is tested alone.
     fn index_mask(&mut self, id: Id, bits: u32, piece: Piece) -> Value {
         let split = self.graph.lane_offsets(self.graph[id].operands[0]);
         let comparison = split.filter(|split| split.is_exact).and_then(|split| {

@@ -19,7 +19,8 @@ macro_rules! shorthands {
 impl Builder {
     shorthands!(add Add, sub Sub, mul Mul, and And, or Or, xor Xor, equal Eq);
 
-    /// `signed` says how integer operands are read.
+    /// Emits `op`, or an equivalent sequence if the target has no instruction for it. `signed` says
+    /// how integer operands are read.
     pub(crate) fn arith(&mut self, op: Arith, signed: bool, operands: &[Value]) -> Value {
         let (a, b) = (operands[0], operands[1 % operands.len()]);
         let ty = self.ty(if op == Arith::Select { b } else { a });
@@ -34,7 +35,9 @@ impl Builder {
             Arith::MulHigh => ty.bits() == 64,
             _ => true,
         };
-        // Spreading an amount over the lanes can leave the loop, where moving it to them cannot.
+        // A shift by a variable scalar becomes a shift by a vector where the target has one. The
+        // broadcast of the amount can then be hoisted out of the loop, whereas the back end's own
+        // move of it to a vector register cannot.
         let is_by_word = matches!(op, Arith::Shl | Arith::Shr) && !self.ty(b).is_vector();
         if is_by_word
             && ty.is_vector()
@@ -52,11 +55,12 @@ impl Builder {
         } else if ty.is_vector() {
             self.expand(op, signed, a, b)
         } else {
-            self.in_a_word(op, lane, a, b)
+            self.in_64_bits(op, lane, a, b)
         }
     }
 
-    /// `condition` is a bool for scalars, and for vectors a mask with lanes as wide as theirs.
+    /// Chooses between two values. `condition` is a bool for scalars, and for vectors a mask whose
+    /// lanes are as wide as theirs.
     pub(crate) fn select(&mut self, condition: Value, if_true: Value, if_false: Value) -> Value {
         self.arith(Arith::Select, false, &[condition, if_true, if_false])
     }
@@ -91,12 +95,13 @@ impl Builder {
         self.arith(op, signed, &[a, amount])
     }
 
+    /// Returns `a & bits`, with the same `bits` in every lane.
     pub(crate) fn keep_bits(&mut self, a: Value, bits: u64) -> Value {
         let bits = self.constant_like(a, bits);
         self.and(a, bits)
     }
 
-    /// `a` times a constant.
+    /// Multiplies `a` by a constant, with a shift if that is a power of two.
     pub(crate) fn scale(&mut self, a: Value, factor: i64) -> Value {
         match self.ty(a).truncate(factor as u64) {
             factor if factor.is_power_of_two() => self.shift_left(a, factor.ilog2()),
@@ -107,8 +112,9 @@ impl Builder {
         }
     }
 
-    /// Scalar forms of narrow operations whose exact results need more bits.
-    fn in_a_word(&mut self, op: Arith, ty: Type, a: Value, b: Value) -> Value {
+    /// Computes a narrow scalar high product, average, or saturating sum or difference. It works in
+    /// 64 bits, where the intermediate result is exact.
+    fn in_64_bits(&mut self, op: Arith, ty: Type, a: Value, b: Value) -> Value {
         let [a, b] = [a, b].map(|value| self.extend(value, ty.is_signed(), 64));
         let result = match op {
             Arith::MulHigh => {
@@ -116,7 +122,8 @@ impl Builder {
                 self.shift_right(product, false, ty.bits())
             }
             Arith::Average => {
-                let (sum, one) = (self.add(a, b), self.word(1));
+                let sum = self.add(a, b);
+                let one = self.word(1);
                 let rounded = self.add(sum, one);
                 self.shift_right(rounded, false, 1)
             }
@@ -125,16 +132,17 @@ impl Builder {
                     if op == Arith::SaturatingAdd { self.add(a, b) } else { self.sub(a, b) };
                 let [low, high] =
                     <[i128; 2]>::from(ty.int_range()).map(|end| self.word(end as i64));
-                let held = self.arith(Arith::Max, true, &[exact, low]);
-                self.arith(Arith::Min, true, &[held, high])
+                let clamped = self.arith(Arith::Max, true, &[exact, low]);
+                self.arith(Arith::Min, true, &[clamped, high])
             }
         };
         self.narrow(result, Narrowing::Wrap, ty.bits())
     }
 
-    /// An operation on vectors of integers that the target has no instruction for.
+    /// Emulates an operation on integer vectors that the target has no instruction for.
     fn expand(&mut self, op: Arith, signed: bool, a: Value, b: Value) -> Value {
-        let (ty, sign_bit) = (self.ty(a), 1 << (self.ty(a).bits() - 1));
+        let ty = self.ty(a);
+        let sign_bit = 1 << (self.ty(a).bits() - 1);
         match op {
             Arith::Le => {
                 let is_greater = self.arith(Arith::Lt, signed, &[b, a]);
@@ -164,7 +172,8 @@ impl Builder {
                 let amount = builder.extend(amount, false, 64);
                 builder.arith(op, signed, &[a, amount])
             }),
-            // A logical shift, and then the moved sign bit is spread upwards.
+            // An arithmetic shift is a logical shift followed by sign extension from the shifted
+            // sign bit.
             Arith::Shr if signed => {
                 let sign_bit = self.constant(ty, sign_bit);
                 let [shifted, sign_bit] =
@@ -186,8 +195,11 @@ impl Builder {
         }
     }
 
-    /// Does the even lanes and the odd lanes apart, each extended to twice its width in place. Of the
-    /// results of `wide`, it keeps the low halves, or the high ones if `halves` are 1.
+    /// Computes an operation in lanes of twice the width. The even lanes and the odd lanes are each
+    /// extended in place and given to `wide`, and the two results are interleaved again.
+    ///
+    /// `halves` says which half of each wide result to keep, for the even and the odd lanes: 0 for
+    /// the low half and 1 for the high.
     pub(super) fn in_wider_lanes(
         &mut self,
         signed: bool,
@@ -196,7 +208,8 @@ impl Builder {
         wide: impl Fn(&mut Self, Value, Value) -> Value,
     ) -> Value {
         let ty = self.ty(operands[0]);
-        let (bits, pairs) = (ty.bits(), ty.regrouped(2 * ty.bits()));
+        let bits = ty.bits();
+        let pairs = ty.regrouped(2 * ty.bits());
         let [even, odd] = [false, true].map(|is_odd| {
             let [a, b] = operands.map(|value| {
                 if let Some(word) = self.function.constant(value).filter(|_| !signed) {
@@ -249,12 +262,14 @@ impl Builder {
         self.bitcast(both, ty)
     }
 
-    /// The full product of one half of each 64-bit lane of `a`, and one half of each of `b`.
+    /// Returns the full 64-bit products of 32-bit halves of two vectors' lanes. Each vector comes
+    /// with the half to take: 0 for the low and 1 for the high.
     fn multiply_halves(&mut self, signed: bool, halves: [(Value, u32); 2]) -> Value {
         let operands = halves.map(|(value, half)| self.shift_right(value, false, 32 * half));
         self.pure(Op::MulLow { signed }, self.ty(operands[0]), &operands)
     }
 
+    /// Multiplies 64-bit lanes, using three products of their 32-bit halves.
     fn multiply_words(&mut self, a: Value, b: Value) -> Value {
         let [low, left, right] =
             [(0, 0), (1, 0), (0, 1)].map(|(i, j)| self.multiply_halves(false, [(a, i), (b, j)]));
@@ -263,6 +278,7 @@ impl Builder {
         self.add(low, middle)
     }
 
+    /// Returns the high half of the double-width product of each pair of lanes.
     fn high_product(&mut self, signed: bool, a: Value, b: Value) -> Value {
         let ty = self.ty(a);
         match ty.bits() {
@@ -297,8 +313,8 @@ impl Builder {
     /// A multiply-add with one rounding, on a processor that has none.
     ///
     /// The product of two `f32` is exact in an `f64`. The sum is then rounded to odd: if it is not
-    /// exact, its last bit is set. That keeps the second rounding, to `f32`, from going the wrong way
-    /// (Boldo and Melquiond, 2008). An `f64` has no wider type, and takes a library call.
+    /// exact, its last bit is set. That keeps the second rounding, to `f32`, from going the wrong
+    /// way (Boldo and Melquiond, 2008). An `f64` has no wider type, and takes a library call.
     fn emulate_mul_add(&mut self, operands: [Value; 3]) -> Value {
         let ty = self.ty(operands[0]);
         if ty.lane == Type::F64 {
@@ -319,19 +335,24 @@ impl Builder {
         self.concat_all(&halves)
     }
 
+    /// Adds vectors of `f64`. An inexact sum is rounded to the neighbour whose last bit is set.
     fn add_rounding_to_odd(&mut self, a: Value, b: Value) -> Value {
-        let (ty, sum) = (self.ty(a), self.add(a, b));
+        let ty = self.ty(a);
+        let sum = self.add(a, b);
         // Knuth's two-sum gives the exact error. It is NaN if the sum is not finite.
         let from_b = self.sub(sum, a);
         let from_a = self.sub(sum, from_b);
         let (lost_of_a, lost_of_b) = (self.sub(a, from_a), self.sub(b, from_b));
         let error = self.add(lost_of_a, lost_of_b);
         // The error's sign relative to the sum's says whether the magnitude was rounded up or down.
-        let (towards_exact, zero) = (self.mul(error, sum), self.float(ty, 0.0));
+        let towards_exact = self.mul(error, sum);
+        let zero = self.float(ty, 0.0);
         let masks = [self.less(towards_exact, zero), self.less(zero, towards_exact)];
         let [went_up, went_down] = masks.map(|mask| self.bitcast(mask, ty.as_int()));
-        let (bits, is_inexact) = (self.bitcast(sum, ty.as_int()), self.or(went_up, went_down));
-        let (truncated, last_bit) = (self.add(bits, went_up), self.keep_bits(is_inexact, 1));
+        let bits = self.bitcast(sum, ty.as_int());
+        let is_inexact = self.or(went_up, went_down);
+        let truncated = self.add(bits, went_up);
+        let last_bit = self.keep_bits(is_inexact, 1);
         let odd = self.or(truncated, last_bit);
         self.bitcast(odd, ty)
     }

@@ -1,4 +1,5 @@
-//! Writes instructions: each pure one once, and outside every loop that it can leave.
+//! Builds a function. Equal pure instructions are emitted only once (value numbering), and each is
+//! hoisted out of every loop in which it is invariant.
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -9,19 +10,23 @@ use super::ty::Ty;
 use crate::scalar::Scalar;
 use crate::target::Machine;
 
-/// A scope is a stretch of code whose values are not available after it.
+/// The kind of a scope, which is a stretch of code whose values are not available after it.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum ScopeKind {
+    /// An ordinary scope, such as an arm of a branch. Instructions may be hoisted through it, out
+    /// of a loop around it.
     Branch,
-    /// A branch that nothing is hoisted out of, so that it takes up no register when it is not taken.
-    Apart,
-    /// What is hoisted out of it goes at the end of this block.
+    /// A branch that nothing is hoisted out of, so that its values occupy no register when it is
+    /// not taken.
+    NoHoist,
+    /// A loop with this preheader. Instructions hoisted out of the loop go at the end of the
+    /// preheader.
     Loop(Block),
 }
 
-/// The scope that a value was made in: its depth, and a number that no other scope has.
+/// Identifies a scope by its nesting level and by a number that no other scope has.
 #[derive(Clone, Copy, Debug, PartialEq)]
-struct Home {
+struct ScopeId {
     level: usize,
     id: usize,
 }
@@ -39,7 +44,7 @@ pub(crate) struct Freshness {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Pointer {
     pub(crate) base: Value,
-    /// With its scale: 1, 2, 4 or 8.
+    /// The index and its scale, which is 1, 2, 4 or 8.
     pub(crate) index: Option<(Value, u8)>,
     pub(crate) displacement: i32,
 }
@@ -49,11 +54,12 @@ impl Pointer {
         Self { base, index: None, displacement: displacement as i32 }
     }
 
+    /// The address `bytes` further on.
     pub(crate) fn plus(self, bytes: u32) -> Self {
         Self { displacement: self.displacement + bytes as i32, ..self }
     }
 
-    /// An instruction that takes `operands` and then this address.
+    /// Builds an instruction whose operands are `operands` followed by those of this address.
     fn inst(self, op: impl FnOnce(Address) -> Op, ty: Ty, operands: &[Value]) -> Inst {
         let scale = self.index.map_or(0, |(_, scale)| scale);
         let mut operands = SmallVec::from(operands);
@@ -63,19 +69,23 @@ impl Pointer {
     }
 }
 
+/// Appends instructions to a function, and tracks which of its values are in scope.
 pub(crate) struct Builder {
     pub(crate) machine: Machine,
-    /// Whether new blocks go out of the way of the others.
+    /// Whether the blocks that are started from now on are marked as cold.
     pub(crate) is_cold: bool,
     pub(super) function: Function,
+    /// The block that instructions are being appended to.
     block: Block,
     /// The open scopes, outermost first, each with its number.
     scopes: Vec<(ScopeKind, usize)>,
+    /// The number of scopes opened so far, from which each new scope gets its number.
     opened: usize,
-    /// For each value.
-    homes: Vec<Home>,
-    /// The pure instructions so far, by their contents and the version of the memory that they read.
-    written: FxHashMap<(Inst, u32), Value>,
+    /// The scope that each value is defined in.
+    value_scopes: Vec<ScopeId>,
+    /// The shareable instructions so far, keyed by their contents and by the version of the memory
+    /// that they read.
+    value_numbers: FxHashMap<(Inst, u32), Value>,
 }
 
 impl Builder {
@@ -91,8 +101,8 @@ impl Builder {
             block: Block(0),
             scopes: vec![(ScopeKind::Branch, 0)],
             opened: 0,
-            homes: Vec::new(),
-            written: FxHashMap::default(),
+            value_scopes: Vec::new(),
+            value_numbers: FxHashMap::default(),
         };
         let entry = builder.new_block();
         builder.switch_to(entry);
@@ -112,23 +122,25 @@ impl Builder {
         self.function[value].ty
     }
 
-    /// How many scopes are open, beside the function's own.
+    /// The current nesting level: the number of open scopes, not counting the function's own.
     pub(crate) fn level(&self) -> usize {
         self.scopes.len() - 1
     }
 
+    /// The nesting level of the scope that `value` is defined in.
     pub(crate) fn level_of(&self, value: Value) -> usize {
-        self.homes[value.index()].level
+        self.value_scopes[value.index()].level
     }
 
+    /// Whether the innermost open scope is a loop, rather than a branch.
     pub(crate) fn is_directly_in_loop(&self) -> bool {
         matches!(self.scopes[self.level()].0, ScopeKind::Loop(_))
     }
 
     /// Whether `value` can be used here.
     pub(crate) fn is_in_scope(&self, value: Value) -> bool {
-        let home = self.homes[value.index()];
-        self.scopes.get(home.level).is_some_and(|&(_, id)| id == home.id)
+        let scope = self.value_scopes[value.index()];
+        self.scopes.get(scope.level).is_some_and(|&(_, id)| id == scope.id)
     }
 
     pub(crate) fn open(&mut self, kind: ScopeKind) {
@@ -151,7 +163,7 @@ impl Builder {
         Block(self.function.blocks.len() as u32 - 1)
     }
 
-    /// Goes on in `block`, which is placed after all others so far.
+    /// Makes `block` the current block, and places it after all blocks so far.
     pub(crate) fn switch_to(&mut self, block: Block) {
         let preheader = (0..self.scopes.len()).rev().find_map(|level| self.preheader(level));
         self.function[block].preheader = preheader;
@@ -172,21 +184,24 @@ impl Builder {
         value
     }
 
+    /// Sets the exit of the current block.
     pub(crate) fn end(&mut self, exit: Exit) {
         self.function[self.block].exit = exit;
     }
 
-    /// Ends the block with a branch to two new ones: where `condition` holds, and where it does not.
+    /// Ends the block with a branch to two new ones: where `condition` holds, and where it does
+    /// not.
     pub(crate) fn branch(&mut self, condition: Value) -> [Block; 2] {
         let blocks = [(); 2].map(|()| self.new_block());
         self.end(Exit::Branch(condition, blocks));
         blocks
     }
 
+    /// Creates a value in the open scope at `level`, without adding it to a block.
     fn define(&mut self, inst: Inst, level: usize) -> Value {
         self.function.insts.push(inst);
-        self.homes.push(Home { level, id: self.scopes[level].1 });
-        Value(self.homes.len() as u32 - 1)
+        self.value_scopes.push(ScopeId { level, id: self.scopes[level].1 });
+        Value(self.value_scopes.len() as u32 - 1)
     }
 
     /// Writes an instruction here, even if there is an equal one.
@@ -196,20 +211,23 @@ impl Builder {
         value
     }
 
+    /// Returns an equal value that is in scope, or else emits `inst`. It is hoisted out of as many
+    /// loops as its operands, `floor` and any enclosing [`ScopeKind::NoHoist`] allow.
     fn share(&mut self, inst: Inst, Freshness { version, floor }: Freshness) -> Value {
         let key = (inst, version);
-        if let Some(&known) = self.written.get(&key).filter(|&&known| self.is_in_scope(known)) {
+        if let Some(&known) = self.value_numbers.get(&key).filter(|&&known| self.is_in_scope(known))
+        {
             return known;
         }
         let operands = key.0.operands.iter().map(|&operand| self.level_of(operand));
-        let apart = self.scopes.iter().rposition(|&(kind, _)| kind == ScopeKind::Apart);
-        let floor = operands.chain(apart).fold(floor, usize::max);
+        let barrier = self.scopes.iter().rposition(|&(kind, _)| kind == ScopeKind::NoHoist);
+        let floor = operands.chain(barrier).fold(floor, usize::max);
         let outermost_loop = (floor + 1..self.scopes.len())
             .find_map(|level| Some((level - 1, self.preheader(level)?)));
         let (level, block) = outermost_loop.unwrap_or((self.level(), self.block));
         let value = self.define(key.0.clone(), level);
         self.function[block].insts.push(value);
-        self.written.insert(key, value);
+        self.value_numbers.insert(key, value);
         value
     }
 
@@ -247,6 +265,7 @@ impl Builder {
         self.pure(Op::Lanes(words.take(ty.lanes as usize).collect()), ty, &[])
     }
 
+    /// Reserves a stack slot of `bytes` for the whole of the function.
     pub(crate) fn new_stack_slot(&mut self, bytes: u32) -> StackSlot {
         let alignment = bytes.next_power_of_two().min(Function::STACK_ALIGNMENT);
         let offset = self.function.stack_bytes.next_multiple_of(alignment);

@@ -9,6 +9,7 @@ use crate::ir::Range;
 use crate::scalar::Arith;
 
 impl Builder {
+    /// Extends integers or mask lanes to `bits`, which is at least their width.
     pub(crate) fn extend(&mut self, value: Value, signed: bool, bits: u32) -> Value {
         let from = self.ty(value);
         match self.function.constant(value) {
@@ -18,6 +19,8 @@ impl Builder {
         }
     }
 
+    /// Narrows integers or mask lanes to `bits`, in several steps if the target can only halve a
+    /// width.
     pub(crate) fn narrow(&mut self, value: Value, how: Narrowing, bits: u32) -> Value {
         let from = self.ty(value);
         if from.bits() == bits {
@@ -55,7 +58,8 @@ impl Builder {
         }
     }
 
-    /// Converts as Rust's `as` does. `range` bounds `value`. Floats go only to 32 bits or more.
+    /// Converts `value` as Rust's `as` does. `range` bounds the value, which may allow a cheaper
+    /// sequence. A float can be converted only to a type of 32 bits or more.
     pub(crate) fn convert(
         &mut self,
         value: Value,
@@ -73,7 +77,8 @@ impl Builder {
                 self.int_to_float(whole, is_signed, result)
             }
             _ if to.bits() < from.bits() => self.narrow(value, Narrowing::Wrap, to.bits()),
-            // Clearing the high bits is often free, where copying the sign is not.
+            // A value that is never negative is zero-extended, which unlike sign extension is often
+            // free.
             _ => self.extend(value, from.is_signed() && range.ints().0 < 0, to.bits()),
         }
     }
@@ -99,22 +104,28 @@ impl Builder {
             _ if to.is_vector() => self.by_lane(to, [value], |builder, [lane]| {
                 builder.int_to_float(lane, signed, to.with_lanes(0))
             }),
-            // A word with its top bit set is halved first. Keeping its last bit keeps the rounding.
+            // An unsigned word with its top bit set is halved, converted as signed, and doubled.
+            // Its last bit is ORed into the half, so that the result is rounded correctly.
             _ => {
-                let (half, last_bit) =
-                    (self.shift_right(value, false, 1), self.keep_bits(value, 1));
-                let (half, zero) = (self.or(half, last_bit), self.word(0));
+                let half = self.shift_right(value, false, 1);
+                let last_bit = self.keep_bits(value, 1);
+                let half = self.or(half, last_bit);
+                let zero = self.word(0);
                 let [plain, half] = [value, half].map(|word| self.int_to_float(word, true, to));
-                let (is_large, doubled) = (self.less(value, zero), self.add(half, half));
+                let is_large = self.less(value, zero);
+                let doubled = self.add(half, half);
                 self.select(is_large, doubled, plain)
             }
         }
     }
 
-    /// Puts each half of a word in the low bits of a large float, whose own value is then taken away.
+    /// Converts 64-bit integer lanes to `f64` without a conversion instruction. Each 32-bit half is
+    /// put in the mantissa of a large power of two, and those powers are then subtracted.
     fn words_to_doubles(&mut self, value: Value, signed: bool) -> Value {
-        let (ty, [low_unit, high_unit]) = (self.ty(value), [52, 84].map(|power| 2_f64.powi(power)));
-        let (floats, bias) = (Ty::new(Type::F64, ty.lanes), u64::from(signed) << 31);
+        let ty = self.ty(value);
+        let [low_unit, high_unit] = [52, 84].map(|power| 2_f64.powi(power));
+        let floats = Ty::new(Type::F64, ty.lanes);
+        let bias = u64::from(signed) << 31;
         let halves = [
             (self.keep_bits(value, u32::MAX.into()), low_unit.to_bits()),
             (self.shift_right(value, false, 32), high_unit.to_bits() | bias),
@@ -130,7 +141,8 @@ impl Builder {
     }
 
     fn float_to_int(&mut self, value: Value, range: Range, to: Type) -> Value {
-        let (from, signed_twin) = (self.ty(value), Type::int(to.bits(), true));
+        let from = self.ty(value);
+        let signed_twin = Type::int(to.bits(), true);
         let result = Ty::new(to, from.lanes);
         if !self.machine.has_conversion(signed_twin, from.lane, from.is_vector()) {
             return self
@@ -151,6 +163,8 @@ impl Builder {
         }
     }
 
+    /// Converts floats to integers with the target's own instruction. On x86 that does not
+    /// saturate.
     pub(super) fn truncate(&mut self, value: Value, signed: bool, to: Ty) -> Value {
         let saturates = !self.machine.is_x86();
         self.pure(Op::FloatToInt { signed, saturates }, to, &[value])
@@ -163,7 +177,8 @@ impl Builder {
         self.resize_mask(reaches, result.bits())
     }
 
-    /// A bool as it is, or a mask for as many lanes of `bits`.
+    /// Converts a mask to one that selects among lanes of `bits`. A scalar bool is returned
+    /// unchanged.
     pub(crate) fn resize_mask(&mut self, mask: Value, bits: u32) -> Value {
         match self.ty(mask) {
             ty if !ty.is_vector() => mask,
@@ -172,11 +187,13 @@ impl Builder {
         }
     }
 
+    /// Converts floats to signed integers as Rust's `as` does, by correcting x86's conversion.
     fn saturate_signed(&mut self, value: Value, to: Ty, may_be_nan: bool) -> Value {
-        let (whole, is_large) =
-            (self.truncate(value, true, to), self.reaches(value, to.bits() - 1, to));
-        let held = if to.is_vector() && !self.machine.is_avx512() {
-            // What is too large became the least integer, whose complement is the greatest.
+        let whole = self.truncate(value, true, to);
+        let is_large = self.reaches(value, to.bits() - 1, to);
+        let clamped = if to.is_vector() && !self.machine.is_avx512() {
+            // A value that is too large was converted to the least integer, whose complement is the
+            // greatest.
             let ones = self.bitcast(is_large, to);
             self.xor(whole, ones)
         } else {
@@ -184,26 +201,31 @@ impl Builder {
             self.select(is_large, greatest, whole)
         };
         if !may_be_nan {
-            return held;
+            return clamped;
         }
-        let (is_number, zero) = (self.equal(value, value), self.constant(to, 0));
+        let is_number = self.equal(value, value);
+        let zero = self.constant(to, 0);
         let is_number = self.resize_mask(is_number, to.bits());
-        self.select(is_number, held, zero)
+        self.select(is_number, clamped, zero)
     }
 
+    /// Converts floats to unsigned integers as Rust's `as` does, by correcting x86's conversion.
     fn saturate_unsigned(&mut self, value: Value, to: Ty) -> Value {
-        let (from, top_bit) = (self.ty(value), to.bits() - 1);
+        let from = self.ty(value);
+        let top_bit = to.bits() - 1;
         // In this order of operands, a NaN becomes 0 too.
         let zero = self.float(from, 0.0);
         let value = self.arith(Arith::Max, false, &[value, zero]);
         if self.machine.is_avx512() {
             return self.truncate(value, false, to);
         }
-        // From half of the range on, the signed conversion gives just the top bit.
+        // For the upper half of the unsigned range, the signed conversion gives just the top bit.
+        // Converting `value - half` supplies the other bits.
         let half = self.float(from, 2_f64.powi(top_bit as i32));
         let excess = self.sub(value, half);
         let [small, rest] = [value, excess].map(|value| self.truncate(value, true, to));
-        let (large, greatest) = (self.or(small, rest), self.constant(to, u64::MAX));
+        let large = self.or(small, rest);
+        let greatest = self.constant(to, u64::MAX);
         let [is_large, is_too_large] =
             [top_bit, to.bits()].map(|power| self.reaches(value, power, to));
         let whole = self.select(is_large, large, small);
@@ -212,7 +234,7 @@ impl Builder {
 }
 
 impl Narrowing {
-    /// How to take the steps before the last, when narrowing takes several.
+    /// The kind of narrowing to use for every step but the last, when narrowing takes several.
     pub(crate) fn on_the_way(self) -> Self {
         if self == Self::Wrap { self } else { Self::SaturateSigned }
     }

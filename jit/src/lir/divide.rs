@@ -8,7 +8,7 @@ use super::ty::Ty;
 use crate::scalar::Arith;
 use crate::{Target, Type};
 
-/// An integer, with the least and the greatest that it can be.
+/// An integer operand of a division, with its least and greatest possible values.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Operand {
     pub(crate) value: Value,
@@ -16,7 +16,8 @@ pub(crate) struct Operand {
 }
 
 impl Builder {
-    /// `op` is `Div` or `Rem`. The divisor may be a scalar for all lanes.
+    /// Emits a Euclidean quotient or remainder, as `op` is `Div` or `Rem`. Both are 0 if the
+    /// divisor is 0. The divisor may be one scalar for all lanes.
     pub(crate) fn divide(&mut self, op: Arith, a: Operand, b: Operand) -> Value {
         let divisor = match b.range {
             (low, high) if low == high && low != 0 => low,
@@ -29,7 +30,7 @@ impl Builder {
         let quotient = if magnitude.is_power_of_two() {
             self.shift_right(a.value, a.range.0 < 0, magnitude.ilog2())
         } else {
-            self.rounding_down(a, |builder, a, most| builder.divide_by_constant(a, magnitude, most))
+            self.floor_divide(a, |builder, a, most| builder.divide_by_constant(a, magnitude, most))
         };
         match op {
             Arith::Div if divisor < 0 => self.arith(Arith::Neg, true, &[quotient]),
@@ -43,7 +44,7 @@ impl Builder {
 
     /// Divides `a`, which may be negative, given a way to divide unsigned values up to some bound.
     /// For a negative `a`, `floor(a / d)` is `!(!a / d)`.
-    fn rounding_down(
+    fn floor_divide(
         &mut self,
         Operand { value, range: (low, high) }: Operand,
         divide_unsigned: impl FnOnce(&mut Self, Value, u128) -> Value,
@@ -89,7 +90,9 @@ impl Builder {
         self.multiply_by_inverse(a, multiplier, shifts)
     }
 
-    /// The general form, whose multiplier has one bit more than a lane. Adding `a` supplies that bit.
+    /// Divides `a` by the general method, whose multiplier has one bit more than a lane.
+    /// `multiplier` holds the other bits, and adding `a` to the high product accounts for the top
+    /// one.
     fn multiply_by_inverse(&mut self, a: Value, multiplier: Value, shifts: [Value; 2]) -> Value {
         let high = self.arith(Arith::MulHigh, false, &[a, multiplier]);
         let difference = self.sub(a, high);
@@ -98,11 +101,16 @@ impl Builder {
         self.arith(Arith::Shr, false, &[sum, shifts[1]])
     }
 
-    /// Cranelift has no high product of 16-bit lanes, but SSSE3 has a rounded one of 15 bits. For an odd
-    /// `d`, `t / d` is `(t - d / 2) / d` rounded to nearest. A larger `256 h + l` is first made small, as
-    /// its quotient is `(256 / d) h + ((256 % d) h + l) / d`.
+    /// Divides 16-bit lanes by an odd constant on SSE, or returns `None` if this method does not
+    /// apply.
+    ///
+    /// Cranelift has no high product of 16-bit lanes, but SSSE3 has a rounded one of 15 bits. For
+    /// an odd `d`, `t / d` is `(t - d / 2) / d` rounded to nearest. A dividend `256 h + l` that is
+    /// too large for this is first reduced, using the fact that its quotient is
+    /// `(256 / d) h + ((256 % d) h + l) / d`.
     fn divide_by_rounding(&mut self, a: Value, divisor: u128, most: u128) -> Option<Value> {
-        let (ty, multiplier) = (self.ty(a), ((1 << 15) + divisor / 2) / divisor);
+        let ty = self.ty(a);
+        let multiplier = ((1 << 15) + divisor / 2) / divisor;
         let is_exact = |most: u128| {
             most < 1 << 15 && most.max(divisor) * (multiplier * divisor).abs_diff(1 << 15) < 1 << 14
         };
@@ -132,16 +140,19 @@ impl Builder {
         Some(known.map_or(quotient, |known| self.add(quotient, known)))
     }
 
+    /// Divides by a divisor that is not a non-zero constant: first by its magnitude, and then with
+    /// corrections for a negative or zero divisor.
     fn divide_by_variable(&mut self, op: Arith, a: Operand, b: Operand) -> Value {
-        let (ty, (least, _)) = (self.ty(a.value), b.range);
+        let ty = self.ty(a.value);
+        let (least, _) = b.range;
         let [zero, one] = [0, 1].map(|word| self.constant_like(b.value, word));
         let magnitude = self.arith(Arith::Abs, least < 0, &[b.value]);
         let divisor =
             if least > 0 { magnitude } else { self.arith(Arith::Max, false, &[magnitude, one]) };
-        let quotient = self.rounding_down(a, |builder, a, _| builder.quotient(a, divisor));
+        let quotient = self.floor_divide(a, |builder, a, _| builder.quotient(a, divisor));
         if op == Arith::Rem {
-            // With a divisor of 1 for 0, this is 0 as it should be.
-            let divisor = self.spread(divisor, ty);
+            // A divisor of 0 was replaced by 1, which gives the required remainder of 0.
+            let divisor = self.splat_if_scalar(divisor, ty);
             let whole = self.mul(quotient, divisor);
             return self.sub(a.value, whole);
         }
@@ -149,22 +160,22 @@ impl Builder {
         let mut result = quotient;
         if least < 0 {
             let sign = self.shift_right(b.value, true, ty.bits() - 1);
-            let sign = self.spread(sign, ty);
+            let sign = self.splat_if_scalar(sign, ty);
             let flipped = self.xor(result, sign);
             result = self.sub(flipped, sign);
         }
         if least <= 0 {
-            let (is_zero, ones) =
-                (self.equal(b.value, zero), self.constant_like(b.value, u64::MAX));
+            let is_zero = self.equal(b.value, zero);
+            let ones = self.constant_like(b.value, u64::MAX);
             let kept = self.select(is_zero, zero, ones);
-            let kept = self.spread(kept, ty);
+            let kept = self.splat_if_scalar(kept, ty);
             result = self.and(result, kept);
         }
         result
     }
 
-    /// `value` in every lane, if it is a scalar and `ty` is not.
-    fn spread(&mut self, value: Value, ty: Ty) -> Value {
+    /// Broadcasts `value` if it is a scalar and `ty` is a vector.
+    fn splat_if_scalar(&mut self, value: Value, ty: Ty) -> Value {
         if self.ty(value) == ty { value } else { self.splat(value, ty.lanes) }
     }
 
@@ -175,12 +186,13 @@ impl Builder {
         if ty.bits() < 64 && is_shared && !self.ty(b).is_vector() {
             return self.divide_by_invariant(a, b);
         }
-        let b = self.spread(b, ty);
+        let b = self.splat_if_scalar(b, ty);
         if ty.bits() == 64 || !ty.is_vector() {
             return self
                 .by_lane(ty, [a, b], |builder, both| builder.arith(Arith::Div, false, &both));
         }
-        // Vectors divide as floats, with bits enough that no quotient is rounded up to an integer.
+        // Vectors are divided as floats, with enough precision that no quotient is rounded up to
+        // the next integer.
         self.in_wider_lanes(false, [a, b], [0, 0], |builder, a, b| match ty.bits() {
             8 => builder.quotient(a, b),
             16 => builder.quotient_in_f32(a, b),
@@ -188,10 +200,13 @@ impl Builder {
         })
     }
 
-    /// Works out the multiplier for the scalar `divisor` at run time. That code leaves the loop.
+    /// Divides by the scalar `divisor` with a multiplier that is computed at run time. The builder
+    /// hoists that computation out of the loops in which the divisor is invariant.
     fn divide_by_invariant(&mut self, a: Value, divisor: Value) -> Value {
         let ty = self.ty(a);
-        let (divisor, one, width) = (self.extend(divisor, false, 64), self.word(1), self.word(64));
+        let divisor = self.extend(divisor, false, 64);
+        let one = self.word(1);
+        let width = self.word(64);
         let below = self.sub(divisor, one);
         let zeros = self.pure(Op::LeadingZeros, Ty::WORD, &[below]);
         let log = self.sub(width, zeros);
@@ -201,12 +216,13 @@ impl Builder {
         let ratio = self.arith(Arith::Div, false, &[excess, divisor]);
         let multiplier = self.add(ratio, one);
         let multiplier = self.narrow(multiplier, Narrowing::Wrap, ty.bits());
-        let multiplier = self.spread(multiplier, ty);
+        let multiplier = self.splat_if_scalar(multiplier, ty);
         let first_shift = self.arith(Arith::Min, false, &[log, one]);
         let second_shift = self.sub(log, first_shift);
         self.multiply_by_inverse(a, multiplier, [first_shift, second_shift])
     }
 
+    /// Divides 32-bit lanes that hold unsigned 16-bit values, by way of `f32`.
     fn quotient_in_f32(&mut self, a: Value, b: Value) -> Value {
         let ints = self.ty(a);
         let floats = Ty::new(Type::F32, ints.lanes);
@@ -215,7 +231,11 @@ impl Builder {
         self.truncate(ratio, true, ints)
     }
 
-    /// Right in the low half of each lane. Adding 2⁵² rounds an `f64` and leaves it in the low bits.
+    /// Divides 64-bit lanes that hold unsigned 32-bit values, by way of `f64`. Only the low half of
+    /// each result lane is valid.
+    ///
+    /// The conversions rely on the fact that the low bits of the `f64` `2⁵² + n` are the integer
+    /// `n`.
     fn quotient_in_f64(&mut self, a: Value, b: Value) -> Value {
         let ints = self.ty(a);
         let floats = Ty::new(Type::F64, ints.lanes);

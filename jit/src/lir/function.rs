@@ -7,10 +7,11 @@ use smallvec::SmallVec;
 use super::op::Op;
 use super::ty::Ty;
 
-/// An instruction, and its result.
+/// Identifies an instruction, and also the value that it produces.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) struct Value(pub(super) u32);
 
+/// Identifies a basic block.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Block(pub(super) u32);
 
@@ -19,14 +20,14 @@ pub(crate) struct Block(pub(super) u32);
 pub(crate) struct StackSlot(pub(super) u32);
 
 impl Value {
-    /// Its place in a table that has an entry for each value.
+    /// The value's index in a table that has an entry for each value.
     pub(crate) fn index(self) -> usize {
         self.0 as usize
     }
 }
 
 impl Block {
-    /// Its place in a table that has an entry for each block.
+    /// The block's index in a table that has an entry for each block.
     pub(crate) fn index(self) -> usize {
         self.0 as usize
     }
@@ -42,11 +43,12 @@ pub(crate) struct Inst {
 /// How a block ends.
 #[derive(Clone, Debug)]
 pub(crate) enum Exit {
-    /// With a value for each of the block's parameters.
+    /// Jumps to the block, passing a value for each of its parameters.
     Jump(Block, Vec<Value>),
-    /// To the first block if the condition holds. Neither has parameters or another way in.
+    /// Goes to the first block if the condition holds, and otherwise to the second. Neither block
+    /// has parameters or another predecessor.
     Branch(Value, [Block; 2]),
-    /// With this status.
+    /// Returns this status from the function.
     Return(u32),
 }
 
@@ -73,7 +75,7 @@ pub(crate) struct BlockData {
     pub(crate) parameters: Vec<Value>,
     pub(crate) insts: Vec<Value>,
     pub(crate) exit: Exit,
-    /// It rarely runs, so it goes out of the way of the others.
+    /// Whether the block rarely runs, and so is laid out away from the hot code.
     pub(crate) is_cold: bool,
     /// The block that leads into the innermost loop around this one.
     pub(crate) preheader: Option<Block>,
@@ -85,9 +87,9 @@ pub(crate) struct Function {
     pub(crate) name: String,
     pub(super) insts: Vec<Inst>,
     pub(super) blocks: Vec<BlockData>,
-    /// The entry comes first. Only the jump that repeats a loop goes backwards.
+    /// The blocks in program order, with the entry first. Only a loop's back edges go backwards.
     pub(crate) order: Vec<Block>,
-    /// The size of all of its stack buffers.
+    /// The total size of the function's stack buffers.
     pub(crate) stack_bytes: u32,
 }
 

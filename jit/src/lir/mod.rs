@@ -1,8 +1,8 @@
 //! The low-level IR: typed instructions on single registers, in blocks, in SSA form.
 //!
 //! Everything that does not depend on an instruction's encoding is settled on the way in. The
-//! [`Builder`] numbers values, hoists them out of loops, and expands what the target lacks into what
-//! it has. A back end then only chooses instructions and registers.
+//! [`Builder`] numbers values, hoists them out of loops, and expands what the target lacks into
+//! what it has. A back end then only chooses instructions and registers.
 
 mod arith;
 mod builder;

@@ -1,4 +1,4 @@
-//! What instructions do.
+//! The operations of the low-level IR.
 
 use std::sync::Arc;
 
@@ -8,19 +8,19 @@ use crate::scalar::Arith;
 /// and then the index, which is absent if `scale` is 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Address {
-    /// 0, 1, 2, 4 or 8.
+    /// The index's multiplier: 1, 2, 4 or 8, or 0 if there is no index.
     pub(crate) scale: u8,
     pub(crate) displacement: i32,
 }
 
 impl Address {
-    /// How many operands it takes.
+    /// The number of operands that the address takes: the base, and the index if there is one.
     pub(crate) fn operands(self) -> usize {
         1 + usize::from(self.scale > 0)
     }
 }
 
-/// What becomes of a signed integer that does not fit fewer bits.
+/// How narrowing treats a value that does not fit the result. The value is read as signed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Narrowing {
     Wrap,
@@ -28,7 +28,8 @@ pub(crate) enum Narrowing {
     SaturateUnsigned,
 }
 
-/// Where one lane of a shuffle comes from: an operand, 0 or 1, and a lane of it. `None` is any value.
+/// Where one lane of a shuffle comes from: an operand, 0 or 1, and a lane of it. `None` is any
+/// value.
 pub(crate) type Pick = Option<(u8, u8)>;
 
 /// An operation. Unless its line says otherwise, the operands have the type of the result.
@@ -36,21 +37,21 @@ pub(crate) type Pick = Option<(u8, u8)>;
 pub(crate) enum Op {
     /// A parameter of a block.
     Parameter,
-    /// These bits, in every lane.
+    /// A constant with these bits in every lane.
     Const(u64),
     /// A constant for each lane.
     Lanes(Arc<[u64]>),
     /// The address of this many bytes into the function's stack buffers.
     StackAddress(u32),
 
-    /// As in the language, with these differences. A comparison of vectors gives a mask. A shift's
-    /// amount is below the width, and may be a scalar word for all lanes. Integer `Div` is scalar and
-    /// unsigned, and its divisor is not 0.
+    /// Arithmetic as the language defines it, with these differences. A comparison of vectors gives
+    /// a mask. A shift's amount is less than the lane width, and may be one scalar word for all
+    /// lanes. Integer `Div` is scalar and unsigned, and its divisor is not 0.
     Arith {
         op: Arith,
         signed: bool,
     },
-    /// Of a scalar word.
+    /// Counts the leading zero bits of a scalar word.
     LeadingZeros,
     /// The full product of the low 32 bits of each 64-bit lane.
     MulLow {
@@ -59,52 +60,58 @@ pub(crate) enum Op {
     /// `(a * b + 2¹⁴) >> 15`, for lanes of 16 bits.
     MulRounded,
     /// Sums the products of neighbouring lanes of the last two operands into wider lanes, and adds
-    /// the first operand if there are three. Bytes are unsigned on the left and signed on the right.
+    /// the first operand if there are three. Bytes are unsigned on the left and signed on the
+    /// right.
     Dot,
 
-    /// To wider integers, or to a mask for wider lanes.
+    /// Extends integers, or the lanes of a mask, to a greater width.
     Extend {
         signed: bool,
     },
-    /// To narrower integers or mask lanes. Two operands are whole registers, and fill one.
+    /// Narrows integers or the lanes of a mask. If there are two operands, each fills a register,
+    /// and they are packed into one.
     Narrow(Narrowing),
     IntToFloat {
         signed: bool,
     },
-    /// Rounds towards zero. With `saturates`, it is Rust's `as`. Without, it is only for x86, where
-    /// what does not fit becomes the least signed or the greatest unsigned integer.
+    /// Converts floats to integers, rounding towards zero. With `saturates`, this is Rust's `as`.
+    /// The other form is only for x86, where a value that does not fit becomes the least signed or
+    /// the greatest unsigned integer.
     FloatToInt {
         signed: bool,
         saturates: bool,
     },
-    /// Between `f32` and `f64`.
+    /// Converts between `f32` and `f64`.
     FloatResize,
-    /// The same low bytes, as another type.
+    /// Reinterprets the operand's low bytes as another type.
     Bitcast,
 
-    /// A scalar in every lane.
+    /// Broadcasts a scalar to every lane.
     Splat,
-    /// A scalar in the first lane.
+    /// Puts a scalar in the first lane of a vector. The other lanes hold anything.
     FirstLane,
     /// A vector with one lane replaced by a scalar.
     Insert(u8),
+    /// One lane of a vector, as a scalar.
     Extract(u8),
-    /// A word with a bit for each lane of a mask on AVX-512, and for each byte of it on other targets.
+    /// A word with a bit for each lane of a mask on AVX-512, and for each byte of it on other
+    /// targets.
     MaskBits,
-    /// The lanes of a longer vector or mask, from this one on.
+    /// Takes consecutive lanes of a longer vector or mask, starting at this lane.
     Slice(u8),
-    /// Two vectors of half the length, end to end.
+    /// Joins two vectors, each half as long as the result, end to end.
     Concat,
-    /// Lanes of two vectors of any lengths.
+    /// Picks each lane of the result from one of two vectors, which may have any lengths.
     Shuffle(Arc<[Pick]>),
-    /// The entries of a table at the first operand's lanes, modulo the table's size. The other
-    /// operands are the table, in [the target's shape](crate::target::Machine::table_shape). One that is
-    /// shorter than the result is repeated to that length.
+    /// Looks up each lane of the first operand in a table, modulo the table's size. The other
+    /// operands are the table's registers, in [the target's
+    /// shape](crate::target::Machine::table_shape). If a register has fewer entries than the result
+    /// has lanes, they are repeated to that length.
     Lookup,
 
     Load(Address),
-    /// Loads as many lanes as the first operand says, which is a word from 0 to all. The other lanes
-    /// hold anything, and their memory is not touched.
+    /// A partial load. The first operand is a word that says how many leading lanes to load, from
+    /// none to all. The other lanes hold anything, and their memory is not touched.
     LoadFirst(Address),
     /// A load whose index is a vector of `i32`.
     Gather(Address),
@@ -116,7 +123,8 @@ pub(crate) enum Op {
     StoreLanes(Address, u64),
     /// A store whose index is a vector of `i32`.
     Scatter(Address),
-    /// Stores this profiler token at the operand. It is never dropped, merged or moved.
+    /// Stores this profiler token in the slot that the operand points to. The store is never
+    /// dropped, merged or moved.
     Token(u32),
     /// Calls the function whose address lies this many bytes after the first operand. All operands
     /// are words, and are passed to it.
@@ -124,12 +132,13 @@ pub(crate) enum Op {
 }
 
 impl Op {
-    /// Whether it matters even if its result is not used.
+    /// Whether the operation has a side effect, and so must run even if its result is unused.
     pub(crate) fn has_effect(&self) -> bool {
         self.is_store() || matches!(self, Self::Token(_) | Self::Call(_))
     }
 
-    /// A store has the type of what it stores, and no result.
+    /// Whether this is a store of data. A store has no result, and its type is that of the stored
+    /// value.
     pub(crate) fn is_store(&self) -> bool {
         matches!(
             self,
@@ -137,6 +146,7 @@ impl Op {
         )
     }
 
+    /// The addressing mode of a load or a store.
     pub(crate) fn address(&self) -> Option<Address> {
         match *self {
             Self::Load(address)

@@ -28,7 +28,8 @@ impl Inst {
         if ty.is_float() { Scalar { ty, word } } else { Scalar::from_int(ty, word.into()) }
     }
 
-    /// The operation, with whatever is constant about it but an address.
+    /// The operation's name with its immediates, except for an address, which is printed as an
+    /// operand.
     fn name(&self) -> String {
         let sign = |signed: bool| if signed { ".signed" } else { "" };
         match &self.op {

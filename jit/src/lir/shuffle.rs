@@ -29,7 +29,7 @@ impl Builder {
         }
     }
 
-    /// `lanes` lanes of `vector`, from `first` on, which is a multiple of `lanes`.
+    /// Takes `lanes` lanes of `vector`, starting at `first`, which must be a multiple of `lanes`.
     pub(crate) fn slice(&mut self, vector: Value, first: u32, lanes: u32) -> Value {
         let inst = &self.function[vector];
         match inst.op {
@@ -44,7 +44,7 @@ impl Builder {
         self.pure(Op::Concat, ty.with_lanes(2 * ty.lanes), &[low, high])
     }
 
-    /// Joins a power of two of vectors end to end.
+    /// Joins vectors end to end. Their number must be a power of two.
     pub(crate) fn concat_all(&mut self, parts: &[Value]) -> Value {
         let (low, high) = parts.split_at(parts.len() / 2);
         if low.is_empty() {
@@ -54,7 +54,7 @@ impl Builder {
         self.concat(low, high)
     }
 
-    /// `vector` with more lanes, which hold anything.
+    /// Views `vector` as having `lanes` lanes. Any added lanes hold anything.
     pub(crate) fn lengthen(&mut self, vector: Value, lanes: u32) -> Value {
         self.bitcast(vector, self.ty(vector).with_lanes(lanes))
     }
@@ -64,10 +64,12 @@ impl Builder {
         self.pure(Op::Shuffle(picks.into()), ty, &[a, b])
     }
 
-    /// A vector of `lanes`, of which the first are the given lanes of the given registers.
+    /// Builds a vector of `lanes` lanes whose leading lanes are `sources`, each given as a register
+    /// and a lane of it. Each shuffle merges in one more register.
     pub(crate) fn permute(&mut self, lanes: u32, sources: &[(Value, u32)]) -> Value {
         let mut result = sources[0].0;
-        // Where in `result` each lane is, once its register has been taken in.
+        // `places` says where each wanted lane is in `result`, or `None` until its register has
+        // been merged in.
         let mut places: Vec<Option<u32>> =
             sources.iter().map(|&(register, lane)| (register == result).then_some(lane)).collect();
         while (0..).zip(&places).any(|(lane, &place)| place != Some(lane)) {
@@ -86,8 +88,8 @@ impl Builder {
     }
 
     /// Zips the first half of `rows` with the second, `rounds` times, within each group of `group`
-    /// lanes. A round moves the top bit of an element's place among the rows to the bottom, so enough
-    /// rounds transpose or interleave them.
+    /// lanes. A round moves the top bit of an element's place among the rows to the bottom, so
+    /// enough rounds transpose or interleave them.
     pub(crate) fn zip(&mut self, mut rows: Vec<Value>, group: u32, rounds: u32) -> Vec<Value> {
         let lanes = self.ty(rows[0]).lanes;
         let halves = [0, group / 2].map(|start| {
@@ -104,16 +106,18 @@ impl Builder {
         rows
     }
 
-    /// The even lanes of `even` with the odd lanes of `odd`, after both are moved down by `shift`.
+    /// Takes the result's even lanes from `even` and its odd lanes from `odd`. For each source,
+    /// `shifts` says which lane of every pair is taken: 0 for the first and 1 for the second.
     pub(super) fn alternate(&mut self, even: Value, odd: Value, shifts: [u32; 2]) -> Value {
         let pick =
             |lane: u32| Some((lane as u8 % 2, (lane / 2 * 2 + shifts[lane as usize % 2]) as u8));
         self.shuffle([even, odd], &Vec::from_iter((0..self.ty(even).lanes.max(2)).map(pick)))
     }
 
-    /// A vector of `lanes`, of which the first `count` are the scalars that `lane` gives.
+    /// Builds a vector of type `ty` whose first `count` lanes are the scalars that `lane` gives.
     ///
-    /// `owner` holds the builder, so that `lane` can use the rest of it.
+    /// `owner` is whatever holds the builder. It is passed on to `lane`, which may need more of it
+    /// than the builder.
     pub(crate) fn assemble<T: AsMut<Self>>(
         owner: &mut T,
         ty: Ty,
@@ -123,7 +127,8 @@ impl Builder {
         let block = ty.with_lanes(ty.lanes.min(BLOCK_BITS / ty.bits()));
         let mut blocks = Vec::new();
         for place in 0..count {
-            let (scalar, builder) = (lane(owner, place), owner.as_mut());
+            let scalar = lane(owner, place);
+            let builder = owner.as_mut();
             let filled = match (place % block.lanes) as u8 {
                 0 => builder.pure(Op::FirstLane, block, &[scalar]),
                 place => {

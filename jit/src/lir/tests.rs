@@ -13,14 +13,15 @@ fn each_vector(
     body: impl FnOnce(&mut Builder, Value, Value) -> Value,
 ) -> Function {
     let (mut builder, [data, other, last]) = Builder::new("test".into(), Machine::plain(target));
-    let (head, first) = (builder.new_block(), builder.word(0));
+    let head = builder.new_block();
+    let first = builder.word(0);
     builder.end(Exit::Jump(head, vec![first]));
     builder.open(ScopeKind::Loop(builder.function.order[0]));
     builder.switch_to(head);
     let counter = builder.parameter(Ty::WORD);
     let place = Pointer { index: Some((counter, 1)), ..Pointer::new(data, 0) };
-    let (vector, other) =
-        (builder.load(ty, place, None), builder.narrow(other, Narrowing::Wrap, ty.bits()));
+    let vector = builder.load(ty, place, None);
+    let other = builder.narrow(other, Narrowing::Wrap, ty.bits());
     let result = body(&mut builder, vector, other);
     builder.store(result, place);
     let step = builder.word(ty.bytes().into());

@@ -10,16 +10,17 @@ use crate::Type;
 /// other lanes hold anything.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Ty {
-    /// A float, a signed integer or, for a scalar only, `Bool`.
+    /// The type of each lane: a float, a signed integer or, for a scalar only, `Bool`.
     pub(crate) lane: Type,
-    /// A power of two, or 0 for a scalar.
+    /// The number of lanes, which is a power of two, or 0 for a scalar.
     pub(crate) lanes: u32,
-    /// Each lane is true or false, and selects among lanes as wide as `lane`.
+    /// Whether this is a mask, whose lanes are true or false and select among lanes as wide as
+    /// `lane`.
     pub(crate) is_mask: bool,
 }
 
 impl Ty {
-    /// An address, a counter or a size.
+    /// The 64-bit scalar integer, used for addresses, counters and sizes.
     pub(crate) const WORD: Self = Self { lane: Type::I64, lanes: 0, is_mask: false };
 
     pub(crate) fn new(lane: Type, lanes: u32) -> Self {
@@ -44,7 +45,7 @@ impl Ty {
         }
     }
 
-    /// Integers of the same width.
+    /// The integer type with the same lane width and number of lanes.
     pub(crate) fn as_int(self) -> Self {
         Self::int(self.bits(), self.lanes)
     }
@@ -53,12 +54,13 @@ impl Ty {
         Self { lanes, ..self }
     }
 
-    /// As many integers or mask lanes, of another width.
+    /// The integer or mask type with the same number of lanes, each `bits` wide.
     pub(crate) fn with_bits(self, bits: u32) -> Self {
         Self { lane: Type::int(bits, true), ..self }
     }
 
-    /// The same bytes, as integers of another width.
+    /// The integer vector type that views the same bytes as lanes of `bits`. It has at least one
+    /// lane.
     pub(crate) fn regrouped(self, bits: u32) -> Self {
         Self::int(bits, (self.lanes * self.bits() / bits).max(1))
     }

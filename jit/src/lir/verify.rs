@@ -16,22 +16,25 @@ impl Function {
     /// Describes the first fault, if there is one.
     pub(crate) fn verify(&self, machine: Machine) -> Result<(), String> {
         let dominators = self.dominators()?;
-        let mut homes = vec![None; self.value_count()];
+        let mut defining_blocks = vec![None; self.value_count()];
         for &block in &self.order {
             let data = &self[block];
-            let check_defined = |homes: &[Option<Block>], operands: &[Value]| {
-                let dominates = |home: Block| {
+            let check_defined = |defining_blocks: &[Option<Block>], operands: &[Value]| {
+                let dominates = |defining_block: Block| {
                     std::iter::successors(Some(block), |block| dominators[block.index()])
-                        .any(|dominator| dominator == home)
+                        .any(|dominator| dominator == defining_block)
                 };
-                match operands.iter().find(|value| !homes[value.index()].is_some_and(dominates)) {
+                match operands
+                    .iter()
+                    .find(|value| !defining_blocks[value.index()].is_some_and(dominates))
+                {
                     Some(value) => Err(format!("{value} is not defined where {block} uses it")),
                     None => Ok(()),
                 }
             };
             for &value in data.parameters.iter().chain(&data.insts) {
                 let inst = &self[value];
-                check_defined(&homes, &inst.operands)?;
+                check_defined(&defining_blocks, &inst.operands)?;
                 let fits = inst.ty.lanes <= machine.lanes(inst.ty.bits())
                     && (inst.ty.lanes == 0 || inst.ty.lanes.is_power_of_two());
                 if !fits || !self.is_well_typed(inst, machine) {
@@ -39,9 +42,9 @@ impl Function {
                         Vec::from_iter(self.types(&inst.operands).iter().map(Ty::to_string));
                     return Err(format!("`{value}: {} = {inst}` cannot take {types:?}", inst.ty));
                 }
-                homes[value.index()] = (!inst.op.is_store()).then_some(block);
+                defining_blocks[value.index()] = (!inst.op.is_store()).then_some(block);
             }
-            check_defined(&homes, data.exit.operands())?;
+            check_defined(&defining_blocks, data.exit.operands())?;
             let wanted = match &data.exit {
                 Exit::Jump(to, _) => self.types(&self[*to].parameters),
                 Exit::Branch(..) => vec![Ty::scalar(Type::Bool)],
@@ -58,14 +61,16 @@ impl Function {
         values.iter().map(|&value| self[value].ty).collect()
     }
 
-    /// Each block's immediate dominator. A jump backwards cannot change any.
+    /// Returns each block's immediate dominator, and checks that no branch target has parameters or
+    /// another predecessor. One forward pass is enough, because a back edge changes no dominator.
     fn dominators(&self) -> Result<Vec<Option<Block>>, String> {
         let mut ranks = vec![usize::MAX; self.block_count()];
         self.order.iter().enumerate().for_each(|(rank, block)| ranks[block.index()] = rank);
-        let (mut dominators, mut ways_in) = (vec![None; ranks.len()], vec![0; ranks.len()]);
+        let mut dominators = vec![None; ranks.len()];
+        let mut predecessors = vec![0; ranks.len()];
         for &block in &self.order {
             for &next in self[block].exit.successors() {
-                ways_in[next.index()] += 1;
+                predecessors[next.index()] += 1;
                 if ranks[next.index()] == usize::MAX {
                     return Err(format!("{block} leads to {next}, which is not in the function"));
                 }
@@ -84,14 +89,15 @@ impl Function {
         let branches =
             self.order.iter().filter(|&&block| matches!(self[block].exit, Exit::Branch(..)));
         let mut targets = branches.flat_map(|&block| self[block].exit.successors());
-        match targets.find(|&&to| ways_in[to.index()] > 1 || !self[to].parameters.is_empty()) {
+        match targets.find(|&&to| predecessors[to.index()] > 1 || !self[to].parameters.is_empty()) {
             Some(to) => Err(format!("{to} is the target of a branch, but is not the branch's own")),
             None => Ok(dominators),
         }
     }
 
     fn is_well_typed(&self, inst: &Inst, machine: Machine) -> bool {
-        let (ty, mut operands) = (inst.ty, self.types(&inst.operands));
+        let ty = inst.ty;
+        let mut operands = self.types(&inst.operands);
         if let Some(address) = inst.op.address() {
             let is_indexed_by_lane = matches!(inst.op, Op::Gather(_) | Op::Scatter(_));
             let index = if is_indexed_by_lane { Ty::int(32, ty.lanes) } else { Ty::WORD };

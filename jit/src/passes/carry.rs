@@ -1,6 +1,7 @@
 //! Keeps what a loop has just stored in a register, if the next store or the next trip loads it.
 //!
-//! A scan or a running total would otherwise wait, on every trip, for its value to pass through memory.
+//! A scan or a running total would otherwise wait, on every trip, for its value to pass through
+//! memory.
 
 use std::collections::BTreeMap;
 
@@ -26,14 +27,18 @@ fn carry_within(nest: &mut Nest, body: &mut Vec<Stmt>) {
             body.push(stmt);
             continue;
         }
-        // The first loads belong to the first trip, so they must not happen without it.
+        // The initial loads were moved out of the first trip, so they must not run if the loop is
+        // empty.
         let runs = nest.graph.at_most(each.range.min, each.range.max);
         stmts.push(stmt);
         body.extend(Stmt::when(&nest.graph, runs, stmts));
     }
 }
 
-/// Each buffer's last store in a straight `body`, if all of its stores are alike and plainly placed.
+/// Returns the offset of the last store to each buffer in `body`, which must be straight-line code.
+///
+/// A buffer is left out unless all of its stores are scalars or dense vectors with the same number
+/// of lanes, at offsets that do not depend on memory.
 fn last_stores(graph: &mut Graph, body: &[Stmt]) -> Vec<(BufferId, Id)> {
     let mut last = BTreeMap::<BufferId, Option<Id>>::new();
     for stmt in body {
@@ -56,18 +61,23 @@ fn last_stores(graph: &mut Graph, body: &[Stmt]) -> Vec<(BufferId, Id)> {
     last.into_iter().filter_map(|(buffer, offset)| Some((buffer, offset?))).collect()
 }
 
-/// Makes a local follow the stores to `buffer`, if some load can then be spared. Returns the statement
-/// that sets it before the loop.
+/// Copies every value stored to `buffer` into a new local, and replaces loads of the element just
+/// stored by that local. `last` is the offset of the loop's last store to `buffer`.
+///
+/// Returns the statement that initialises the local before the loop. If no load can be replaced,
+/// returns `None` and leaves the loop unchanged.
 fn carry(nest: &mut Nest, each: &mut Loop, (buffer, last): (BufferId, Id)) -> Option<Stmt> {
-    let (graph, ty) = (&mut nest.graph, nest.buffers[buffer.index()].ty);
+    let graph = &mut nest.graph;
+    let ty = nest.buffers[buffer.index()].ty;
     let counter = graph.symbol(Op::Loop(each.depth));
     let trip_before = graph.offset(counter, -1);
     let stored_before = graph.set_loop(last, &mut Memo::default(), each.depth, trip_before);
     let local = graph.node(Op::Local { id: nest.locals + 1, lanes: graph[last].lanes }, ty, &[]);
 
     // `held` is the offset of the element that the local has a copy of.
-    let (mut body, mut held, mut loads_spared) =
-        (each.body.clone(), Some(stored_before), Vec::new());
+    let mut body = each.body.clone();
+    let mut held = Some(stored_before);
+    let mut loads_spared = Vec::new();
     let mut is_first_store = true;
     for stmt in &mut body {
         let Stmt::Store(writes) = stmt else { continue };
@@ -75,7 +85,8 @@ fn carry(nest: &mut Nest, each: &mut Loop, (buffer, last): (BufferId, Id)) -> Op
             held.filter(|&held| Stmt::loads(graph, writes).contains(&(buffer, held)))
         {
             loads_spared.push(is_first_store);
-            let (load, memo) = (graph.node(Op::Load(buffer), ty, &[offset]), &mut Memo::default());
+            let load = graph.node(Op::Load(buffer), ty, &[offset]);
+            let memo = &mut Memo::default();
             let mut spare = |_: &mut Graph, id: Id| if id == load { local } else { id };
             stmt.exprs_mut(&mut |id| {
                 *id = graph.rewrite(*id, memo, &|node| node.uses.any(Uses::MEMORY), &mut spare)

@@ -26,12 +26,14 @@ fn find_within(graph: &mut Graph, body: &mut Vec<Stmt>, machine: Machine) {
     }
 }
 
+/// Whether `id` is a vector addition of 32-bit integers, the only kind that a dot product can
+/// replace.
 fn is_sum(graph: &Graph, id: Id) -> bool {
     let node = &graph[id];
     node.op == Op::Arith(Arith::Add) && node.lanes > 0 && matches!(node.ty, Type::I32 | Type::U32)
 }
 
-/// The local that `stmt` adds to, and what it adds, if that reads no local itself.
+/// Matches the statement `local = local + term`, where `term` reads no local, and returns both.
 fn addition(graph: &Graph, stmt: &Stmt) -> Option<(Id, Id)> {
     let Stmt::Store(writes) = stmt else { return None };
     let [Write { place: Place::Local(local), values }] = &writes[..] else { return None };
@@ -41,7 +43,8 @@ fn addition(graph: &Graph, stmt: &Stmt) -> Option<(Id, Id)> {
     reads.iter().all(|&id| !matches!(graph[id].op, Op::Local { .. })).then_some((*local, term))
 }
 
-/// In each run of additions to locals, moves those to one local into the first of them.
+/// Within each sequence of consecutive additions to locals, merges all additions to the same local
+/// into the first one.
 fn join_additions(graph: &mut Graph, body: &mut Vec<Stmt>) {
     let mut first_additions = FxHashMap::<Id, usize>::default();
     for stmt in std::mem::take(body) {
@@ -59,6 +62,7 @@ fn join_additions(graph: &mut Graph, body: &mut Vec<Stmt>) {
     }
 }
 
+/// Rewrites each sum under `values` to use dot products, where its terms allow that.
 fn group_products(graph: &mut Graph, values: &mut [&mut Id], machine: Machine) {
     let nodes = graph.reachable(values.iter().map(|value| **value), |node| node.lanes > 0);
     if !nodes.iter().any(|&id| is_sum(graph, id)) {
@@ -84,7 +88,8 @@ fn group_products(graph: &mut Graph, values: &mut [&mut Id], machine: Machine) {
         graph.rewrite(id, done, &|node| node.lanes > 0, &mut |_, id| id)
     };
     for sum in sums {
-        let (mut pending, mut terms) = (vec![sum], Vec::new());
+        let mut pending = vec![sum];
+        let mut terms = Vec::new();
         while let Some(id) = pending.pop() {
             if id == sum || (is_sum(graph, id) && is_part[&id]) {
                 pending.extend(graph[id].operands.iter().rev());
@@ -97,7 +102,8 @@ fn group_products(graph: &mut Graph, values: &mut [&mut Id], machine: Machine) {
     values.iter_mut().for_each(|value| **value = finished(graph, done, **value));
 }
 
-/// The sum of `terms`, if some of them can be grouped.
+/// Returns the sum of `terms` with groups of narrow products replaced by [`Op::Dot`], or `None` if
+/// there are too few such products to make a group.
 fn as_dots(graph: &mut Graph, mut terms: Vec<Id>, ty: Type, machine: Machine) -> Option<Id> {
     let quads = machine.has_vnni.then_some([Type::U8, Type::I8]);
     let mut groups = Vec::new();
@@ -121,7 +127,7 @@ fn as_dots(graph: &mut Graph, mut terms: Vec<Id>, ty: Type, machine: Machine) ->
     Some(groups.into_iter().fold(rest, dot))
 }
 
-/// Two values that fit `types`, and whose exact product is the vector `term`.
+/// Finds two values that fit `types` and whose exact product is the vector `term`.
 fn factors(graph: &Graph, term: Id, types: [Type; 2]) -> Option<[Id; 2]> {
     let node = &graph[term];
     match (node.op, &node.operands[..]) {
@@ -133,7 +139,8 @@ fn factors(graph: &Graph, term: Id, types: [Type; 2]) -> Option<[Id; 2]> {
             factors(graph, narrow, types)
         }
         (Op::Arith(Arith::Mul), &[a, b]) => {
-            // With the vector on the left throughout a sum, each side interleaves like with like.
+            // Prefer the vector as the left factor. Each side of a dot product then interleaves
+            // vectors with vectors, or scalars with scalars.
             let orders = if graph[a].lanes > 0 { [[a, b], [b, a]] } else { [[b, a], [a, b]] };
             orders
                 .into_iter()

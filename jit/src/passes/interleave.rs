@@ -17,6 +17,8 @@ fn interleave(graph: &mut Graph, body: &mut Vec<Stmt>) {
     }
 }
 
+/// Merges `stmts` into the writes of one dense store, if they are all strided stores that fill each
+/// other's gaps.
 fn join(graph: &mut Graph, stmts: &[Stmt]) -> Option<Vec<Write>> {
     let stores = stmts
         .iter()
@@ -24,7 +26,8 @@ fn join(graph: &mut Graph, stmts: &[Stmt]) -> Option<Vec<Write>> {
     let stores: Vec<&[Write]> = stores.collect::<Option<_>>()?;
     let parts = (0..stores[0].len()).map(|part| join_part(graph, &stores, part));
     let (buffers, joined): (Vec<BufferId>, Vec<Write>) = parts.collect::<Option<_>>()?;
-    // One store's value must not depend on another's having happened.
+    // The joined store computes all values before it writes any, so no value may read a buffer that
+    // is being written.
     let is_independent = |writes: &&[Write]| {
         writes.len() == joined.len()
             && Stmt::loads(graph, writes).iter().all(|(read, _)| !buffers.contains(read))
@@ -45,10 +48,8 @@ fn join_part(graph: &mut Graph, stores: &[&[Write]], part: usize) -> Option<(Buf
         by_gap.push((graph.as_int(gap)?, offset, values[0]));
     }
     by_gap.sort_unstable();
-    let (place, values) = (
-        Place::Memory { buffer, offset: by_gap[0].1 },
-        by_gap.iter().map(|write| write.2).collect(),
-    );
+    let place = Place::Memory { buffer, offset: by_gap[0].1 };
+    let values = by_gap.iter().map(|write| write.2).collect();
     by_gap
         .windows(2)
         .all(|pair| pair[1].0 == pair[0].0 + 1)

@@ -1,4 +1,5 @@
-//! From one loop nest to another. Each pass has one entry, `run`, and is tested alone in `tests/`.
+//! The passes that rewrite a loop nest. Each has one entry function, `run`, and is tested alone in
+//! `tests/`.
 
 pub(crate) mod carry;
 pub(crate) mod dot_products;

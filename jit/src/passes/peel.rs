@@ -1,7 +1,8 @@
 //! Moves a loop's last, partial iterations into a loop of their own.
 //!
-//! Where a split may not come out even, the body is a branch between whole pieces and the rest. Left
-//! in the loop, the rare side would cost a test on every trip, and take registers from the usual one.
+//! Where a split may not divide the extent, the loop's body branches between a full tile and the
+//! tail. Left in the loop, the tail would cost a test on every trip, and take registers from the
+//! full tiles.
 
 use crate::ir::{Graph, Id, Interval, Loop, LoopKind, Nest, Op, Stmt, Uses};
 use crate::scalar::Arith;
@@ -33,7 +34,9 @@ fn peel(graph: &mut Graph, body: &mut Vec<Stmt>) {
     }
 }
 
-/// The end of `range`, lowered so that `condition` holds up to it and not after, if that can be told.
+/// Returns the last counter in `range` for which `condition` holds, or a value below the range if
+/// it never does. Returns `None` unless the condition is known to hold up to that counter and to
+/// fail after it.
 fn last_that_holds(graph: &mut Graph, condition: Id, depth: u8, range: Interval) -> Option<Id> {
     let node = &graph[condition];
     match (node.op, &node.operands[..]) {

@@ -1,4 +1,4 @@
-//! Keeps a small buffer in registers if every access to it is at a constant place.
+//! Keeps a small stack buffer in registers if every access to it is at a constant offset.
 
 use std::collections::BTreeMap;
 
@@ -7,21 +7,24 @@ use crate::ir::{
     Write,
 };
 
+/// The most locals, each a scalar or a vector, that one buffer may become.
 const MAX_CELLS: usize = 64;
 
 /// A stack buffer that may be promoted.
 #[derive(Default)]
 struct Candidate {
-    /// How many parallel loops are around its allocation. Registers do not cross into a task.
+    /// The number of parallel loops around the allocation. An access inside a further parallel loop
+    /// prevents promotion, because a task cannot share its caller's registers.
     tasks: usize,
     /// The offset of each distinct access, by its first element and its number of lanes.
     cells: BTreeMap<(i64, u8), Id>,
+    /// Whether some access rules out promotion.
     is_refused: bool,
 }
 
 pub(crate) fn run(Nest { graph, body, buffers, locals }: &mut Nest) {
     let mut candidates = BTreeMap::new();
-    survey(graph, body, buffers, 0, &mut candidates);
+    find_candidates(graph, body, buffers, 0, &mut candidates);
     let mut promoted = BTreeMap::<BufferId, Vec<(Id, Id)>>::new();
     for (buffer, Candidate { cells, is_refused, .. }) in candidates {
         let are_disjoint =
@@ -46,7 +49,9 @@ pub(crate) fn run(Nest { graph, body, buffers, locals }: &mut Nest) {
     }
 }
 
-fn survey(
+/// Records each stack buffer that `body` allocates, and the accesses to it. `tasks` is the number
+/// of parallel loops around `body`.
+fn find_candidates(
     graph: &mut Graph,
     body: &[Stmt],
     buffers: &[BufferInfo],
@@ -55,17 +60,17 @@ fn survey(
 ) {
     for stmt in body {
         match stmt {
-            Stmt::For(Loop { kind, body, .. }) => survey(
+            Stmt::For(Loop { kind, body, .. }) => find_candidates(
                 graph,
                 body,
                 buffers,
                 tasks + usize::from(*kind == LoopKind::Parallel),
                 candidates,
             ),
-            Stmt::Produce { body, .. } => survey(graph, body, buffers, tasks, candidates),
+            Stmt::Produce { body, .. } => find_candidates(graph, body, buffers, tasks, candidates),
             Stmt::If { then, otherwise, .. } => [then, otherwise]
                 .into_iter()
-                .for_each(|body| survey(graph, body, buffers, tasks, candidates)),
+                .for_each(|body| find_candidates(graph, body, buffers, tasks, candidates)),
             Stmt::Allocate { buffer, .. }
                 if matches!(buffers[buffer.0 as usize].storage, Storage::Stack { .. }) =>
             {
@@ -92,6 +97,8 @@ fn survey(
     }
 }
 
+/// Replaces loads and stores of the promoted buffers by uses of locals. For each buffer, `promoted`
+/// pairs every accessed offset with its local.
 fn replace(
     graph: &mut Graph,
     body: &mut Vec<Stmt>,

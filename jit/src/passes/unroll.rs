@@ -1,4 +1,5 @@
-//! Writes out unrolled loops whose extent is constant. The others, in rare paths, stay loops.
+//! Unrolls the loops that the schedule marks as unrolled, if their bounds are constant. The others,
+//! which are in rarely taken paths, stay loops.
 
 use crate::error::Result;
 use crate::ir::{Graph, Loop, LoopKind, Nest, Stmt, check_size};

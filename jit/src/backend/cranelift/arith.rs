@@ -9,9 +9,11 @@ use crate::scalar::Arith;
 use crate::{Target, Type};
 
 impl Translator<'_> {
-    /// `a` and `b` are the first two operands, or both the only one.
+    /// Translates an arithmetic instruction or a conversion. `a` and `b` are its first two
+    /// operands, and are the same if it has only one.
     pub(super) fn compute(&mut self, inst: &Inst, a: Value, b: Value) -> Value {
-        let (ty, from) = (type_of(inst.ty), self.function[inst.operands[0]].ty);
+        let ty = type_of(inst.ty);
+        let from = self.function[inst.operands[0]].ty;
         match inst.op {
             Op::Arith { op: Arith::Select, .. } => self.select(inst, a, b),
             Op::Arith { op: Arith::MulAdd, .. } => {
@@ -66,7 +68,8 @@ impl Translator<'_> {
         }
     }
 
-    /// Written in the very form that Cranelift turns into `pmaddwd`.
+    /// Translates a dot product of 16-bit lanes, in exactly the pattern that Cranelift turns into
+    /// `pmaddwd`.
     fn dot(&mut self, inst: &Inst) -> Value {
         let (sum, factors) =
             inst.operands.split_last_chunk::<2>().expect("a dot product has two factors");
@@ -102,7 +105,8 @@ impl Translator<'_> {
     }
 
     fn float_arith(&mut self, op: Arith, a: Value, b: Value) -> Value {
-        let (ty, ins) = (self.cursor.func.dfg.value_type(a), self.cursor.ins());
+        let ty = self.cursor.func.dfg.value_type(a);
+        let ins = self.cursor.ins();
         match op {
             Arith::Neg => ins.fneg(a),
             Arith::Abs => ins.fabs(a),
@@ -118,7 +122,7 @@ impl Translator<'_> {
             Arith::Eq => ins.fcmp(FloatCC::Equal, a, b),
             Arith::Lt => ins.fcmp(FloatCC::LessThan, a, b),
             Arith::Le => ins.fcmp(FloatCC::LessThanOrEqual, a, b),
-            // Written in the very form that Cranelift turns into one instruction.
+            // This is exactly the pattern that Cranelift turns into one instruction.
             Arith::Min | Arith::Max => {
                 let (less, greater) = if op == Arith::Min { (a, b) } else { (b, a) };
                 let takes_a = ins.fcmp(FloatCC::LessThan, less, greater);
@@ -133,7 +137,8 @@ impl Translator<'_> {
     }
 
     fn int_arith(&mut self, op: Arith, signed: bool, a: Value, b: Value) -> Value {
-        let (ty, ins) = (self.cursor.func.dfg.value_type(a), self.cursor.ins());
+        let ty = self.cursor.func.dfg.value_type(a);
+        let ins = self.cursor.ins();
         match (op, signed) {
             (Arith::Neg, _) => ins.ineg(a),
             (Arith::Abs, _) => ins.iabs(a),
@@ -175,7 +180,7 @@ impl Translator<'_> {
         }
     }
 
-    /// One half of a vector's lanes, each twice as wide.
+    /// Extends the low or the high half of a vector's lanes to twice their width.
     fn widen_half(&mut self, value: Value, signed: bool, is_high: bool) -> Value {
         match (signed, is_high) {
             (true, false) => self.cursor.ins().swiden_low(value),

@@ -22,12 +22,16 @@ pub(super) struct Translator<'a> {
     pub(super) function: &'a Function,
     pub(super) machine: Machine,
     pub(super) cursor: FuncCursor<'a>,
+    /// The translation of each value. It stays `None` for stores, and for constants that are
+    /// materialised at each use.
     values: Vec<Option<ir::Value>>,
     blocks: Vec<ir::Block>,
+    /// The one stack slot that holds all of the function's stack buffers.
     stack: StackSlot,
 }
 
-/// Every function, compiled or called, takes words and returns a status.
+/// Returns the signature of a function that takes `words` words and returns a status, as every
+/// compiled function and runtime function does.
 pub(in crate::backend) fn signature(convention: CallConv, words: usize) -> Signature {
     Signature {
         params: vec![AbiParam::new(types::I64); words],
@@ -36,6 +40,7 @@ pub(in crate::backend) fn signature(convention: CallConv, words: usize) -> Signa
     }
 }
 
+/// Returns Cranelift's type for `ty`. Every vector becomes one of 128 bits.
 pub(super) fn type_of(ty: Ty) -> ir::Type {
     let lane = match ty.lane {
         Type::F32 => types::F32,
@@ -71,9 +76,10 @@ pub(super) fn run(function: &Function, machine: Machine, convention: CallConv) -
 impl Translator<'_> {
     fn blocks(&mut self) {
         let function = self.function;
-        // For each value, its only user if it has just one. A load is fused with that if it widens.
-        let (mut users, mut is_inlined) =
-            (vec![(0, None); function.value_count()], vec![false; function.block_count()]);
+        // `users` has each value's number of uses and its last user. A load whose only user extends
+        // it is fused with that user. A use by an exit counts twice, which rules that out.
+        let mut users = vec![(0, None); function.value_count()];
+        let mut is_inlined = vec![false; function.block_count()];
         for value in function.values() {
             function[value].operands.iter().for_each(|operand| {
                 users[operand.index()] = (users[operand.index()].0 + 1, Some(value))
@@ -89,7 +95,8 @@ impl Translator<'_> {
             }
         }
         for &block in function.order.iter().filter(|block| !is_inlined[block.index()]) {
-            let (own, translated) = (&function[block], self.blocks[block.index()]);
+            let own = &function[block];
+            let translated = self.blocks[block.index()];
             self.cursor.func.layout.append_block(translated);
             self.cursor.goto_bottom(translated);
             if own.is_cold {
@@ -119,7 +126,8 @@ impl Translator<'_> {
         }
     }
 
-    /// Where `block` jumps and what it passes, if it does nothing else. A branch can do that itself.
+    /// Returns the target and arguments of the jump that ends `block`, if the block has no other
+    /// instruction. A branch to such a block can go straight to that target.
     fn forwarded(&self, block: Block) -> Option<(Block, &[Value])> {
         match &self.function[block].exit {
             Exit::Jump(to, values) if self.function[block].insts.is_empty() => Some((*to, values)),
@@ -156,7 +164,8 @@ impl Translator<'_> {
         }
     }
 
-    /// A small integer constant is made anew for each use. A shared one would hold a register.
+    /// Returns the translation of `value`. A small integer constant is materialised anew for each
+    /// use, because a shared one would occupy a register.
     pub(super) fn value(&mut self, value: Value) -> ir::Value {
         self.values[value.index()].unwrap_or_else(|| {
             let word = self.function.constant(value).expect("only constants are left untranslated");
@@ -193,7 +202,8 @@ impl Translator<'_> {
         )
     }
 
-    /// Takes each lane of the result, of type `ty`, from the given lane of `a` followed by `b`.
+    /// Builds a vector of type `ty`. `from` maps each of its lanes to a lane of the two `sources`,
+    /// numbered as if they were joined end to end.
     pub(super) fn shuffle(
         &mut self,
         ty: ir::Type,
@@ -210,6 +220,7 @@ impl Translator<'_> {
         self.bitcast(shuffled, ty)
     }
 
+    /// Puts `scalar` in the low bytes of a vector of type `vector`.
     fn first_lane(&mut self, scalar: ir::Value, vector: ir::Type) -> ir::Value {
         // Cranelift cannot move less than 32 bits to a vector register.
         let is_narrow = self.cursor.func.dfg.value_type(scalar).bits() < 32;
@@ -237,6 +248,8 @@ impl Translator<'_> {
         (sum, address.displacement)
     }
 
+    /// Translates `load` and `user` as one extending load, if `load` reads a vector of 8 bytes and
+    /// `user` extends it.
     fn load_widened(&mut self, load: &Inst, user: &Inst) -> Option<ir::Value> {
         let (Op::Load(_), Op::Extend { signed }, 8, true) =
             (&load.op, &user.op, load.ty.bytes(), load.ty.is_vector())
@@ -256,13 +269,15 @@ impl Translator<'_> {
     }
 
     fn load(&mut self, inst: &Inst) -> ir::Value {
-        let (ty, (address, displacement)) = (type_of(inst.ty), self.address(inst));
+        let ty = type_of(inst.ty);
+        let (address, displacement) = self.address(inst);
         let loaded_as = match ty {
             _ if !inst.ty.is_vector() => ty,
             _ if inst.ty.bytes() < REGISTER_BYTES => type_of(Ty::int(8 * inst.ty.bytes(), 0)),
             _ if !self.machine.is_x86() => ty,
-            // Cranelift folds a load into `cmpps`, which without AVX faults unless it is aligned. It
-            // does not look through a change of type.
+            // Cranelift would fold the load into `cmpps`, which without AVX faults on an unaligned
+            // address. Loading as another type prevents that, because Cranelift does not fold
+            // through a bitcast.
             types::I64X2 => types::I32X4,
             _ => types::I64X2,
         };
@@ -275,8 +290,8 @@ impl Translator<'_> {
     }
 
     fn store(&mut self, inst: &Inst) {
-        let (mut value, (address, displacement)) =
-            (self.value(inst.operands[0]), self.address(inst));
+        let mut value = self.value(inst.operands[0]);
+        let (address, displacement) = self.address(inst);
         if inst.ty.is_vector() && inst.ty.bytes() < REGISTER_BYTES {
             let parts = self.bitcast(value, type_of(Ty::int(8 * inst.ty.bytes(), 1)));
             value = self.cursor.ins().extractlane(parts, 0);
@@ -284,7 +299,8 @@ impl Translator<'_> {
         self.cursor.ins().store(FLAGS, value, address, displacement);
     }
 
-    /// The result of `inst`, unless it has none or is made at each use.
+    /// Translates `inst` and returns its result. Returns `None` if it has no result, or is a
+    /// constant that is materialised at each use.
     fn inst(&mut self, inst: &Inst) -> Option<ir::Value> {
         let ty = type_of(inst.ty);
         let operand = |own: &mut Self, place: usize| own.value(inst.operands[place]);
@@ -324,7 +340,8 @@ impl Translator<'_> {
                     }
                     Op::Concat => {
                         // This is a zip of the two operands' low parts.
-                        let (half, lanes) = (inst.ty.lanes / 2, ty.lane_count());
+                        let half = inst.ty.lanes / 2;
+                        let lanes = ty.lane_count();
                         self.shuffle(ty, [a, b], |lane| {
                             lane / half % 2 * lanes + lane / half / 2 * half + lane % half
                         })

@@ -1,4 +1,4 @@
-//! Shows the code to `regalloc2`.
+//! Allocates registers, by presenting the selected instructions to `regalloc2`.
 
 use regalloc2::{
     Block, Inst, InstRange, MachineEnv, Operand, Output, PReg, PRegSet, RegClass, RegallocOptions,
@@ -9,23 +9,24 @@ use super::inst::{ARGUMENTS, CALLEE_SAVED, Code, GENERAL, Kind, MASK, RAX, TEMPO
 use super::moves;
 use crate::target::Machine;
 
-/// The size of a spill slot. A vector takes several.
-pub(super) const SLOT_BYTES: usize = 8;
+/// The size of a spill slot in bytes. A spilled vector takes several.
+pub(super) const SPILL_SLOT_BYTES: usize = 8;
 
 /// The code with its instructions numbered from first to last.
 pub(super) struct Numbered<'a> {
     code: &'a Code,
     kinds: Vec<Kind>,
     operands: Vec<Operand>,
-    /// Where each instruction's operands start, and where the last one's end.
+    /// The index in `operands` where each instruction's operands start, followed by the total.
     operand_starts: Vec<usize>,
-    /// The same for each block's instructions.
+    /// The number of each block's first instruction, followed by the total.
     block_starts: Vec<usize>,
     predecessors: Vec<Vec<Block>>,
-    changed_by_calls: PRegSet,
+    call_clobbers: PRegSet,
 }
 
-/// Where every operand is, and the moves between the instructions.
+/// The result of register allocation: the location of every operand, and the moves to insert
+/// between instructions.
 pub(super) struct Allocations<'a> {
     pub(super) function: Numbered<'a>,
     pub(super) output: Output,
@@ -50,7 +51,7 @@ pub(super) fn run(code: &Code, machine: Machine) -> Result<Allocations<'_>, Stri
         scratch_by_class: [None; 3],
         fixed_stack_slots: Vec::new(),
     };
-    // A call's result is in `rax`, so that is defined rather than changed.
+    // `rax` is not among a call's clobbers, because the call defines its result there.
     let function = Numbered::new(code, scratch().chain(vectors).chain(masks).collect());
     let options =
         RegallocOptions { validate_ssa: cfg!(debug_assertions), ..RegallocOptions::default() };
@@ -61,7 +62,7 @@ pub(super) fn run(code: &Code, machine: Machine) -> Result<Allocations<'_>, Stri
 }
 
 impl<'a> Numbered<'a> {
-    fn new(code: &'a Code, changed_by_calls: PRegSet) -> Self {
+    fn new(code: &'a Code, call_clobbers: PRegSet) -> Self {
         let mut numbered = Self {
             code,
             kinds: Vec::new(),
@@ -69,7 +70,7 @@ impl<'a> Numbered<'a> {
             operand_starts: vec![0],
             block_starts: vec![0],
             predecessors: vec![Vec::new(); code.blocks.len()],
-            changed_by_calls,
+            call_clobbers,
         };
         for (index, block) in code.blocks.iter().enumerate() {
             for inst in &block.insts {
@@ -143,18 +144,14 @@ impl regalloc2::Function for Numbered<'_> {
     }
 
     fn inst_clobbers(&self, inst: Inst) -> PRegSet {
-        if self.kinds[inst.index()] == Kind::Call {
-            self.changed_by_calls
-        } else {
-            PRegSet::empty()
-        }
+        if self.kinds[inst.index()] == Kind::Call { self.call_clobbers } else { PRegSet::empty() }
     }
 
     fn spillslot_size(&self, class: RegClass) -> usize {
         if [GENERAL, MASK].contains(&class) {
             1
         } else {
-            self.code.vector_bytes as usize / SLOT_BYTES
+            self.code.vector_bytes as usize / SPILL_SLOT_BYTES
         }
     }
 }

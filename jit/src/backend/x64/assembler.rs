@@ -1,7 +1,8 @@
 //! From a mnemonic and its operands to bytes.
 //!
-//! `iced-x86` has a code for each form of each instruction. This finds the shortest form that takes the
-//! operands, among those that the target has. So no instruction that it lacks can ever be written.
+//! `iced-x86` has a code for each form of each instruction. The assembler picks the shortest form
+//! that takes the operands, among the forms that the target supports. So it can never emit an
+//! instruction that the target lacks.
 
 use std::sync::LazyLock;
 
@@ -25,7 +26,8 @@ static FORMS: LazyLock<Vec<Vec<Code>>> = LazyLock::new(|| {
             Takes::imm16 => 2,
             _ => 0,
         };
-        // A 16-bit form has a prefix, and for `ret` nothing else tells it from the one that is meant.
+        // Forms with 16-bit operands go last. They need a prefix, and for `ret` no operand tells
+        // the 16-bit form from the 64-bit one.
         (
             code.op_code().operand_size() == 16,
             code.encoding() == EncodingKind::EVEX,
@@ -50,32 +52,34 @@ const NOPS: [&[u8]; 10] = [
     &[0x66, 0x66, 0x0f, 0x1f, 0x84, 0x00, 0x00, 0x00, 0x00, 0x00],
 ];
 
+/// An operand whose registers are physical.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Operand {
     Register(Register),
-    /// With the number of bytes that it accesses. With `rip` as its base, the displacement counts
-    /// from the start of the constants.
+    /// A memory operand and the number of bytes that it accesses. If its base is `rip`, the
+    /// displacement counts from the start of the constants.
     Memory(MemoryOperand, u32),
-    /// Memory that stands in for a register of this one's kind and size.
+    /// A spill slot that stands in for a register of the same kind and size as the given one.
     Spilled(MemoryOperand, Register),
     Immediate(i64),
 }
 
-/// The lanes that an instruction writes, and whether it clears the others.
+/// An optional write mask: the mask register, and whether the lanes that it leaves out are zeroed.
 pub(super) type Mask = Option<(Register, bool)>;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Label(usize);
 
 /// A displacement of 32 bits, which is filled in once its target's place is known.
-struct Reference {
+struct Fixup {
+    /// The offset in the code of the displacement's four bytes.
     field: usize,
-    /// The end of its instruction, from which it counts.
+    /// The offset of the instruction's end, which the displacement is relative to.
     end: usize,
-    target: Referent,
+    target: FixupTarget,
 }
 
-enum Referent {
+enum FixupTarget {
     Label(Label),
     /// An offset among the constants.
     Constant(usize),
@@ -84,12 +88,15 @@ enum Referent {
 pub(super) struct Assembler {
     machine: Machine,
     encoder: Encoder,
+    /// The number of bytes of code so far.
     length: usize,
+    /// The offset of each label, once it is bound.
     labels: Vec<Option<usize>>,
-    references: Vec<Reference>,
-    /// Where padding may go, if that is before the end. No jump backwards crosses it.
+    fixups: Vec<Fixup>,
+    /// The start of an outer loop, if alignment padding can be inserted there instead of at the end
+    /// of the code. No backward jump crosses it yet, which matters because those are not patched.
     padding_place: Option<usize>,
-    /// The first instruction that could not be written.
+    /// The error for the first instruction that could not be encoded, which `finish` returns.
     fault: Option<String>,
 }
 
@@ -100,7 +107,7 @@ impl Assembler {
             encoder: Encoder::new(64),
             length: 0,
             labels: Vec::new(),
-            references: Vec::new(),
+            fixups: Vec::new(),
             padding_place: None,
             fault: None,
         }
@@ -153,10 +160,10 @@ impl Assembler {
         let start = self.length;
         self.encode(&instruction);
         if instruction.memory_base() == Register::RIP {
-            self.references.push(Reference {
+            self.fixups.push(Fixup {
                 field: start + self.encoder.get_constant_offsets().displacement_offset(),
                 end: self.length,
-                target: Referent::Constant(instruction.memory_displacement64() as usize),
+                target: FixupTarget::Constant(instruction.memory_displacement64() as usize),
             });
         }
     }
@@ -192,7 +199,8 @@ impl Assembler {
         self.labels[label.0] = Some(self.length);
     }
 
-    /// `mnemonic` is `Jmp` or a conditional jump.
+    /// Emits a jump to `to`, where `mnemonic` is `Jmp` or a conditional jump. Only a backward jump
+    /// can take the short form, since a forward jump's distance is not yet known.
     pub(super) fn jump(&mut self, mnemonic: Mnemonic, to: Label) {
         let behind = self.labels[to.0];
         let is_short = behind.is_some_and(|place| self.length + 2 - place <= 128);
@@ -205,22 +213,22 @@ impl Assembler {
         self.encode(&instruction);
         match behind {
             Some(_) => self.padding_place = None,
-            None => self.references.push(Reference {
+            None => self.fixups.push(Fixup {
                 field: self.length - 4,
                 end: self.length,
-                target: Referent::Label(to),
+                target: FixupTarget::Label(to),
             }),
         }
     }
 
-    /// Notes that a loop starts here. Padding for a loop inside it is better put before it, where it
-    /// runs once.
+    /// Notes that a loop starts here. Padding for a loop inside it is better put before it, where
+    /// it runs once.
     pub(super) fn start_outer_loop(&mut self) {
         self.padding_place.get_or_insert(self.length);
     }
 
-    /// Makes the next instruction start at a multiple of `bytes`, by padding with instructions that do
-    /// nothing.
+    /// Makes the next instruction start at a multiple of `bytes`, by padding with instructions that
+    /// do nothing.
     pub(super) fn align(&mut self, bytes: usize) {
         let place = self.padding_place.take().unwrap_or(self.length);
         let padding = self.length.next_multiple_of(bytes) - self.length;
@@ -236,28 +244,26 @@ impl Assembler {
             .flatten()
             .filter(|own| **own >= place)
             .for_each(|own| *own += padding);
-        for reference in
-            self.references.iter_mut().rev().take_while(|reference| reference.field >= place)
-        {
-            reference.field += padding;
-            reference.end += padding;
+        for fixup in self.fixups.iter_mut().rev().take_while(|fixup| fixup.field >= place) {
+            fixup.field += padding;
+            fixup.end += padding;
         }
     }
 
-    /// The instructions followed by `constants`, which start at a multiple of `alignment`, and the
-    /// length of the instructions.
+    /// Fills in the displacements, and appends `constants` at a multiple of `alignment`. Returns
+    /// all the bytes, and the length of the instructions alone.
     pub(super) fn finish(
         mut self,
         constants: &[u8],
         alignment: usize,
     ) -> Result<(Vec<u8>, usize), String> {
         self.fault.take().map_or(Ok(()), Err)?;
-        let (mut bytes, constants_start) =
-            (self.encoder.take_buffer(), self.length.next_multiple_of(alignment));
-        for Reference { field, end, target } in self.references {
+        let mut bytes = self.encoder.take_buffer();
+        let constants_start = self.length.next_multiple_of(alignment);
+        for Fixup { field, end, target } in self.fixups {
             let target = match target {
-                Referent::Label(label) => self.labels[label.0].ok_or("a jump leads nowhere")?,
-                Referent::Constant(offset) => constants_start + offset,
+                FixupTarget::Label(label) => self.labels[label.0].ok_or("a jump leads nowhere")?,
+                FixupTarget::Constant(offset) => constants_start + offset,
             };
             bytes[field..][..4].copy_from_slice(&(target as i32 - end as i32).to_le_bytes());
         }
@@ -270,6 +276,7 @@ impl Assembler {
 }
 
 impl Operand {
+    /// Whether the operand uses a vector register from 16 up, which only EVEX can encode.
     fn needs_evex(&self) -> bool {
         let is_new = |register: Register| register.is_vector_register() && register.number() >= 16;
         match self {
@@ -279,7 +286,8 @@ impl Operand {
         }
     }
 
-    /// What the operand is in the form `code`, if that takes it in a place of this `kind`.
+    /// Returns how the operand is encoded in the form `code`, at a position that takes `kind`.
+    /// Returns `None` if it does not fit there.
     fn kind_in(&self, code: Code, kind: Takes) -> Option<OpKind> {
         let (register, takes_memory) = register_and_memory(kind);
         let is_like = |own: Register| {
@@ -322,7 +330,8 @@ impl Operand {
     }
 }
 
-/// A register like those that an operand of this `kind` can be, and whether it can be memory.
+/// Returns an example of the registers that an operand of this `kind` can be, and whether it can be
+/// memory.
 fn register_and_memory(kind: Takes) -> (Option<Register>, bool) {
     use Takes::*;
     let register = match kind {

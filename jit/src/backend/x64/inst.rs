@@ -5,8 +5,10 @@ use regalloc2::{Operand, PReg, RegClass, VReg};
 use smallvec::SmallVec;
 
 pub(super) const GENERAL: RegClass = RegClass::Int;
-/// Scalar floats live in these too, which leaves `regalloc2`'s class for floats to AVX-512's masks.
+/// The class of vector registers, which also hold scalar floats.
 pub(super) const VECTOR: RegClass = RegClass::Vector;
+/// The class of AVX-512's mask registers. It borrows `regalloc2`'s class for floats, which is
+/// otherwise unused.
 pub(super) const MASK: RegClass = RegClass::Float;
 
 const fn general(number: usize) -> PReg {
@@ -15,12 +17,13 @@ const fn general(number: usize) -> PReg {
 
 pub(super) const RAX: PReg = general(0);
 pub(super) const RDX: PReg = general(2);
-/// In the order that words are passed: `rdi`, `rsi`, `rdx`, `rcx`, `r8` and `r9`.
+/// The registers that pass arguments, in order: `rdi`, `rsi`, `rdx`, `rcx`, `r8` and `r9`.
 pub(super) const ARGUMENTS: [PReg; 6] =
     [general(7), general(6), RDX, general(1), general(8), general(9)];
-/// The other registers that a call may change: `r10` and `r11`, beside `rax`.
+/// The caller-saved registers other than the arguments and `rax`: `r10` and `r11`.
 pub(super) const TEMPORARIES: [PReg; 2] = [general(10), general(11)];
-/// `rbx`, and `r12` to `r15`. `rbp` is the frame pointer, which lets `perf` walk the stack.
+/// The callee-saved registers that can be allocated: `rbx`, and `r12` to `r15`. `rbp` is kept as
+/// the frame pointer, which lets `perf` walk the stack.
 pub(super) const CALLEE_SAVED: [PReg; 5] =
     [general(3), general(12), general(13), general(14), general(15)];
 
@@ -37,6 +40,7 @@ impl Reg {
     }
 }
 
+/// The base of a memory operand.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Base {
     Reg(VReg),
@@ -46,13 +50,14 @@ pub(super) enum Base {
     Constants,
 }
 
+/// A memory operand, at `base + index * scale + displacement`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Memory {
     pub(super) base: Base,
-    /// With its scale.
+    /// The index register and its scale.
     pub(super) index: Option<(Reg, u8)>,
     pub(super) displacement: i32,
-    /// How many are accessed, or 0 if only the address is wanted.
+    /// The number of bytes accessed, or 0 if only the address is wanted.
     pub(super) bytes: u32,
 }
 
@@ -71,17 +76,19 @@ pub(super) enum Arg {
     Out(Reg),
     /// An output or a temporary that shares its register with no input.
     EarlyOut(Reg),
-    /// The instruction overwrites its input, which is the second, with its result.
+    /// A result and an input, in that order, that share a register: the instruction overwrites the
+    /// input.
     InOut(Reg, VReg),
-    /// The first operand again.
+    /// Repeats the register of the instruction's first operand.
     Again,
     Memory(Memory),
     Immediate(i64),
-    /// The lanes to write. With `true`, the others are cleared.
+    /// An AVX-512 write mask. With `true`, the lanes that it leaves out are zeroed.
     Mask(VReg, bool),
-    /// An operand that the instruction does not name: a late input or an output in a fixed register.
+    /// An input or an output in a fixed register, which the instruction does not name.
     Implied(VReg, PReg, Access),
-    /// An input that must outlive the instruction's outputs.
+    /// An input that stays live until the instruction ends, so that it shares a register with no
+    /// output.
     LateIn(Reg),
 }
 
@@ -92,7 +99,8 @@ pub(super) enum Access {
 }
 
 impl Arg {
-    /// Appends what the register allocator must know. `first` is where the instruction's own begin.
+    /// Appends this argument's `regalloc2` operands to `operands`. `first` is the index at which
+    /// the operands of the current instruction begin.
     pub(super) fn add_operands(self, operands: &mut Vec<Operand>, first: usize) {
         match self {
             Self::In(Reg { vreg, .. }) | Self::Mask(vreg, _) => {
@@ -141,7 +149,7 @@ pub(super) enum Condition {
 }
 
 impl Condition {
-    /// Its opposite, and the instructions that jump, set a byte and move if it holds.
+    /// Returns the opposite condition, and this condition's `jcc`, `setcc` and `cmovcc` mnemonics.
     fn row(self) -> (Self, [Mnemonic; 3]) {
         use Mnemonic::*;
         match self {
@@ -175,24 +183,30 @@ impl Condition {
     }
 }
 
+/// The kind of a machine instruction. All but `Plain` are pseudo-instructions, which layout
+/// expands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Kind {
     Plain(Mnemonic),
     /// Defines the function's parameters, and takes no bytes.
     Parameters,
+    /// Calls the function whose address is stored at an immediate offset from the first argument.
     Call,
-    /// The operands are the vector, the memory and a temporary for the mask, which this sets.
+    /// A gather. The operands are the vector, the memory, and a temporary for the mask, which the
+    /// expansion fills.
     Gather(Mnemonic),
+    /// A scatter, with the same operands as a gather.
     Scatter(Mnemonic),
-    /// A load or a store of the first lanes of a vector, where there is no mask for them. The operands
-    /// are the vector, the memory, the count and three temporaries.
+    /// A load or a store of the first lanes of a vector, where the target has no masked move for
+    /// them. The operands are the vector, the memory, the count and three temporaries. `whole` is
+    /// the instruction that moves all `lanes` at once, if there is one.
     FirstLanes {
         access: Access,
         whole: Option<Mnemonic>,
         lanes: u32,
     },
     Jump,
-    /// To the block's first successor if the condition holds.
+    /// Goes to the block's first successor if the condition holds, and otherwise to its second.
     Branch(Condition),
     Return(u32),
 }
@@ -206,16 +220,17 @@ pub(super) struct Inst {
 #[derive(Clone, Debug, Default)]
 pub(super) struct Block {
     pub(super) parameters: Vec<VReg>,
-    /// The last one leaves the block.
+    /// The instructions, of which the last is a jump, a branch or a return.
     pub(super) insts: Vec<Inst>,
     pub(super) successors: SmallVec<[regalloc2::Block; 2]>,
-    /// What a jump passes.
+    /// The values that the block's jump passes to its successor's parameters.
     pub(super) passed: Vec<VReg>,
     pub(super) is_cold: bool,
+    /// The kind of loop that this block is the header of, if any.
     pub(super) starts: Option<LoopStart>,
 }
 
-/// The kind of loop that a block is the first of.
+/// The kind of loop that a header block starts, which decides whether it is aligned.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum LoopStart {
     /// An innermost loop that is not cold.
@@ -227,9 +242,12 @@ pub(super) enum LoopStart {
 #[derive(Debug, Default)]
 pub(super) struct Code {
     pub(super) blocks: Vec<Block>,
+    /// The number of virtual registers.
     pub(super) vregs: usize,
+    /// The constant pool, which is placed after the instructions.
     pub(super) constants: Vec<u8>,
     pub(super) stack_bytes: u32,
-    /// The widest vector that it uses. Moves and spills need be no wider.
+    /// The size of the widest vector register that the function uses. Moves and spills need be no
+    /// wider.
     pub(super) vector_bytes: u32,
 }

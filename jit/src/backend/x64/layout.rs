@@ -7,22 +7,24 @@ use iced_x86::Mnemonic::{self, *};
 use iced_x86::{MemoryOperand, Register};
 use regalloc2::{Allocation, Block, Edit, Function, InstOrEdit, PReg};
 
-use super::allocate::{Allocations, SLOT_BYTES};
+use super::allocate::{Allocations, SPILL_SLOT_BYTES};
 use super::assembler::{Assembler, Label, Mask, Operand};
 use super::inst::{
     Access, Arg, Base, CALLEE_SAVED, Code, GENERAL, Inst, Kind, LoopStart, MASK, Memory,
 };
 use crate::target::Machine;
 
-/// The frame, the constants and hot loops all start on a cache line. So a loop runs as fast wherever
-/// the code before it ends, with profiling or without.
-const LINE: usize = 64;
-const BOUNCE_BYTES: usize = LINE;
+/// The size of a cache line. The frame, the constants and hot loops all start on one, so a loop's
+/// speed does not depend on the length of the code before it, which profiling changes.
+const CACHE_LINE: usize = 64;
+/// The size of the bounce buffer, which holds one vector during a partial load or store.
+const BOUNCE_BYTES: usize = CACHE_LINE;
 const PAGE: usize = 4096;
 
 pub(super) struct LaidOut {
-    /// Instructions, then constants.
+    /// The instructions, followed by the constants.
     pub(super) bytes: Vec<u8>,
+    /// The length of the instructions alone.
     pub(super) code_bytes: usize,
     pub(super) stack_bytes: u32,
 }
@@ -32,7 +34,7 @@ struct Layout<'a> {
     code: &'a Code,
     allocations: &'a Allocations<'a>,
     labels: Vec<Label>,
-    /// Where the function's stack buffers start.
+    /// The offset from `rsp` of the function's stack buffers.
     buffers_offset: usize,
 }
 
@@ -43,20 +45,20 @@ pub(super) fn run(
 ) -> Result<LaidOut, String> {
     let mut assembler = Assembler::new(machine);
     let labels = code.blocks.iter().map(|_| assembler.new_label()).collect();
-    let buffers_offset =
-        (BOUNCE_BYTES + allocations.output.num_spillslots * SLOT_BYTES).next_multiple_of(LINE);
+    let buffers_offset = (BOUNCE_BYTES + allocations.output.num_spillslots * SPILL_SLOT_BYTES)
+        .next_multiple_of(CACHE_LINE);
     let stack_bytes = buffers_offset + code.stack_bytes as usize;
     let mut layout = Layout { assembler, code, allocations, labels, buffers_offset };
 
     layout.prologue(stack_bytes);
     let mut order = Vec::from_iter(
-        (0..code.blocks.len()).map(Block::new).filter(|&block| layout.skipping(block) == block),
+        (0..code.blocks.len()).map(Block::new).filter(|&block| layout.jump_target(block) == block),
     );
     order.sort_by_key(|block| code.blocks[block.index()].is_cold);
     for (place, &block) in order.iter().enumerate() {
         layout.block(block, order.get(place + 1).copied());
     }
-    let (bytes, code_bytes) = layout.assembler.finish(&code.constants, LINE)?;
+    let (bytes, code_bytes) = layout.assembler.finish(&code.constants, CACHE_LINE)?;
     Ok(LaidOut { bytes, code_bytes, stack_bytes: stack_bytes as u32 })
 }
 
@@ -85,7 +87,7 @@ fn on_stack(offset: usize) -> MemoryOperand {
 }
 
 fn spill_slot(allocation: Allocation) -> MemoryOperand {
-    on_stack(BOUNCE_BYTES + allocation.index() * SLOT_BYTES)
+    on_stack(BOUNCE_BYTES + allocation.index() * SPILL_SLOT_BYTES)
 }
 
 impl Layout<'_> {
@@ -99,13 +101,13 @@ impl Layout<'_> {
         self.write(Mov, &[frame, stack]);
         CALLEE_SAVED.into_iter().for_each(|saved| self.write(Push, &[reg(register(saved, 8))]));
         // Touching each page in turn keeps a large frame from stepping over the stack's guard page.
-        for _ in 0..(stack_bytes + LINE) / PAGE {
+        for _ in 0..(stack_bytes + CACHE_LINE) / PAGE {
             self.write(Sub, &[stack, Operand::Immediate(PAGE as i64)]);
             self.write(Mov, &[Operand::Memory(on_stack(0), 8), stack]);
         }
-        let rest = stack_bytes.saturating_sub((stack_bytes + LINE) / PAGE * PAGE);
+        let rest = stack_bytes.saturating_sub((stack_bytes + CACHE_LINE) / PAGE * PAGE);
         self.write(Sub, &[stack, Operand::Immediate(rest as i64)]);
-        self.write(And, &[stack, Operand::Immediate(-(LINE as i64))]);
+        self.write(And, &[stack, Operand::Immediate(-(CACHE_LINE as i64))]);
     }
 
     fn epilogue(&mut self, status: u32) {
@@ -122,8 +124,9 @@ impl Layout<'_> {
         self.write(Ret, &[]);
     }
 
-    /// Where going to `block` leads, past blocks that do nothing but jump.
-    fn skipping(&self, mut block: Block) -> Block {
+    /// Returns the block that a jump to `block` ends up in, skipping blocks that do nothing but
+    /// jump.
+    fn jump_target(&self, mut block: Block) -> Block {
         let Allocations { function, output } = self.allocations;
         while let own = &self.code.blocks[block.index()]
             && let [next] = own.successors[..]
@@ -135,12 +138,13 @@ impl Layout<'_> {
         block
     }
 
-    /// `following` is the block that comes next in memory.
+    /// Emits `block`. `following` is the block that comes next in memory, which needs no jump to
+    /// reach.
     fn block(&mut self, block: Block, following: Option<Block>) {
-        let (own, Allocations { function, output }) =
-            (&self.code.blocks[block.index()], self.allocations);
+        let own = &self.code.blocks[block.index()];
+        let Allocations { function, output } = self.allocations;
         match own.starts {
-            Some(LoopStart::Hot) => self.assembler.align(LINE),
+            Some(LoopStart::Hot) => self.assembler.align(CACHE_LINE),
             Some(LoopStart::Other) => self.assembler.start_outer_loop(),
             None => {}
         }
@@ -153,7 +157,7 @@ impl Layout<'_> {
                     Inst { kind: Kind::Jump, .. } => self.go_to(own.successors[0], following),
                     Inst { kind: Kind::Branch(condition), .. } => {
                         let [then, otherwise] =
-                            [0, 1].map(|side| self.skipping(own.successors[side]));
+                            [0, 1].map(|side| self.jump_target(own.successors[side]));
                         let (condition, taken, other) = match Some(then) == following {
                             true => (condition.opposite(), otherwise, then),
                             false => (*condition, then, otherwise),
@@ -168,13 +172,13 @@ impl Layout<'_> {
     }
 
     fn go_to(&mut self, block: Block, following: Option<Block>) {
-        let block = self.skipping(block);
+        let block = self.jump_target(block);
         if Some(block) != following {
             self.assembler.jump(Jmp, self.labels[block.index()]);
         }
     }
 
-    /// A move, a spill or a reload. At least one side is a register.
+    /// Emits a move, a spill or a reload. At least one side is a register.
     fn copy(&mut self, from: Allocation, to: Allocation) {
         let (mnemonic, bytes) = match from.as_reg().or(to.as_reg()).map(PReg::class) {
             Some(GENERAL) => (Mov, 8),
@@ -190,8 +194,9 @@ impl Layout<'_> {
 
     /// The instruction's named operands and its mask, given the allocations of its `args` in order.
     fn operands(&self, args: &[Arg], allocations: &[Allocation]) -> (Vec<Operand>, Mask) {
-        let (mut operands, mut mask, mut allocations) =
-            (Vec::with_capacity(args.len()), None, allocations.iter().copied());
+        let mut operands = Vec::with_capacity(args.len());
+        let mut mask = None;
+        let mut allocations = allocations.iter().copied();
         let mut next = |bytes: u32| {
             let allocation = allocations.next().expect("each operand has an allocation");
             allocation.as_reg().map(|physical| register(physical, bytes)).ok_or(allocation)
@@ -205,7 +210,7 @@ impl Layout<'_> {
                 | Arg::EarlyOut(own) => {
                     let like = register(PReg::new(0, own.vreg.class()), own.bytes);
                     next(own.bytes)
-                        .map_or_else(|slot| Operand::Spilled(spill_slot(slot), like), reg)
+                        .map_or_else(|spilled| Operand::Spilled(spill_slot(spilled), like), reg)
                 }
                 Arg::InOut(own, _) => reg(next(own.bytes).and(next(own.bytes)).unwrap_or_default()),
                 Arg::Again => operands[0],
@@ -265,7 +270,8 @@ impl Layout<'_> {
         }
     }
 
-    /// A gather or a scatter. It clears its mask as it goes, so that is filled anew each time.
+    /// Emits a gather or a scatter of all lanes. The instruction clears its mask, `lanes`, as it
+    /// goes, so the mask is set to all ones each time.
     fn for_all_lanes(&mut self, mnemonic: Mnemonic, [first, second]: [Operand; 2], lanes: Operand) {
         if let Operand::Register(mask) = lanes
             && mask.is_k()
@@ -278,8 +284,8 @@ impl Layout<'_> {
         }
     }
 
-    /// If all `lanes` are wanted, moves them with the instruction `whole`. Otherwise they go through
-    /// the bounce buffer, one at a time.
+    /// Expands [`Kind::FirstLanes`]. If all `lanes` are wanted, the instruction `whole` moves them.
+    /// Otherwise a loop copies them one at a time through the bounce buffer.
     fn first_lanes(
         &mut self,
         access: Access,
@@ -304,8 +310,8 @@ impl Layout<'_> {
             self.assembler.jump(Jmp, done);
         }
         self.assembler.bind(short);
-        let (bounce, lane_bytes) =
-            (in_order(Reg(vector), Memory(on_stack(0), vector.size() as u32)), bytes / lanes);
+        let bounce = in_order(Reg(vector), Memory(on_stack(0), vector.size() as u32));
+        let lane_bytes = bytes / lanes;
         if access == Access::Write {
             self.write(Vmovaps, &bounce);
         }

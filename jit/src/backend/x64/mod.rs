@@ -1,7 +1,7 @@
 //! The back end for AVX2 and AVX-512, whose registers are too wide for Cranelift.
 //!
-//! It only chooses instructions and lays them out. `regalloc2` allocates the registers, and `iced-x86`
-//! encodes the result. Functions follow the System V calling convention.
+//! It only chooses instructions and lays them out. `regalloc2` allocates the registers, and
+//! `iced-x86` encodes the result. Functions follow the System V calling convention.
 
 mod allocate;
 mod assembler;
@@ -36,9 +36,11 @@ pub(super) fn compile(
     })
 }
 
-/// A line for each instruction: its offset in hexadecimal, and its text in Intel's syntax.
+/// Formats `code` with a line for each instruction: its offset in hexadecimal, and its text in
+/// Intel's syntax.
 fn disassemble(code: &[u8]) -> String {
-    let (mut formatter, mut text) = (FastFormatter::new(), String::new());
+    let mut formatter = FastFormatter::new();
+    let mut text = String::new();
     formatter.options_mut().set_space_after_operand_separator(true);
     formatter.options_mut().set_use_hex_prefix(true);
     formatter.options_mut().set_uppercase_hex(false);

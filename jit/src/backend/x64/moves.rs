@@ -8,18 +8,19 @@ use regalloc2::{
 };
 use smallvec::SmallVec;
 
-/// The registers that are known to hold the same as some spill slot.
+/// Pairs of a register and a spill slot that are known to hold the same value.
 #[derive(Clone, Default, PartialEq)]
 struct Copies(SmallVec<[(PReg, SpillSlot); 16]>);
 
 impl Copies {
+    /// Drops the pairs that involve `place`, which is being overwritten.
     fn forget(&mut self, place: Allocation) {
-        self.0.retain(|&mut (reg, slot)| {
-            place != Allocation::reg(reg) && place != Allocation::stack(slot)
+        self.0.retain(|&mut (reg, spill_slot)| {
+            place != Allocation::reg(reg) && place != Allocation::stack(spill_slot)
         });
     }
 
-    /// Follows a move, and returns whether it is needed.
+    /// Updates the pairs for a move, and returns whether the move is needed.
     fn copy(&mut self, from: Allocation, to: Allocation) -> bool {
         let pair = from.as_reg().zip(to.as_stack()).or(to.as_reg().zip(from.as_stack()));
         if pair.is_some_and(|pair| self.0.contains(&pair)) {
@@ -30,7 +31,7 @@ impl Copies {
         true
     }
 
-    /// Follows `block`, and tells `note` whether each of its moves is needed.
+    /// Updates the pairs for all of `block`, and tells `note` whether each of its moves is needed.
     fn through(
         &mut self,
         function: &impl Function,
@@ -58,10 +59,12 @@ impl Copies {
     }
 }
 
+/// Removes from `output` each spill or reload whose destination already holds the value.
 pub(super) fn drop_needless(function: &impl Function, output: &mut Output) {
     let blocks = || (0..function.num_blocks()).map(Block::new);
-    // What holds at the start of each block. It begins as all that the first way in says, and shrinks
-    // until the other ways in agree.
+    // A forward dataflow analysis finds the copies that hold at the start of each block. A block's
+    // set begins as that of the first predecessor visited, and shrinks until all predecessors
+    // agree.
     let mut at_start: Vec<Option<Copies>> = vec![None; function.num_blocks()];
     let mut is_stale = vec![false; function.num_blocks()];
     (at_start[0], is_stale[0]) = (Some(Copies::default()), true);

@@ -8,32 +8,38 @@ use crate::ir::{BufferInfo, Graph, Op, Storage, Uses};
 use crate::program::{LoopRef, Program, StageRef, operations};
 use crate::target::Machine;
 
-/// The profiler's side of instrumented code.
+/// The profiler's description of an instrumented pipeline, which running the code needs. A row is a
+/// line of the report, and there is one for each profiled stage.
 #[derive(Debug)]
 pub(crate) struct Rows {
     pub(crate) pipeline: stagelight::Pipeline,
-    /// What [`Stmt::Enter`](crate::ir::Stmt::Enter) and `Stage` refer to.
+    /// The profiler's id for each row. [`Stmt::Enter`](crate::ir::Stmt::Enter) and `Stmt::Stage`
+    /// hold indices into this.
     pub(crate) funcs: Vec<FuncId>,
     /// For each heap buffer, the func that it is billed to, and the tally of its fresh bytes.
     pub(crate) buffers: Vec<Option<(FuncId, TallyId)>>,
+    /// The number of tallies that the code counts into.
     pub(crate) tallies: usize,
     /// The row that a run starts in.
     pub(crate) first: usize,
 }
 
 impl Rows {
-    /// Each row's token.
+    /// Returns the token of each row, which the code stores in the thread's slot on entering that
+    /// row.
     pub(crate) fn tokens(&self) -> Vec<u32> {
         self.funcs.iter().map(|&func| self.pipeline.token(func)).collect()
     }
 }
 
-/// The stage whose row `stage` is billed to: itself, unless its func opted out.
+/// Returns the stage whose row `stage` is billed to. That is `stage` itself, unless its func opted
+/// out of profiling.
 fn billed_to(program: &Program<'_>, mut stage: StageRef) -> StageRef {
     while !program.funcs[stage.0].def.schedule.profiled {
         let func = &program.funcs[stage.0];
         stage = func.compute.last().map(|step| (step.func, step.stage)).unwrap_or_else(|| {
-            // Nothing is around a func at the root, so it joins the stage that it feeds.
+            // A func computed at the root has no enclosing stage, so it is billed to the root stage
+            // that contains its first consumer.
             let consumer = func.consumers[0];
             program.funcs[consumer.0]
                 .compute
@@ -44,7 +50,8 @@ fn billed_to(program: &Program<'_>, mut stage: StageRef) -> StageRef {
     stage
 }
 
-/// Adds a row for each profiled stage. Returns the rows' ids, and the row that each stage is billed to.
+/// Adds a row for each profiled stage. Returns the rows' ids, and the row that each stage is billed
+/// to.
 pub(super) fn add_rows(
     graph: &Graph,
     program: &Program<'_>,
@@ -57,7 +64,8 @@ pub(super) fn add_rows(
         .flat_map(|func| (0..program.funcs[func].stages.len()).map(move |stage| (func, stage)))
         .collect();
     stages.sort_by_key(|&(func, _)| program.funcs[func].compute.len());
-    // A func has a buffer for each part in each version of the loops around it.
+    // A func has a buffer for each part of its tuple in each copy of the loops around it. Only the
+    // largest copy of each part is counted.
     let mut stack = FxHashMap::<StageRef, FxHashMap<&str, u32>>::default();
     for buffer in buffers {
         if let (Some(func), Storage::Stack { bytes }) = (buffer.func, buffer.storage) {
@@ -70,7 +78,8 @@ pub(super) fn add_rows(
         }
     }
 
-    let (mut ids, mut rows) = (Vec::new(), FxHashMap::default());
+    let mut ids = Vec::new();
+    let mut rows = FxHashMap::default();
     for &(func, stage) in
         stages.iter().filter(|&&(func, _)| program.funcs[func].def.schedule.profiled)
     {
@@ -94,10 +103,12 @@ pub(super) fn add_rows(
     (ids, stages.into_iter().map(|stage| (stage, rows[&billed_to(program, stage)])).collect())
 }
 
+/// Formats a loop level as the end of a directive: `root()` or `at(...)`.
 fn name_place(program: &Program<'_>, path: &[LoopRef]) -> String {
     path.last().map_or("root()".into(), |step| format!("at({})", program.name_loop(step)))
 }
 
+/// Describes stage `index` of `func` for the report: its schedule, storage, inputs and work.
 fn details(
     graph: &Graph,
     program: &Program<'_>,
@@ -106,7 +117,8 @@ fn details(
     index: usize,
 ) -> FuncDetails {
     let realized = &program.funcs[func];
-    let (def, stage) = (realized.def, &realized.stages[index]);
+    let def = realized.def;
+    let stage = &realized.stages[index];
     let mut schedule = vec![format!("compute_{}", name_place(program, &realized.compute))];
     schedule.extend(
         (realized.store != realized.compute)

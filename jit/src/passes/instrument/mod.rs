@@ -1,7 +1,8 @@
 //! Adds what the profiler needs: a token wherever the func changes, and counts of trips.
 //!
-//! What a piece of code does on each trip is known here, so it counts only its trips. A count moves
-//! out of every loop that it does not depend on, multiplied by that loop's trips.
+//! The work that a piece of code does on each trip is known at compile time, so the running code
+//! counts only trips. A count is hoisted out of every loop that it does not depend on, and
+//! multiplied by that loop's trips.
 
 mod describe;
 
@@ -18,7 +19,8 @@ use crate::ir::{
 };
 use crate::program::{Program, StageRef};
 
-/// Counts that are not yet in the code: for each number of trips, what each row does on one.
+/// Counts that have not yet been placed in the code. Each key is an expression for a number of
+/// trips, and maps to the work that each row does on one trip.
 type Pending = BTreeMap<Id, BTreeMap<usize, Counters>>;
 
 struct Instrumenter<'a> {
@@ -26,11 +28,15 @@ struct Instrumenter<'a> {
     program: &'a Program<'a>,
     buffers: &'a [BufferInfo],
     addressing: Addressing,
-    /// Inside a loop over partial vectors, how many lanes have points of their own.
+    /// Inside a loop over partial vectors, the number of lanes that have points of their own.
     active_lanes: Option<Id>,
     builder: PipelineBuilder,
+    /// The profiler's id for each row.
     ids: Vec<FuncId>,
+    /// The row that each stage is billed to.
     rows: FxHashMap<StageRef, usize>,
+    /// The tallies so far, keyed by the work of one trip, so that counts of equal work share a
+    /// tally.
     tallies: FxHashMap<Vec<(FuncId, Counters)>, TallyId>,
 }
 
@@ -62,7 +68,8 @@ pub(crate) fn run(
         unreachable!("an output is a stage")
     };
     pass.count_needed(root, &mut pending);
-    // First, so that nothing has to be kept in a register for them.
+    // The outermost counts go at the start, so that their operands need not stay in registers while
+    // the pipeline runs.
     let mut counts = Vec::new();
     pass.flush(pending, &mut counts);
     body.splice(0..0, counts);
@@ -81,6 +88,7 @@ pub(crate) fn run(
 }
 
 impl Instrumenter<'_> {
+    /// Records that `row` does the work `each` on each of `trips` trips.
     fn add(&mut self, pending: &mut Pending, trips: Id, row: usize, each: Counters) {
         // Trips that differ by a constant factor share a count.
         let (trips, factor) = match self.graph.linear(trips) {
@@ -93,13 +101,15 @@ impl Instrumenter<'_> {
         pending.entry(trips).or_default().entry(row).or_default().add(&each, factor.max(0) as u64);
     }
 
-    /// Counts of what a stage computes, which are left out if it has no row of its own.
+    /// Like [`add`](Self::add), for the work of `stage` itself. The work is not counted if the
+    /// stage has no row of its own.
     fn add_own(&mut self, pending: &mut Pending, trips: Id, stage: StageRef, each: Counters) {
         if self.program.funcs[stage.0].def.schedule.profiled {
             self.add(pending, trips, self.rows[&stage], each);
         }
     }
 
+    /// Adds the counts of `inner`, a block that runs `times` times, to `pending`.
     fn absorb(&mut self, pending: &mut Pending, inner: Pending, times: Id) {
         for (trips, rows) in inner {
             let trips = self.graph.mul(trips, times);
@@ -107,6 +117,7 @@ impl Instrumenter<'_> {
         }
     }
 
+    /// Appends a count statement to `body` for each number of trips in `pending`.
     fn flush(&mut self, pending: Pending, body: &mut Vec<Stmt>) {
         for (trips, rows) in pending {
             let each: Vec<_> = rows.into_iter().map(|(row, each)| (self.ids[row], each)).collect();
@@ -114,6 +125,7 @@ impl Instrumenter<'_> {
         }
     }
 
+    /// Returns the tally for trips that do the work `each`, and creates it if it is new.
     fn tally(&mut self, each: Vec<(FuncId, Counters)>) -> TallyId {
         *self
             .tallies
@@ -123,9 +135,11 @@ impl Instrumenter<'_> {
 
     /// Instruments `body`, which is part of `stage`, and returns the counts for one run of it.
     fn block(&mut self, body: &mut Vec<Stmt>, stage: Option<StageRef>) -> Pending {
-        let (mut pending, once) = (Pending::new(), self.graph.int(1));
+        let mut pending = Pending::new();
+        let once = self.graph.int(1);
         let row = stage.map(|stage| self.rows[&stage]);
-        // The row whose token is in the slot. It goes back to `row` only when there is work for it.
+        // `entered` is the row whose token is in the slot. After a nested producer, the token of
+        // `row` is stored again only before more work for `row`, or at the end of the block.
         let mut entered = row;
         let neighbours = self.addressing.neighbours(self.graph, body, self.buffers);
         for mut stmt in std::mem::take(body) {
@@ -173,6 +187,8 @@ impl Instrumenter<'_> {
         pending
     }
 
+    /// Instruments the loop `each`. Counts that depend on its counter stay in its body, and the
+    /// others are multiplied by its trips and added to `pending`.
     fn count_loop(&mut self, each: &mut Loop, stage: StageRef, pending: &mut Pending) {
         let own = Uses::of_loop(each.depth);
         let mut inner = match each.kind {
@@ -186,14 +202,17 @@ impl Instrumenter<'_> {
         let trips = each.trips(self.graph);
         self.absorb(pending, inner, trips);
         if each.kind == LoopKind::Parallel {
-            let (row, once) = (self.rows[&stage], self.graph.int(1));
+            let row = self.rows[&stage];
+            let once = self.graph.int(1);
             self.add(pending, once, row, Counters { parallel_loops: 1, ..Counters::default() });
             self.add(pending, trips, row, Counters { parallel_tasks: 1, ..Counters::default() });
         }
     }
 
-    /// Instruments the body of a loop over partial vectors, and returns the counts for one trip. Its
-    /// active lanes add up to its extent, so what is counted for each lane goes straight to `pending`.
+    /// Instruments the body of a loop over partial vectors, and returns the counts for one trip.
+    ///
+    /// Over all trips, the active lanes add up to the loop's extent. So counts per active lane need
+    /// no code in the loop, and go straight to `pending`.
     fn partial_vectors(
         &mut self,
         each: &mut Loop,
@@ -202,9 +221,12 @@ impl Instrumenter<'_> {
         pending: &mut Pending,
     ) -> Pending {
         let graph = &mut *self.graph;
-        let (counter, lanes) = (graph.symbol(Op::Loop(each.depth)), graph.int(lanes.into()));
-        let (left, zero) = (graph.sum(1, &[(each.range.max, 1), (counter, -1)]), graph.int(0));
-        let (active, extent) = (graph.min(left, lanes), each.range.extent(graph));
+        let counter = graph.symbol(Op::Loop(each.depth));
+        let lanes = graph.int(lanes.into());
+        let left = graph.sum(1, &[(each.range.max, 1), (counter, -1)]);
+        let zero = graph.int(0);
+        let active = graph.min(left, lanes);
+        let extent = each.range.extent(graph);
         let points = graph.max(extent, zero);
 
         self.active_lanes = Some(active);
@@ -230,8 +252,10 @@ impl Instrumenter<'_> {
         inner
     }
 
+    /// Counts the points that an extern func computes, which are those of its output buffer.
     fn count_extern(&mut self, buffers: &[ExternBuffer], stage: StageRef, pending: &mut Pending) {
-        let (output, once) = (&buffers[buffers.len() - 1], self.graph.int(1));
+        let output = &buffers[buffers.len() - 1];
+        let once = self.graph.int(1);
         let points =
             output.dims.iter().fold(once, |points, &[_, extent, _]| self.graph.mul(points, extent));
         self.add_own(
@@ -242,19 +266,22 @@ impl Instrumenter<'_> {
         );
     }
 
+    /// Counts an allocation and its bytes, if `buffer` is a func's heap buffer.
     fn count_buffer(&mut self, buffer: BufferId, elements: Id, pending: &mut Pending) {
         let BufferInfo { storage: Storage::Heap, func: Some(func), ty, .. } =
             self.buffers[buffer.0 as usize]
         else {
             return;
         };
-        let (row, once, bytes_allocated) =
-            (self.rows[&(func, 0)], self.graph.int(1), ty.bytes() as u64);
+        let row = self.rows[&(func, 0)];
+        let once = self.graph.int(1);
+        let bytes_allocated = ty.bytes() as u64;
         self.add(pending, once, row, Counters { allocations: 1, ..Counters::default() });
         self.add(pending, elements, row, Counters { bytes_allocated, ..Counters::default() });
     }
 
-    /// What one run of a store does, and in a partial vector, what each active lane adds to that.
+    /// Returns the work of one execution of a store, and the further work of each active lane. The
+    /// second is zero except in a loop over partial vectors.
     fn count_store(&mut self, writes: &[Write], neighbours: &Neighbours) -> (Counters, Counters) {
         let (mut each, mut each_lane) = (Counters::default(), Counters::default());
         let mut add_lanes = |each: &mut Counters, lanes: u8, one: Counters| match lanes {
@@ -275,7 +302,8 @@ impl Instrumenter<'_> {
         }
         for (part, write) in writes.iter().enumerate() {
             let Some((buffer, offset)) = write.in_memory() else { continue };
-            let (ty, ways) = (self.buffers[buffer.index()].ty, write.values.len() as u64);
+            let ty = self.buffers[buffer.index()].ty;
+            let ways = write.values.len() as u64;
             let one = Counters {
                 // The parts of a tuple are one point.
                 points_computed: if part == 0 { ways } else { 0 },
@@ -301,7 +329,8 @@ impl Instrumenter<'_> {
                     stage.loops.vars.contains(var)
                         || (realized.def.external.is_some() && (*var as usize) < region.len())
                 };
-                let (mut points, zero) = (self.graph.int(1), self.graph.int(0));
+                let mut points = self.graph.int(1);
+                let zero = self.graph.int(0);
                 for (_, range) in (0..)
                     .zip(region.iter().copied())
                     .chain(stage.domains.iter().copied())

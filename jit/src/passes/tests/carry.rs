@@ -7,7 +7,9 @@ fn scan(
     more: impl FnOnce(&mut Fixture, BufferId) -> Option<Stmt>,
 ) -> (Fixture, Vec<Stmt>) {
     let mut f = Fixture::default();
-    let (row, last, x) = (f.buffer("row", Type::F32), f.argument("last"), f.counter(0));
+    let row = f.buffer("row", Type::F32);
+    let last = f.argument("last");
+    let x = f.counter(0);
     let [before, here] = [1 - back, 1].map(|step| f.sum(step, &[(x, 1)]));
     let [a, b] = [before, here].map(|offset| f.load(row, offset));
     let mut body = vec![store(row, here, f.add(a, b))];
@@ -31,7 +33,8 @@ fn a_value_from_two_trips_back_is_still_loaded() {
 #[test]
 fn a_later_store_that_might_overwrite_the_value_keeps_the_load() {
     let (mut f, body) = scan(1, |f, row| {
-        let (anywhere, zero) = (f.argument("anywhere"), f.nest.graph.number(Type::F32, 0));
+        let anywhere = f.argument("anywhere");
+        let zero = f.nest.graph.number(Type::F32, 0);
         Some(store(row, anywhere, zero))
     });
     f.assert_unchanged(body, carry::run);

@@ -4,7 +4,9 @@ use crate::passes::dot_products;
 /// Four statements that each add a product of `types` to one total.
 fn unrolled_sum(types: [Type; 2]) -> (Fixture, Vec<Stmt>) {
     let mut f = Fixture::default();
-    let (a, b, lane) = (f.buffer("a", types[0]), f.buffer("b", types[1]), f.lane(8));
+    let a = f.buffer("a", types[0]);
+    let b = f.buffer("b", types[1]);
+    let lane = f.lane(8);
     let total = f.nest.graph.node(Op::Local { id: 1, lanes: 8 }, Type::I32, &[]);
     let mut body = vec![Stmt::store(Place::Local(total), f.nest.graph.number(Type::I32, 0))];
     for step in 0..4 {

@@ -4,10 +4,12 @@ use crate::passes::interleave;
 /// A store to `pixels` with a stride of 3 at each of `channels`.
 fn channels(channels: &[i64], reads_itself: bool) -> (Fixture, Vec<Stmt>) {
     let mut f = Fixture::default();
-    let (planes, pixels, lane) =
-        (f.buffer("planes", Type::U8), f.buffer("pixels", Type::U8), f.lane(16));
+    let planes = f.buffer("planes", Type::U8);
+    let pixels = f.buffer("pixels", Type::U8);
+    let lane = f.lane(16);
     let stores = channels.iter().map(|&channel| {
-        let (from, to) = (f.sum(100 * channel, &[(lane, 1)]), f.sum(channel, &[(lane, 3)]));
+        let from = f.sum(100 * channel, &[(lane, 1)]);
+        let to = f.sum(channel, &[(lane, 3)]);
         store(pixels, to, f.load(if reads_itself { pixels } else { planes }, from))
     });
     let body = stores.collect();

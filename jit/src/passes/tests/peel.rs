@@ -4,7 +4,9 @@ use crate::passes::peel;
 /// A loop that stores 1 while `slope * x + 3 <= last`, and 2 otherwise.
 fn branching(slope: i64) -> (Fixture, Vec<Stmt>) {
     let mut f = Fixture::default();
-    let (out, last, x) = (f.buffer("out", Type::I32), f.argument("last"), f.counter(0));
+    let out = f.buffer("out", Type::I32);
+    let last = f.argument("last");
+    let x = f.counter(0);
     let reach = f.sum(3, &[(x, slope)]);
     let condition = f.nest.graph.at_most(reach, last);
     let [then, otherwise] =

@@ -4,7 +4,9 @@ use crate::passes::promote;
 /// Fills two vectors of a stack buffer, and copies out the one at the offset that `read_at` gives.
 fn tile(read_at: impl FnOnce(&mut Fixture) -> Id) -> (Fixture, Vec<Stmt>) {
     let mut f = Fixture::default();
-    let (data, tile, lane) = (f.buffer("data", Type::F32), f.buffer("tile", Type::F32), f.lane(4));
+    let data = f.buffer("data", Type::F32);
+    let tile = f.buffer("tile", Type::F32);
+    let lane = f.lane(4);
     f.nest.buffers[tile.index()].storage = Storage::Stack { bytes: 32 };
     let mut body = vec![Stmt::Allocate { buffer: tile, elements: f.sum(8, &[]) }];
     for offset in [0, 4].map(|first| f.sum(first, &[(lane, 1)])) {

@@ -3,8 +3,11 @@ use crate::passes::unroll;
 
 fn copying(max: impl FnOnce(&mut Fixture) -> Id) -> (Fixture, Vec<Stmt>) {
     let mut f = Fixture::default();
-    let (from, to, x) = (f.buffer("from", Type::U8), f.buffer("to", Type::U8), f.counter(0));
-    let (mirrored, max) = (f.sum(2, &[(x, -1)]), max(&mut f));
+    let from = f.buffer("from", Type::U8);
+    let to = f.buffer("to", Type::U8);
+    let x = f.counter(0);
+    let mirrored = f.sum(2, &[(x, -1)]);
+    let max = max(&mut f);
     let copy = store(to, x, f.load(from, mirrored));
     let each = f.each(0, max, LoopKind::Unrolled, vec![copy]);
     (f, vec![each])

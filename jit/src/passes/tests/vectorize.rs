@@ -6,8 +6,10 @@ const LANES: u8 = 8;
 /// `to[x] = from[min(x + 1, last)]`, or with `is_update`, `to[x] += from[x]`.
 fn row(is_update: bool, target: Target) -> String {
     let mut f = Fixture::default();
-    let (from, to) = (f.buffer("from", Type::F32), f.buffer("to", Type::F32));
-    let (last, x) = (f.argument("last"), f.counter(0));
+    let from = f.buffer("from", Type::F32);
+    let to = f.buffer("to", Type::F32);
+    let last = f.argument("last");
+    let x = f.counter(0);
     let value = if is_update {
         let [old, new] = [to, from].map(|buffer| f.load(buffer, x));
         f.add(old, new)
@@ -40,15 +42,19 @@ fn the_tail_of_an_update_is_a_partial_vector_that_repeats_no_point() {
 #[test]
 fn a_long_reduction_inside_the_lanes_gets_its_own_steady_range() {
     let mut f = Fixture::default();
-    let (row, totals) = (f.buffer("row", Type::F32), f.buffer("totals", Type::F32));
-    let (last, steps, x, y) = (f.argument("last"), f.argument("steps"), f.counter(0), f.counter(1));
+    let row = f.buffer("row", Type::F32);
+    let totals = f.buffer("totals", Type::F32);
+    let last = f.argument("last");
+    let steps = f.argument("steps");
+    let x = f.counter(0);
+    let y = f.counter(1);
     let at = f.sum(0, &[(y, LANES.into()), (x, 1)]);
     let clamped = f.nest.graph.min(at, last);
     let [total, term] =
         [(totals, x), (row, clamped)].map(|(buffer, offset)| f.load(buffer, offset));
     let add = store(totals, x, f.add(total, term));
-    let (reduction, last_lane) =
-        (f.each(1, steps, LoopKind::Serial, vec![add]), f.sum(i64::from(LANES) - 1, &[]));
+    let reduction = f.each(1, steps, LoopKind::Serial, vec![add]);
+    let last_lane = f.sum(i64::from(LANES) - 1, &[]);
     let each =
         f.each(0, last_lane, LoopKind::Vector { lanes: LANES, may_repeat: false }, vec![reduction]);
     insta::assert_snapshot!(

@@ -1,4 +1,4 @@
-//! A loop's body for many points at once.
+//! Rewrites a loop's body to compute a vector of points at once.
 
 use crate::ir::{Graph, Id, Loop, Memo, Op, Place, Stmt, Uses};
 
@@ -6,7 +6,8 @@ use crate::ir::{Graph, Id, Loop, Memo, Op, Place, Stmt, Uses};
 pub(super) fn in_lanes(graph: &mut Graph, each: &Loop, point: Id) -> Vec<Stmt> {
     let lanes = graph[point].lanes;
     let mut replacements = vec![(Op::Loop(each.depth), point)];
-    // Every local here is an inline reduction's, which now has a total in each lane.
+    // Every local at this point is the accumulator of an inline reduction, which now needs one
+    // total per lane.
     Stmt::walk(&each.body, &mut |stmt| {
         if let Stmt::Store(writes) = stmt
             && let Place::Local(local) = writes[0].place
@@ -16,7 +17,8 @@ pub(super) fn in_lanes(graph: &mut Graph, each: &Loop, point: Id) -> Vec<Stmt> {
         }
     });
     let replace = |op: Op| replacements.iter().find(|(old, _)| *old == op).map(|&(_, new)| new);
-    let (mut body, memo) = (each.body.clone(), &mut Memo::default());
+    let mut body = each.body.clone();
+    let memo = &mut Memo::default();
     Stmt::map_exprs(&mut body, &mut |id| {
         graph.substitute(id, memo, Uses::of_loop(each.depth) | Uses::MEMORY, replace)
     });

@@ -1,4 +1,5 @@
-//! Splits each vector loop into a steady range of whole vectors, and a remainder for edges and tails.
+//! Splits each vector loop into a steady range of whole vectors, and a remainder for edges and
+//! tails.
 
 mod lanes;
 mod remainder;
@@ -35,7 +36,8 @@ impl Vectorizer<'_> {
         }
     }
 
-    /// The steady range of `each`, aligned if that pays, or `None` if it cannot run in vectors.
+    /// Finds the steady range of `each`, aligned if that pays. Returns `None` if the loop cannot be
+    /// vectorized.
     fn steady(
         &mut self,
         each: &Loop,
@@ -66,6 +68,9 @@ impl Vectorizer<'_> {
         Some((steady, plain))
     }
 
+    /// Replaces the vector loop `each` by a steady loop and, if points are left over, a remainder
+    /// loop. A loop that cannot be vectorized becomes serial. With `may_repeat`, a point may be
+    /// computed twice.
     fn split(&mut self, each: Loop, lanes: u8, may_repeat: bool) -> Vec<Stmt> {
         let extent = each.range.extent(self.graph);
         let known_extent = self.graph.as_int(extent);
@@ -75,7 +80,8 @@ impl Vectorizer<'_> {
             return vec![Stmt::For(Loop { kind: LoopKind::Serial, ..each })];
         };
         let graph = &mut *self.graph;
-        // An aligned range starts between two steps of the remainder, so some points are repeated.
+        // An aligned range may start in the middle of one of the remainder's vectors, which
+        // computes some points twice. Where that is not allowed, the remainder is scalar.
         let remainder_step = match may_repeat || period == 1 {
             true => remainder::step(graph, (self.addressing, self.buffers), &each, lanes),
             false => 1,
@@ -84,7 +90,8 @@ impl Vectorizer<'_> {
         if period == 1 {
             first = remainder::round_up(graph, &each, first, remainder_step);
         }
-        // A last vector that overlaps the one before is wasted if a partial one must follow anyway.
+        // The last vector may be shifted back to end at the range's end, overlapping the one
+        // before. That is wasted work if a partial vector must follow anyway.
         let ends_at_max = may_repeat && !(steady.has_far_edge && remainder_step == lanes);
         let vectors = Loop {
             name: each.name.clone(),
@@ -93,7 +100,8 @@ impl Vectorizer<'_> {
             kind: LoopKind::Stepped { step: lanes / period as u8, ends_at_max },
             body: steady.body,
         };
-        let (trips, zero) = (vectors.trips(graph), graph.int(0));
+        let trips = vectors.trips(graph);
+        let zero = graph.int(0);
         let points = if ends_at_max {
             let points = graph.sum(lanes.into(), &[(last, period), (first, -period)]);
             let runs = graph.at_most(first, last);

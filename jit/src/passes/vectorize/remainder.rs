@@ -1,7 +1,7 @@
 //! The edges and the tail of a vector loop, which keep the body's clamps.
 //!
-//! Where the target can, they run in *partial vectors*, whose lanes past the end repeat the last point.
-//! Every lane thus has valid coordinates, and what the extra lanes compute is never stored.
+//! Where the target can, they run in *partial vectors*, whose lanes past the end repeat the last
+//! point. Every lane thus has valid coordinates, and what the extra lanes compute is never stored.
 
 use super::lanes::in_lanes;
 use crate::ir::{
@@ -11,12 +11,14 @@ use crate::ir::{
 /// The points that the steady loop covers.
 #[derive(Clone, Copy)]
 pub(super) struct Covered {
+    /// The first point covered. It may lie anywhere if `points` is 0.
     pub(super) start: Id,
-    /// If this is 0, `start` may lie anywhere.
+    /// The number of points covered.
     pub(super) points: Id,
 }
 
-/// How many points at a time the remainder of `each` should take: at most `lanes`, and 1 for scalars.
+/// How many points at a time the remainder of `each` should take: at most `lanes`, and 1 for
+/// scalars.
 pub(super) fn step(
     graph: &mut Graph,
     (addressing, buffers): (Addressing, &[BufferInfo]),
@@ -26,7 +28,8 @@ pub(super) fn step(
     if !addressing.machine.is_wide() {
         return 1;
     }
-    // One register of the widest type keeps this code about as short as the scalar form.
+    // A step that fills one register of the widest type keeps the remainder's code about as short
+    // as scalar code.
     let moving = graph.reachable(Stmt::exprs(&mut each.body.clone()), |node| {
         node.uses.any(Uses::of_loop(each.depth) | Uses::MEMORY) && !node.is_index()
     });
@@ -57,29 +60,33 @@ pub(super) fn step(
     if is_efficient { step } else { 1 }
 }
 
-/// The points from `first` on, in a loop whose counter ends at `max`.
+/// Returns a vector of `step` consecutive points from `first` on. Lanes for which the counter of
+/// `each` would pass `max` repeat the last valid point.
 fn partial_point(graph: &mut Graph, each: &Loop, first: Id, max: Id, step: u8) -> Id {
-    let (counter, lane) = (graph.symbol(Op::Loop(each.depth)), graph.symbol(Op::Lane(step)));
+    let counter = graph.symbol(Op::Loop(each.depth));
+    let lane = graph.symbol(Op::Lane(step));
     let last_lane = graph.sub(max, counter);
-    // It is never negative, but only this lets that be proved.
+    // `last_lane` is never negative, but range analysis can prove that only with this clamp.
     let zero = graph.int(0);
     let last_lane = graph.max(last_lane, zero);
     let lane = graph.min(lane, last_lane);
     graph.add(first, lane)
 }
 
-/// The first point at or after `point` that a whole number of steps from the start of `each` reaches.
+/// Rounds `point` up to a whole number of steps from the start of `each`.
 pub(super) fn round_up(graph: &mut Graph, each: &Loop, point: Id, step: u8) -> Id {
     let distance = graph.sum(i64::from(step) - 1, &[(point, 1), (each.range.min, -1)]);
     let steps = graph.div(distance, step.into());
     graph.sum(0, &[(each.range.min, 1), (steps, step.into())])
 }
 
-/// One loop for the points of `each` on both sides of `covered`, which it jumps over.
+/// Builds the remainder: a single loop over the points of `each` before and after `covered`, which
+/// it jumps over.
 ///
 /// If the covered points do not start on a whole step, the step before them overlaps them.
 pub(super) fn around(graph: &mut Graph, each: Loop, covered: Covered, step: u8) -> Loop {
-    let (counter, zero) = (graph.symbol(Op::Loop(each.depth)), graph.int(0));
+    let counter = graph.symbol(Op::Loop(each.depth));
+    let zero = graph.int(0);
     let near_end = round_up(graph, &each, covered.start, step);
     let skipped = graph.sum(0, &[(covered.start, 1), (covered.points, 1), (near_end, -1)]);
     let skipped = if near_end == covered.start { skipped } else { graph.max(skipped, zero) };

@@ -1,17 +1,19 @@
 //! Removes selects from the steady body of a vector loop, where that saves work.
 //!
-//! A select computes both of its arms. If its condition is the same for the whole loop, a branch
-//! around two loops computes one. If it alternates with the lane, as in a mosaic, so does taking even
-//! and odd points in separate vectors.
+//! A select computes both of its arms. If its condition is loop-invariant, the loop is unswitched,
+//! so that each copy computes only one arm. If the condition alternates from lane to lane, as in a
+//! Bayer mosaic, putting even and odd points in separate vectors has the same effect.
 
 use crate::Type;
 use crate::ir::{Access, Addressing, Graph, Id, Loop, Memo, Op, Stmt, Uses, Write};
 use crate::scalar::Arith;
 
-/// How many conditions one loop is branched on, and how many are tried.
+/// The most conditions, one inside another, that a loop is unswitched on.
 const MAX_BRANCHES: u32 = 2;
+/// The most conditions that are tried for each branch.
 const MAX_CANDIDATES: usize = 4;
-/// Operations that a branch must save in each iteration, beside a fifth of them all.
+/// Unswitching must save at least this many operations per iteration, and also at least a fifth of
+/// all of them.
 const LEAST_SAVING: usize = 8;
 
 /// The vector operations in `body`.
@@ -23,7 +25,8 @@ fn operations(graph: &Graph, body: &mut [Stmt]) -> Vec<Id> {
         .collect()
 }
 
-/// `each`, or a branch to copies of it without some selects.
+/// Returns a branch between copies of `each` in which loop-invariant selects are resolved, or the
+/// loop unchanged if that would save too little.
 pub(super) fn unswitch(graph: &mut Graph, each: Loop) -> Stmt {
     unswitch_up_to(graph, each, MAX_BRANCHES)
 }
@@ -40,8 +43,9 @@ fn unswitch_up_to(graph: &mut Graph, mut each: Loop, branches: u32) -> Stmt {
     conditions.dedup();
     for condition in conditions.into_iter().take(MAX_CANDIDATES) {
         let mut bodies = [1, 0].map(|holds| {
-            let (mut body, known, memo) =
-                (each.body.clone(), graph.number(Type::Bool, holds), &mut Memo::default());
+            let mut body = each.body.clone();
+            let known = graph.number(Type::Bool, holds);
+            let memo = &mut Memo::default();
             Stmt::map_exprs(&mut body, &mut |id| {
                 graph.rewrite(id, memo, &|node| node.lanes > 0, &mut |_, id| {
                     if id == condition { known } else { id }
@@ -64,7 +68,8 @@ fn unswitch_up_to(graph: &mut Graph, mut each: Loop, branches: u32) -> Stmt {
     Stmt::For(each)
 }
 
-/// Replaces a store of `lanes` points by one for each remainder modulo `period`, if that is cheaper.
+/// Replaces a store of `lanes` points by one for each remainder modulo `period`, if that is
+/// cheaper.
 pub(super) fn separate_phases(
     graph: &mut Graph,
     addressing: Addressing,
@@ -80,8 +85,9 @@ pub(super) fn separate_phases(
     }
     let lane = graph.symbol(Op::Lane(lanes / period as u8));
     let phases = (0..period).flat_map(|phase| {
-        let (mut body, point, memo) =
-            (body.clone(), graph.sum(phase, &[(lane, period)]), &mut Memo::default());
+        let mut body = body.clone();
+        let point = graph.sum(phase, &[(lane, period)]);
+        let memo = &mut Memo::default();
         Stmt::map_exprs(&mut body, &mut |id| {
             graph.substitute(id, memo, Uses::LANE, |op| (op == Op::Lane(lanes)).then_some(point))
         });
@@ -101,7 +107,7 @@ pub(super) fn separate_phases(
     }
 }
 
-/// Roughly, instructions.
+/// Estimates how many instructions the vector operations in `body` take.
 fn cost(graph: &mut Graph, addressing: Addressing, body: &mut [Stmt]) -> usize {
     let operations = operations(graph, body);
     let each = |id: Id| {

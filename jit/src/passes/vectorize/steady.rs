@@ -1,8 +1,9 @@
-//! The steady range of a vector loop: where every clamp and edge test goes the usual way.
+//! Finds the steady range of a vector loop: the iterations in which no clamp takes effect and every
+//! edge test has its likely outcome.
 //!
-//! There those drop out, and loads become dense. If the body divides the coordinate by a small number,
-//! the range is also aligned to it, so that upsampling and parity tests follow a pattern that is known
-//! at compile time.
+//! In that range the clamps and tests are removed, so loads become dense. If the body divides the
+//! coordinate by a small number, the range is also aligned to that number, so that upsampling and
+//! parity tests follow a pattern that is known at compile time.
 
 use super::lanes::in_lanes;
 use crate::Type;
@@ -10,14 +11,16 @@ use crate::bounds::Intervals;
 use crate::ir::{Graph, Id, Interval, Loop, LoopKind, Memo, Node, Op, Place, Stmt, Uses};
 use crate::scalar::Arith;
 
-/// The loop's point in each lane is `period * counter + lane - shift`.
+/// How a steady loop's counter maps to the original loop's points: each lane computes the point
+/// `period * counter + lane - shift`.
 #[derive(Clone, Copy)]
 pub(super) struct Alignment {
     pub(super) period: i64,
     pub(super) shift: Id,
 }
 
-/// Looks for `(counter + lane + shift) / period`, or the remainder, with the largest period.
+/// Looks in `body` for a division or modulo of `counter + lane + shift` by a constant period that
+/// divides `lanes`. Returns the alignment with the largest period.
 pub(super) fn find_alignment(
     graph: &mut Graph,
     body: &mut [Stmt],
@@ -34,7 +37,8 @@ pub(super) fn find_alignment(
         };
         let period = graph.as_int(divisor).filter(|period| i64::from(lanes) % period == 0)?;
         let (1, rest) = graph.split_off_loop(dividend, depth)? else { return None };
-        // Constants stay in the pattern.
+        // The constant term is left out of the shift, since it only changes the compile-time
+        // pattern of the lanes.
         let shift = graph.sum(-graph.linear(rest).constant, &[(rest, 1), (lane, -1)]);
         (!graph[shift].uses.any(Uses::LANE | Uses::MEMORY | Uses::loops_from(depth)))
             .then_some(Alignment { period, shift })
@@ -42,23 +46,27 @@ pub(super) fn find_alignment(
     divisions.max_by_key(|alignment| alignment.period)
 }
 
-/// A loop's body for whole vectors, and the counters for which it is right.
+/// A loop's body for whole vectors with its clamps removed, and the range of counters for which
+/// that body is correct.
 pub(super) struct Steady {
     depth: u8,
     pub(super) range: Interval,
     pub(super) body: Vec<Stmt>,
     /// Whether a clamp or an edge test may end the range early.
     pub(super) has_far_edge: bool,
-    /// The ranges of the lanes and of the inner loops that are open.
+    /// The ranges of the lane index and of the inner loops around the statement being simplified.
     symbols: Vec<(Id, Interval)>,
-    /// Clamps that depend on these loops stay, as those loops are for edges themselves.
+    /// The enclosing remainder loops. Clamps that depend on their counters are kept, because those
+    /// loops exist to handle edges.
     kept: Uses,
-    /// The indices that the range keeps at or below 0.
+    /// The indices that narrowing the range has made at most 0, in the expression being simplified.
     required: Vec<Id>,
 }
 
 impl Steady {
-    /// `None` if the lanes would disagree on a branch or on an inner loop's range.
+    /// Vectorizes the body of `each` and finds its steady range. Returns `None` if there are fewer
+    /// than two lanes, or if the lanes would disagree on a branch or on an inner loop's range, or
+    /// would all store to one element.
     pub(super) fn new(
         graph: &mut Graph,
         each: &Loop,
@@ -66,7 +74,8 @@ impl Steady {
         Alignment { period, shift }: Alignment,
     ) -> Option<Self> {
         let last_lane = i64::from(lanes).checked_sub(1).filter(|&last| last > 0)?;
-        let (counter, lane) = (graph.symbol(Op::Loop(each.depth)), graph.symbol(Op::Lane(lanes)));
+        let counter = graph.symbol(Op::Loop(each.depth));
+        let lane = graph.symbol(Op::Lane(lanes));
         let ends = [(each.range.min, period - 1), (each.range.max, -last_lane)].map(
             |(end, adjustment)| {
                 let point = graph.sum(adjustment, &[(end, 1), (shift, 1)]);
@@ -84,7 +93,8 @@ impl Steady {
         Self::narrow(graph, each.depth, Interval { min: ends[0], max: ends[1] }, body, symbols)
     }
 
-    /// The part of the `range` of the loop at `depth` in which the clamps of `body` can be dropped.
+    /// Removes the clamps from `body`, and narrows `range`, which belongs to the loop at `depth`,
+    /// to the counters for which that is correct.
     fn narrow(
         graph: &mut Graph,
         depth: u8,
@@ -105,17 +115,20 @@ impl Steady {
         Some(Self { body, has_far_edge: steady.range.max != range.max, ..steady })
     }
 
+    /// Returns an interval analysis that bounds an index over all lanes and all inner iterations.
     fn intervals(&self) -> Intervals {
         Intervals::new(Uses::LANE | Uses::loops_from(self.depth + 1), self.symbols.iter().copied())
     }
 
+    /// Removes clamps and edge tests from `body`, narrowing the range as it goes. Returns `None` if
+    /// `body` cannot be vectorized.
     fn simplify(&mut self, graph: &mut Graph, body: &mut [Stmt]) -> Option<()> {
         let memo = &mut Memo::default();
         for stmt in body {
             match stmt {
                 Stmt::For(inner) => {
                     inner.range.max = self
-                        .whole_range(graph, inner.range.max)
+                        .uniform_bound(graph, inner.range.max)
                         .filter(|_| graph[inner.range.min].lanes == 0)?;
                     let intervals = &mut self.intervals();
                     let range = Interval {
@@ -136,8 +149,11 @@ impl Steady {
                     self.simplify(graph, then)?;
                     self.simplify(graph, otherwise)?;
                 }
-                // A window of one point folds every lane onto the same element.
-                Stmt::Store(writes) if matches!(writes[0].place, Place::Memory { offset, .. } if graph[offset].lanes == 0) =>
+                // Storage folded to a sliding window of one point maps every lane to the same
+                // element.
+                Stmt::Store(writes)
+                    if let Place::Memory { offset, .. } = writes[0].place
+                        && graph[offset].lanes == 0 =>
                 {
                     return None;
                 }
@@ -145,14 +161,14 @@ impl Steady {
                     let is_vector = &|node: &Node| node.lanes > 0;
                     self.required.clear();
                     *id = graph.rewrite(*id, memo, is_vector, &mut |graph, id| {
-                        self.usual_way(graph, id).unwrap_or(id)
+                        self.steady_value(graph, id).unwrap_or(id)
                     });
                     if !self.required.is_empty() {
                         *id = graph.rewrite(
                             *id,
                             &mut Memo::default(),
                             is_vector,
-                            &mut |graph, id| self.settled(graph, id).unwrap_or(id),
+                            &mut |graph, id| self.implied_outcome(graph, id).unwrap_or(id),
                         );
                     }
                 }),
@@ -161,8 +177,9 @@ impl Steady {
         Some(())
     }
 
-    /// The outcome of a test that merely repeats a clamp, as a guard on a clamped read does.
-    fn settled(&self, graph: &mut Graph, id: Id) -> Option<Id> {
+    /// Returns the outcome of the test `id`, if a clamp that was just removed implies it. A guard
+    /// on a clamped read is such a test.
+    fn implied_outcome(&self, graph: &mut Graph, id: Id) -> Option<Id> {
         let (Op::AtMostZero { .. }, &[index]) = (graph[id].op, &graph[id].operands[..]) else {
             return None;
         };
@@ -177,8 +194,9 @@ impl Steady {
         })
     }
 
-    /// An inner loop's last counter without the limits that only the last vector meets.
-    fn whole_range(&mut self, graph: &mut Graph, max: Id) -> Option<Id> {
+    /// Makes `max`, an inner loop's upper bound, the same in every lane. Limits that vary by lane
+    /// are dropped, and the steady range is narrowed to where they have no effect.
+    fn uniform_bound(&mut self, graph: &mut Graph, max: Id) -> Option<Id> {
         if graph[max].lanes == 0 {
             return Some(max);
         }
@@ -186,9 +204,9 @@ impl Steady {
             return None;
         };
         let (whole, limit) = self
-            .whole_range(graph, a)
+            .uniform_bound(graph, a)
             .map(|a| (a, b))
-            .or_else(|| Some((self.whole_range(graph, b)?, a)))?;
+            .or_else(|| Some((self.uniform_bound(graph, b)?, a)))?;
         if graph[limit].lanes == 0 {
             return Some(graph.min(whole, limit));
         }
@@ -196,8 +214,9 @@ impl Steady {
         self.require(graph, excess).map(|()| whole)
     }
 
-    /// What a clamp or an edge test gives away from the edges.
-    fn usual_way(&mut self, graph: &mut Graph, id: Id) -> Option<Id> {
+    /// If `id` is a clamp or an edge test, returns its value away from the edges, and narrows the
+    /// range to where it has that value.
+    fn steady_value(&mut self, graph: &mut Graph, id: Id) -> Option<Id> {
         let node = &graph[id];
         match (node.op, &node.operands[..]) {
             _ if node.lanes == 0 || node.uses.any(Uses::MEMORY | self.kept) => None,
@@ -218,11 +237,13 @@ impl Steady {
         }
     }
 
-    /// Narrows the range to where `index <= 0` in every lane and inner iteration, if it can tell.
+    /// Narrows the range to where `index <= 0` in every lane and inner iteration. Returns `None` if
+    /// that cannot be solved for the counter.
     fn require(&mut self, graph: &mut Graph, index: Id) -> Option<()> {
         let worst = self.intervals().of(graph, index).max;
         let (mut scale, mut rest) = (0, worst);
-        // Seen from the loop, `(a * counter + b) / d + c <= 0` is `a * counter + b + (c - 1) d + 1 <= 0`.
+        // Divisions are removed until the index is linear in the counter:
+        // `(a * counter + b) / d + c <= 0` is equivalent to `a * counter + b + (c - 1) d + 1 <= 0`.
         while scale == 0 {
             if let Some(linear) = graph.split_off_loop(rest, self.depth) {
                 (scale, rest) = Some(linear).filter(|&(scale, _)| scale != 0)?;
@@ -255,15 +276,16 @@ impl Steady {
 
 /// Gives each long loop in `body` a steady range of its own, with the edges before and after it.
 ///
-/// This is for a vector loop of a few lanes around a reduction along a whole row. Some step of that is
-/// always at an edge, so the vector loop itself would have no steady range.
+/// This serves a vector loop of a few lanes around a reduction along a whole row. Some iteration of
+/// the reduction is always at an edge, so the vector loop itself would have no steady range.
 fn split_inner_loops(graph: &mut Graph, body: &mut Vec<Stmt>, symbols: &[(Id, Interval)]) {
     for stmt in std::mem::take(body) {
         let Stmt::For(mut inner @ Loop { kind: LoopKind::Serial, .. }) = stmt else {
             body.push(stmt);
             continue;
         };
-        let (whole, extent) = (inner.range, inner.range.extent(graph));
+        let whole = inner.range;
+        let extent = inner.range.extent(graph);
         let is_long = graph.as_int(extent).is_none() && graph[extent].lanes == 0;
         let steady = is_long.then(|| {
             Steady::narrow(graph, inner.depth, whole, inner.body.clone(), symbols.to_vec())

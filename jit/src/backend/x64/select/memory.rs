@@ -34,14 +34,13 @@ impl Selector<'_> {
     }
 
     pub(super) fn load(&mut self, inst: &Inst) -> Reg {
-        let (ty, result) = (inst.ty, self.class(inst.ty));
+        let ty = inst.ty;
+        let result = self.class(inst.ty);
         let memory = self.memory(inst, ty.bytes());
         match inst.op {
             Op::LoadFirst(_) if self.machine.has_masks(ty.bits()) => {
-                let (mask, whole) = (
-                    self.first_lanes_mask(inst.operands[0], ty),
-                    Arg::Memory(Memory { bytes: result.1, ..memory }),
-                );
+                let mask = self.first_lanes_mask(inst.operands[0], ty);
+                let whole = Arg::Memory(Memory { bytes: result.1, ..memory });
                 match self.machine.is_avx512() {
                     true => {
                         self.compute(masked_move(ty), result, &[whole, Arg::Mask(mask.vreg, true)])
@@ -55,7 +54,8 @@ impl Selector<'_> {
                 loaded
             }
             Op::Gather(_) => {
-                let (loaded, mask) = (self.new_reg(ty), self.new_reg(ty.mask()));
+                let loaded = self.new_reg(ty);
+                let mask = self.new_reg(ty.mask());
                 let mnemonic = if ty.bits() == 32 { Vgatherdps } else { Vgatherdpd };
                 self.push(
                     Kind::Gather(mnemonic),
@@ -86,7 +86,8 @@ impl Selector<'_> {
 
     pub(super) fn store(&mut self, store: Value) {
         let inst = &self.function[store];
-        let (ty, value) = (inst.ty, self.reg(inst.operands[0]));
+        let ty = inst.ty;
+        let value = self.reg(inst.operands[0]);
         let memory = self.memory(inst, ty.bytes());
         let whole = Arg::Memory(Memory { bytes: value.bytes, ..memory });
         match inst.op {
@@ -108,10 +109,8 @@ impl Selector<'_> {
                 self.write(masked_move(ty), &[whole, Arg::In(value), Arg::Mask(mask.vreg, false)]);
             }
             Op::Scatter(_) => {
-                let (mnemonic, mask) = (
-                    if ty.bits() == 32 { Vscatterdps } else { Vscatterdpd },
-                    self.temporary(MASK, 8),
-                );
+                let mnemonic = if ty.bits() == 32 { Vscatterdps } else { Vscatterdpd };
+                let mask = self.temporary(MASK, 8);
                 self.push(Kind::Scatter(mnemonic), &[Arg::In(value), whole, Arg::EarlyOut(mask)]);
             }
             _ if value.vreg.class() == GENERAL => {
@@ -127,6 +126,7 @@ impl Selector<'_> {
         }
     }
 
+    /// Stores a profiler token in the thread's slot, whose address is `slot`.
     pub(super) fn token(&mut self, slot: Value, token: u32) {
         let slot = Memory::at(Base::Reg(self.reg(slot).vreg), 0, 4);
         self.write(Mov, &[Arg::Memory(slot), Arg::Immediate(token.into())]);
@@ -140,7 +140,8 @@ impl Selector<'_> {
             let bits = self.compute_once(Bzhi, (GENERAL, 8), &[Arg::In(ones), Arg::In(count)]);
             return self.compute_once(Kmovq, (MASK, 8), &[Arg::In(bits)]);
         }
-        let (result, per_lane) = (self.class(ty), ty.bits() / 32);
+        let result = self.class(ty);
+        let per_lane = ty.bits() / 32;
         let count = self.compute_once(Vmovd, (VECTOR, 16), &[Arg::In(count.sized(4))]);
         let counts = self.compute_once(Vpbroadcastd, result, &[Arg::In(count)]);
         let places =
@@ -149,6 +150,8 @@ impl Selector<'_> {
         self.compute_once(Vpcmpgtd, result, &[Arg::In(counts), places])
     }
 
+    /// Emits a load or a store of the first `count` lanes, for a lane width that has no masked
+    /// move.
     fn first_lanes(&mut self, access: Access, vector: Arg, memory: Memory, count: Value, ty: Ty) {
         let count = self.input(count);
         let [start, place, element] =

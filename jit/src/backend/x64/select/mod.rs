@@ -1,8 +1,9 @@
 //! Chooses instructions.
 //!
-//! Most values are selected where they are defined. One that its only user might absorb, such as a load
-//! or a comparison, is deferred until that user asks for it. Constants are made wherever they are
-//! needed, except that a hot loop loads its own beforehand.
+//! Most values are selected where they are defined. A value that its only user might fold into its
+//! own instruction, such as a load or a comparison, is deferred until that user asks for it.
+//! Constants are materialised at each use, except that a hot loop loads its vector constants in its
+//! preheader.
 
 mod memory;
 mod operands;
@@ -30,11 +31,13 @@ struct Selector<'a> {
     block: Block,
     /// The register of each value that has been selected.
     vregs: Vec<Option<VReg>>,
-    /// Where each constant is among the function's.
+    /// The offset of each constant in the function's constant pool, by its bytes.
     constant_offsets: FxHashMap<Vec<u8>, i32>,
-    /// For each hot loop, by its preheader, the constants that it has in registers.
+    /// For each hot loop, by its preheader, the constants that it keeps in registers. Each is an
+    /// offset in the pool and a register.
     loop_constants: FxHashMap<Block, Vec<(i32, VReg)>>,
-    /// The results of the instructions in this block that may be asked for again.
+    /// The results of [`compute_once`](Self::compute_once) in this block, by mnemonic, size and
+    /// inputs.
     shared: FxHashMap<(Mnemonic, u32, Vec<Arg>), Reg>,
 }
 
@@ -54,7 +57,7 @@ pub(super) fn run(function: &Function, machine: Machine) -> Code {
     selector.code
 }
 
-/// One of four choices, for lanes of 8, 16, 32 and 64 bits.
+/// Picks among four choices, which are for lanes of 8, 16, 32 and 64 bits.
 fn by_width<T: Copy>(bits: u32, choices: [T; 4]) -> T {
     choices[(bits / 8).ilog2() as usize]
 }
@@ -149,7 +152,8 @@ impl Selector<'_> {
         self.code.blocks.last_mut().expect("a block has been started")
     }
 
-    /// The preheader of the current loop, if that is where the time is likely to go.
+    /// The preheader of the current loop, if the code here is hot: in an innermost loop, and not
+    /// cold.
     fn hot_loop(&self) -> Option<Block> {
         let own = &self.function[self.block];
         own.preheader.filter(|&preheader| !own.is_cold && self.plan.is_innermost(preheader))
@@ -201,7 +205,8 @@ impl Selector<'_> {
         result
     }
 
-    /// [`compute`](Self::compute), unless this block has the result already.
+    /// Like [`compute`](Self::compute), but reuses the result of an equal earlier call in this
+    /// block.
     fn compute_once(&mut self, mnemonic: Mnemonic, result: (RegClass, u32), inputs: &[Arg]) -> Reg {
         let key = (mnemonic, result.1, inputs.to_vec());
         self.shared.get(&key).copied().unwrap_or_else(|| {
@@ -210,7 +215,8 @@ impl Selector<'_> {
         })
     }
 
-    /// Writes an instruction that overwrites its first operand. The allocator copies that if need be.
+    /// Writes an instruction that overwrites its first operand. The allocator copies that if need
+    /// be.
     fn overwrite(&mut self, mnemonic: Mnemonic, first: Reg, others: &[Arg]) -> Reg {
         let result = self.temporary(first.vreg.class(), first.bytes);
         let args =
@@ -219,8 +225,9 @@ impl Selector<'_> {
         result
     }
 
-    /// The first of two spellings before AVX-512, which renamed some instructions, and else the second.
-    fn spelled(&self, avx2: Mnemonic, avx512: Mnemonic) -> Mnemonic {
+    /// Picks the mnemonic for the target, where AVX2 and AVX-512 use different ones for the same
+    /// job.
+    fn by_target(&self, avx2: Mnemonic, avx512: Mnemonic) -> Mnemonic {
         if self.machine.is_avx512() { avx512 } else { avx2 }
     }
 }

@@ -8,9 +8,10 @@ use crate::lir::{self, Op, Value};
 use crate::scalar::{Arith, Scalar};
 
 impl<'a> Selector<'a> {
+    /// Returns a register that holds `value`. A constant or a deferred value is computed now.
     pub(super) fn reg(&mut self, value: Value) -> Reg {
-        let (source, (class, bytes)) =
-            (self.plan.source(value), self.class(self.function[value].ty));
+        let source = self.plan.source(value);
+        let (class, bytes) = self.class(self.function[value].ty);
         let vreg = match self.vregs[source.index()] {
             Some(vreg) => vreg,
             None if class == VECTOR
@@ -30,7 +31,7 @@ impl<'a> Selector<'a> {
         Arg::In(self.reg(value))
     }
 
-    /// `value` for the place of an instruction that may be memory.
+    /// Returns `value` as an operand for a position that accepts a register or memory.
     pub(super) fn reg_or_memory(&mut self, value: Value) -> Arg {
         let ty = self.function[value].ty;
         let (class, bytes) = self.class(ty);
@@ -41,7 +42,8 @@ impl<'a> Selector<'a> {
         )
     }
 
-    /// The same, for an instruction that takes a register of one size or memory of another.
+    /// Like [`reg_or_memory`](Self::reg_or_memory), for a position that takes a register of
+    /// `reg_bytes` or memory of `memory_bytes`.
     pub(super) fn sized_reg_or_memory(
         &mut self,
         value: Value,
@@ -57,7 +59,8 @@ impl<'a> Selector<'a> {
         if let Some(memory) = self.absorb_load(value, memory_bytes) {
             return Arg::Memory(memory);
         }
-        // What was computed before this loop may be what the allocator has no room for.
+        // A value from outside this loop may have been spilled, so the instruction may read it from
+        // its spill slot.
         let own_loop = self.function[self.block].preheader;
         let is_older = self.vregs[self.plan.source(value).index()].is_some()
             && self.plan.loop_of(value) != own_loop;
@@ -65,8 +68,9 @@ impl<'a> Selector<'a> {
         if is_older && class != MASK { Arg::InAnywhere(reg) } else { Arg::In(reg) }
     }
 
-    /// How much `value` gains from being in the place of an instruction that may be memory.
-    fn wish_for_memory(&self, value: Value) -> u32 {
+    /// Ranks how much `value` gains from being the operand that may be memory. A deferred load
+    /// gains most, then a constant, then a value from outside the loop.
+    fn memory_preference(&self, value: Value) -> u32 {
         match self.function[self.plan.source(value)].op {
             Op::Load(_) if self.plan.is_deferred(value) => 3,
             Op::Const(_) | Op::Lanes(_) => 2,
@@ -76,15 +80,16 @@ impl<'a> Selector<'a> {
 
     /// The operands of a commutative operation, with the one that is better off in memory last.
     pub(super) fn commuted(&self, a: Value, b: Value) -> (Value, Value) {
-        if self.wish_for_memory(a) > self.wish_for_memory(b) { (b, a) } else { (a, b) }
+        if self.memory_preference(a) > self.memory_preference(b) { (b, a) } else { (a, b) }
     }
 
-    /// The instruction of `value`, if that has been left for this user.
+    /// The instruction that defines `value`, if it has been deferred to this user.
     pub(super) fn deferred(&self, value: Value) -> Option<&'a lir::Inst> {
         self.plan.is_deferred(value).then(|| &self.function[self.plan.source(value)])
     }
 
-    /// The operands of `value`, if it is the operation `wanted` and has been left for this user.
+    /// The operands of `value`, if it is the operation `wanted` and has been deferred to this user,
+    /// which can then fold it in.
     pub(super) fn absorb(&self, value: Value, wanted: Arith) -> Option<&'a [Value]> {
         let inst = self.deferred(value).filter(|inst| inst.ty == self.function[value].ty)?;
         matches!(inst.op, Op::Arith { op, .. } if op == wanted).then_some(&inst.operands)
@@ -113,7 +118,8 @@ impl<'a> Selector<'a> {
         self.function.constant(self.plan.source(value)) == Some(0)
     }
 
-    /// A register with a constant that is not held in a vector register.
+    /// Puts an integer constant, a constant mask or a stack address in a register. Constants in
+    /// vector registers come from [`constant_reg`](Self::constant_reg) instead.
     pub(super) fn make_constant(&mut self, value: Value) -> Reg {
         let inst = &self.function[value];
         match inst.op {
@@ -129,12 +135,14 @@ impl<'a> Selector<'a> {
         }
     }
 
-    /// This leaves the flags alone, so it may come between a comparison and its use.
+    /// Puts `number` in a general register. This leaves the flags alone, so it may come between a
+    /// comparison and its use.
     pub(super) fn number(&mut self, number: i64) -> Reg {
         let bytes = if u32::try_from(number).is_ok() { 4 } else { 8 };
         self.compute(Mov, (GENERAL, bytes), &[Arg::Immediate(number)]).sized(8)
     }
 
+    /// Returns a mask register whose bits are `lanes`.
     pub(super) fn mask_constant(&mut self, lanes: u64) -> Reg {
         let memory = self.constant_memory(lanes.to_le_bytes().into(), 8);
         self.compute_once(Kmovq, (MASK, 8), &[Arg::Memory(memory)])
@@ -154,7 +162,8 @@ impl<'a> Selector<'a> {
         Some(image)
     }
 
-    /// The place of `image` among the constants, for an instruction that reads `bytes` of it.
+    /// Adds `image` to the constant pool unless it is there, and returns an operand that reads
+    /// `bytes` of it.
     pub(super) fn constant_memory(&mut self, image: Vec<u8>, bytes: u32) -> Memory {
         let constants = &mut self.code.constants;
         let offset = *self.constant_offsets.entry(image).or_insert_with_key(|image| {
@@ -177,15 +186,18 @@ impl<'a> Selector<'a> {
         (reg, Inst { kind: Kind::Plain(mnemonic), args: args.into() })
     }
 
-    /// The register that the current hot loop keeps `image` in, if it has room for that.
+    /// Returns the register that the current hot loop keeps `image` in, and loads it in the
+    /// preheader on first use. Returns `None` outside a hot loop, or if the loop has no register to
+    /// spare.
     fn loop_constant(&mut self, image: &[u8]) -> Option<Reg> {
-        let (preheader, bytes) = (self.hot_loop()?, image.len() as u32);
+        let preheader = self.hot_loop()?;
+        let bytes = image.len() as u32;
         let offset = self.constant_memory(image.to_vec(), bytes).displacement;
         let held = self.loop_constants.entry(preheader).or_default();
         if let Some(&(_, vreg)) = held.iter().find(|&&(own, _)| own == offset) {
             return Some(Reg { vreg, bytes });
         }
-        // The rest of the registers are for values.
+        // Constants may take only some of the registers. The rest are left for computed values.
         if held.len() as u32 >= self.machine.target.registers() * 5 / 8 - 3 {
             return None;
         }
@@ -196,6 +208,7 @@ impl<'a> Selector<'a> {
         Some(reg)
     }
 
+    /// Returns a vector register that holds the bytes `image`.
     pub(super) fn constant_reg(&mut self, image: Vec<u8>) -> Reg {
         self.loop_constant(&image).unwrap_or_else(|| {
             let (reg, load) = self.load_constant(image);
@@ -204,7 +217,8 @@ impl<'a> Selector<'a> {
         })
     }
 
-    /// `image` for the place of an instruction that may be `memory_bytes` of memory.
+    /// Returns `image` as an operand for a position that accepts a register or `memory_bytes` of
+    /// memory.
     pub(super) fn constant_operand(&mut self, image: Vec<u8>, memory_bytes: u32) -> Arg {
         match self.loop_constant(&image) {
             Some(reg) => Arg::InAnywhere(reg),
@@ -212,7 +226,7 @@ impl<'a> Selector<'a> {
         }
     }
 
-    /// A constant of `bytes` that repeats `pattern`, for a place that may be memory.
+    /// Returns a register or memory operand of `bytes` that repeats `pattern`.
     pub(super) fn repeated(&mut self, pattern: &[u8], bytes: u32) -> Arg {
         self.constant_operand(pattern.repeat(bytes as usize / pattern.len()), bytes)
     }

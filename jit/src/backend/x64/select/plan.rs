@@ -4,27 +4,35 @@ use crate::lir::{Block, Function, Inst, Op, Value};
 use crate::scalar::Arith;
 use crate::target::Machine;
 
+/// When the instructions for a value are selected.
 #[derive(Clone, Copy, PartialEq)]
 enum When {
-    /// It is unused, is the same register as its operand, or is a constant that each user makes.
+    /// The value is unused, shares its operand's register, or is a constant that each user
+    /// materialises.
     Never,
+    /// The value is selected where it is defined.
     InPlace,
-    /// When its only user asks for it.
+    /// The value is selected when its only user asks for it, so that the user may fold it in.
     Deferred,
 }
 
-/// A block, and how many instructions with effects come later in it.
+/// A position in the code: a block, and the number of instructions with side effects from there to
+/// the block's end.
 type Position = (Block, u32);
 
+/// What instruction selection needs to know in advance about each value and block.
 pub(super) struct Plan {
-    /// For each value, the one whose register it is.
+    /// For each value, the value whose register it shares. That is itself, unless its instruction
+    /// needs no code.
     sources: Vec<Value>,
     whens: Vec<When>,
+    /// For each value, the number of live uses of its register.
     uses: Vec<u32>,
     /// For each value, the preheader of the innermost loop that it is defined in.
     loops: Vec<Option<Block>>,
-    /// For each block.
+    /// For each block, its index in the function's order.
     ranks: Vec<usize>,
+    /// For each block, whether it is the preheader of a loop that contains another loop.
     has_inner_loop: Vec<bool>,
 }
 
@@ -48,7 +56,7 @@ impl Plan {
             };
             plan.sources.push(source);
         }
-        // Users come first, so that the position where each value is wanted is known.
+        // The walk goes backwards, so that a value's users have been placed before the value is.
         let mut wanted_at = vec![None; values];
         for (rank, &block) in function.order.iter().enumerate().rev() {
             let own = &function[block];
@@ -142,9 +150,11 @@ fn is_free(function: &Function, inst: &Inst, machine: Machine) -> bool {
     }
 }
 
-/// Whether `inst` is something that a user can absorb, and could be done at `wanted` instead.
+/// Whether `inst` is of a kind that a user can fold in, and can safely move from `position` to
+/// `wanted`.
 fn may_defer(inst: &Inst, position: Position, wanted: Position) -> bool {
-    // A store counts itself among the effects after it, but still reads its operands before it happens.
+    // A store counts itself among the effects after it, but still reads its operands before it
+    // happens.
     let is_before_any_effect = wanted.0 == position.0 && wanted.1 >= position.1;
     match inst.op {
         Op::Arith { op, .. } if op.is_comparison() && !inst.ty.is_vector() => {

@@ -8,7 +8,7 @@ use crate::Type;
 use crate::lir::{Inst, Op, Ty, Value};
 use crate::scalar::Arith;
 
-/// The first for `f32`, and the second for `f64`.
+/// Picks `single` for `f32` and `double` for `f64`.
 pub(super) fn by_precision(ty: Ty, single: Mnemonic, double: Mnemonic) -> Mnemonic {
     if ty.bits() == 32 { single } else { double }
 }
@@ -16,7 +16,8 @@ pub(super) fn by_precision(ty: Ty, single: Mnemonic, double: Mnemonic) -> Mnemon
 impl Selector<'_> {
     pub(super) fn scalar(&mut self, value: Value) -> Reg {
         let inst = &self.function[value];
-        let (a, result) = (inst.operands[0], self.class(inst.ty));
+        let a = inst.operands[0];
+        let result = self.class(inst.ty);
         let from = self.function[a].ty;
         match inst.op {
             Op::Arith { op: Arith::Eq, .. } if from.is_float() => {
@@ -39,12 +40,12 @@ impl Selector<'_> {
             }
             Op::MaskBits => {
                 let mask = self.input(a);
-                self.compute(self.spelled(Vpmovmskb, Kmovq), result, &[mask])
+                self.compute(self.by_target(Vpmovmskb, Kmovq), result, &[mask])
             }
             Op::Extend { signed } => self.extended(a, signed, result.1),
             Op::Bitcast => {
                 let a = self.reg(a);
-                self.cross(a, from)
+                self.move_across_classes(a, from)
             }
             Op::IntToFloat { signed } => {
                 let [single, double] =
@@ -67,7 +68,7 @@ impl Selector<'_> {
     }
 
     /// Moves the bits of a scalar `ty` from a general register to a vector register, or back.
-    pub(super) fn cross(&mut self, from: Reg, ty: Ty) -> Reg {
+    pub(super) fn move_across_classes(&mut self, from: Reg, ty: Ty) -> Reg {
         let (mnemonic, bytes) = if ty.bits() == 64 { (Vmovq, 8) } else { (Vmovd, 4) };
         match from.vreg.class() {
             GENERAL => self.compute(mnemonic, (VECTOR, 16), &[Arg::In(from.sized(bytes))]),
@@ -75,7 +76,8 @@ impl Selector<'_> {
         }
     }
 
-    /// The integer `value` with all of `bytes` made right.
+    /// Returns the integer `value` extended to `bytes`. A narrow integer's register otherwise holds
+    /// anything in its upper bits.
     fn extended(&mut self, value: Value, signed: bool, bytes: u32) -> Reg {
         let own = self.function[value].ty.bytes();
         if own == bytes {
@@ -92,7 +94,8 @@ impl Selector<'_> {
         self.compute(mnemonic, (GENERAL, written), &[source]).sized(bytes)
     }
 
-    /// Sets the flags, and returns what they then say if the bool `condition` holds.
+    /// Sets the flags from the bool `condition`, and returns the condition code that means it is
+    /// true.
     pub(super) fn flags(&mut self, condition: Value) -> Condition {
         if let Some(inst @ Inst { op: Op::Arith { op, .. }, operands, .. }) =
             self.deferred(condition)
@@ -106,13 +109,16 @@ impl Selector<'_> {
         Condition::NotEqual
     }
 
+    /// Emits the comparison `inst`, and returns the condition code that means it is true. It must
+    /// not be an equality of floats, which takes two flags.
     fn compare(&mut self, inst: &Inst) -> Condition {
         let (&Op::Arith { op, signed }, &[a, b]) = (&inst.op, &inst.operands[..]) else {
             unreachable!("{inst:?} is not a comparison")
         };
         let ty = self.function[a].ty;
         if ty.is_float() {
-            // A NaN counts as "below", so only this order makes it false.
+            // An unordered comparison sets the flags for "below". So the operands are exchanged and
+            // the test is for "above", which is false for a NaN.
             self.compare_floats(b, a);
             return if op == Arith::Lt { Condition::Above } else { Condition::AboveOrEqual };
         }
@@ -136,19 +142,21 @@ impl Selector<'_> {
         self.write(by_precision(self.function[a].ty, Vucomiss, Vucomisd), &operands);
     }
 
-    /// A select. Floats make the trip to the general registers, which have a conditional move.
+    /// Emits a scalar select. Floats are moved to general registers and back, because only those
+    /// have a conditional move.
     fn choose(&mut self, inst: &Inst) -> Reg {
         let [if_true, if_false] = [1, 2].map(|place| {
             let arm = self.reg(inst.operands[place]);
-            if inst.ty.is_float() { self.cross(arm, inst.ty) } else { arm }
+            if inst.ty.is_float() { self.move_across_classes(arm, inst.ty) } else { arm }
         });
         let condition = self.flags(inst.operands[0]);
         let chosen = self.overwrite(condition.conditional_move(), if_false, &[Arg::In(if_true)]);
-        if inst.ty.is_float() { self.cross(chosen, inst.ty) } else { chosen }
+        if inst.ty.is_float() { self.move_across_classes(chosen, inst.ty) } else { chosen }
     }
 
     fn int_arith(&mut self, op: Arith, signed: bool, inst: &Inst) -> Reg {
-        let (ty, result) = (inst.ty, self.class(inst.ty));
+        let ty = inst.ty;
+        let result = self.class(inst.ty);
         let (mut a, mut b) = (inst.operands[0], inst.operands[inst.operands.len() - 1]);
         if matches!(op, Arith::Add | Arith::Mul | Arith::And | Arith::Or | Arith::Xor) {
             (a, b) = if self.immediate(b).is_some() { (a, b) } else { self.commuted(a, b) };
@@ -173,7 +181,7 @@ impl Selector<'_> {
             (Arith::Not, _) => self.overwrite(Not, left, &[]),
             (Arith::Abs, _) => {
                 let negated = self.overwrite(Neg, left, &[]);
-                self.extreme(Condition::Less, left, negated, ty)
+                self.min_or_max(Condition::Less, left, negated, ty)
             }
             (Arith::Min | Arith::Max, _) => {
                 let takes_right = match (op, signed) {
@@ -183,7 +191,7 @@ impl Selector<'_> {
                     (_, false) => Condition::Below,
                 };
                 let right = self.reg(b);
-                self.extreme(takes_right, left, right, ty)
+                self.min_or_max(takes_right, left, right, ty)
             }
             (Arith::Shl | Arith::Shr, amount) => {
                 let [by_constant, by_register] = match (op, signed) {
@@ -222,8 +230,9 @@ impl Selector<'_> {
         }
     }
 
-    /// `right` if comparing `left` with it gives `takes_right`, and else `left`.
-    fn extreme(&mut self, takes_right: Condition, left: Reg, right: Reg, ty: Ty) -> Reg {
+    /// Emits a minimum or a maximum: `right` if comparing `left` with it gives `takes_right`, and
+    /// otherwise `left`.
+    fn min_or_max(&mut self, takes_right: Condition, left: Reg, right: Reg, ty: Ty) -> Reg {
         self.write(Cmp, &[left, right].map(|side| Arg::In(side.sized(ty.bytes()))));
         self.overwrite(takes_right.conditional_move(), left, &[Arg::In(right)])
     }

@@ -1,5 +1,6 @@
-//! Moving lanes. Most x86 shuffles work on each block of 16 bytes apart, and those that cross blocks
-//! cost more, so a shuffle is matched against the cheap ones first.
+//! Selects the instructions that move lanes. Most x86 shuffles work on each block of 16 bytes
+//! separately, and those that cross blocks cost more, so a shuffle is matched against the cheap
+//! ones first.
 
 use iced_x86::Mnemonic::*;
 
@@ -7,15 +8,18 @@ use super::super::inst::{Arg, GENERAL, MASK, Reg, VECTOR};
 use super::{Selector, by_width};
 use crate::lir::{Inst, Op, Ty};
 
+/// The size in bytes of the blocks that most shuffle instructions stay within.
 const BLOCK: u32 = 16;
 /// As the index of a byte shuffle, this gives 0.
 const CLEARED: u8 = 0x80;
 
-/// Where each part of a register comes from: which of two registers, and which part of that.
+/// A shuffle of two registers, described in parts of equal size.
 #[derive(Clone, Debug)]
 struct Picks {
     /// The size of a part.
     bytes: u32,
+    /// For each part of the result, its source register (0 or 1) and the part of that register.
+    /// `None` means that any value will do.
     from: Vec<Option<(usize, u32)>>,
 }
 
@@ -24,14 +28,15 @@ impl Picks {
         self.bytes * self.from.len() as u32
     }
 
-    /// The parts that matter: each one's place, its register and its place in that.
+    /// Lists the parts of the result that matter, each as its index, its source register and its
+    /// index in that register.
     fn wanted(&self) -> impl Iterator<Item = (u32, usize, u32)> {
         (0..)
             .zip(&self.from)
             .filter_map(|(place, from)| from.map(|(source, part)| (place, source, part)))
     }
 
-    /// The same in smaller parts.
+    /// Describes the same shuffle in smaller parts, of `bytes` each.
     fn split(&self, bytes: u32) -> Self {
         let each = self.bytes / bytes;
         let parts = self.from.iter().flat_map(|from| {
@@ -40,7 +45,7 @@ impl Picks {
         Self { bytes, from: parts.collect() }
     }
 
-    /// The same in the largest parts, up to a block, that move as one.
+    /// Describes the same shuffle in the largest parts that move as a unit, up to a whole block.
     fn joined(self) -> Self {
         let join = |pair: &[Option<(usize, u32)>]| match *pair {
             [None, None] => Some(None),
@@ -58,7 +63,8 @@ impl Picks {
         }
     }
 
-    /// If every block does the same with its own block of the sources, what that is.
+    /// Returns the pattern within one block, if every block of the result applies that same pattern
+    /// to the corresponding block of the sources.
     fn in_each_block(&self) -> Option<Vec<Option<(usize, u32)>>> {
         let per_block = BLOCK / self.bytes;
         let mut pattern = vec![None; per_block as usize];
@@ -70,7 +76,9 @@ impl Picks {
         is_alike.then_some(pattern)
     }
 
-    /// The same if the middle two quarters of the result, or else of the sources, are exchanged.
+    /// Returns the shuffle that gives the same result when combined with an exchange of a
+    /// register's middle two quarters. With `in_result` the exchange is applied to its result, and
+    /// otherwise to its sources.
     fn with_quarters_exchanged(&self, in_result: bool) -> Self {
         let per_quarter = self.from.len() as u32 / 4;
         let exchange = |place: u32| {
@@ -83,7 +91,8 @@ impl Picks {
         Self { bytes: self.bytes, from: from.collect() }
     }
 
-    /// An index for each part, in which the second register's parts follow the first's.
+    /// Returns the bytes of the index vector for a permute instruction. The second register's parts
+    /// are numbered after the first's.
     fn indices(&self) -> Vec<u8> {
         let index = |from: &Option<(usize, u32)>| {
             from.map_or(0, |(source, part)| (source * self.from.len()) as u64 + u64::from(part))
@@ -92,7 +101,7 @@ impl Picks {
     }
 }
 
-/// Two bits for each of four choices, as the immediates of shuffles have them.
+/// Encodes four choices as a shuffle's immediate, with two bits for each.
 fn two_bits_each(choices: &[Option<(usize, u32)>]) -> Arg {
     Arg::Immediate(
         choices
@@ -102,10 +111,12 @@ fn two_bits_each(choices: &[Option<(usize, u32)>]) -> Arg {
     )
 }
 
-/// A shuffle that one instruction does within each block, with the order of its sources.
+/// Finds a single unpack or `vshufps` that does the shuffle. Returns its mnemonic, the order of its
+/// sources, and its immediate if it has one.
 fn in_one_step(picks: &Picks) -> Option<(iced_x86::Mnemonic, [usize; 2], Option<Arg>)> {
     let picks = picks.split(picks.bytes.min(8));
-    let (pattern, half) = (picks.in_each_block()?, BLOCK / picks.bytes / 2);
+    let pattern = picks.in_each_block()?;
+    let half = BLOCK / picks.bytes / 2;
     let low = by_width(8 * picks.bytes, [Vpunpcklbw, Vpunpcklwd, Vpunpckldq, Vpunpcklqdq]);
     let high = by_width(8 * picks.bytes, [Vpunpckhbw, Vpunpckhwd, Vpunpckhdq, Vpunpckhqdq]);
     let words = (picks.bytes >= 4).then(|| picks.split(4).in_each_block()).flatten();
@@ -133,13 +144,16 @@ fn in_one_step(picks: &Picks) -> Option<(iced_x86::Mnemonic, [usize; 2], Option<
 }
 
 impl Selector<'_> {
-    /// Between a scalar and a lane.
+    /// Selects an instruction that moves a scalar into lanes of a vector, or out of one.
     pub(super) fn move_scalar(&mut self, inst: &Inst) -> Reg {
-        let (ty, result, last) =
-            (inst.ty, self.class(inst.ty), inst.operands[inst.operands.len() - 1]);
-        let (bits, lane) = (ty.bits(), ty.with_lanes(0));
+        let ty = inst.ty;
+        let result = self.class(inst.ty);
+        let last = inst.operands[inst.operands.len() - 1];
+        let bits = ty.bits();
+        let lane = ty.with_lanes(0);
         if let Op::Extract(place) = inst.op {
-            let (vector, place) = (self.input(last), i64::from(place));
+            let vector = self.input(last);
+            let place = i64::from(place);
             return match ty.is_float() {
                 true => self.compute(
                     Vpsrldq,
@@ -161,7 +175,7 @@ impl Selector<'_> {
                 if ty.is_float() {
                     reg
                 } else {
-                    self.cross(reg, lane)
+                    self.move_across_classes(reg, lane)
                 }
             }
             (&Op::Insert(place), _) => {
@@ -180,7 +194,7 @@ impl Selector<'_> {
                 self.compute(mnemonic, result, &inputs)
             }
             (_, Arg::In(reg)) if reg.vreg.class() == GENERAL && !self.machine.is_avx512() => {
-                let first = self.cross(reg, lane);
+                let first = self.move_across_classes(reg, lane);
                 self.broadcast(Arg::In(first), ty)
             }
             _ => self.broadcast(scalar, ty),
@@ -196,9 +210,11 @@ impl Selector<'_> {
         )
     }
 
-    /// Between the lanes of vectors.
+    /// Selects a slice, a concatenation, a shuffle or a table lookup.
     pub(super) fn move_lanes(&mut self, inst: &Inst) -> Reg {
-        let (ty, result, lane_bytes) = (inst.ty, self.class(inst.ty), inst.ty.bits() / 8);
+        let ty = inst.ty;
+        let result = self.class(inst.ty);
+        let lane_bytes = inst.ty.bits() / 8;
         if inst.op == Op::Lookup {
             return self.look_up(inst);
         }
@@ -227,7 +243,7 @@ impl Selector<'_> {
                 match ty.bytes() {
                     64 => self.compute(Vinserti64x4, result, &[low, high, Arg::Immediate(1)]),
                     32 => self.compute(
-                        self.spelled(Vinserti128, Vinserti32x4),
+                        self.by_target(Vinserti128, Vinserti32x4),
                         result,
                         &[low, high, Arg::Immediate(1)],
                     ),
@@ -259,7 +275,7 @@ impl Selector<'_> {
             return reg.sized(BLOCK);
         }
         self.compute_once(
-            self.spelled(Vextracti128, Vextracti32x4),
+            self.by_target(Vextracti128, Vextracti32x4),
             (VECTOR, BLOCK),
             &[Arg::In(reg), Arg::Immediate(block.into())],
         )
@@ -275,6 +291,7 @@ impl Selector<'_> {
         self.shuffle([reg; 2], Picks { bytes, from: from.map(|part| Some((0, part))).collect() })
     }
 
+    /// Emits the shuffle `picks` of `sources`, trying the cheapest instructions first.
     fn shuffle(&mut self, sources: [Reg; 2], mut picks: Picks) -> Reg {
         let mut sources = sources.map(|source| source.sized(picks.register_bytes()));
         let uses = |wanted: usize| picks.wanted().any(|(_, source, _)| source == wanted);
@@ -284,7 +301,8 @@ impl Selector<'_> {
             picks.from.iter_mut().flatten().for_each(|(source, _)| *source = 0);
         }
         let picks = picks.joined();
-        let (result, per_block) = ((VECTOR, picks.register_bytes()), BLOCK / picks.bytes);
+        let result = (VECTOR, picks.register_bytes());
+        let per_block = BLOCK / picks.bytes;
         if has_one_source && picks.wanted().all(|(place, _, part)| place == part) {
             sources[0]
         } else if let Some(shuffled) = self.shuffle_in_one_step(sources, &picks) {
@@ -319,7 +337,8 @@ impl Selector<'_> {
         Some(self.compute(mnemonic, (VECTOR, picks.register_bytes()), &inputs))
     }
 
-    /// For AVX2, which cannot take parts from anywhere in two registers.
+    /// Emits a shuffle on AVX2, which has no instruction that takes parts from anywhere in two
+    /// registers.
     fn shuffle_without_permutes(
         &mut self,
         sources: [Reg; 2],
@@ -378,11 +397,12 @@ impl Selector<'_> {
         self.compute(Vpblendd, result, &[first, second, Arg::Immediate(from_second)])
     }
 
-    /// Any shuffle. In each round, every block of the result gets a block of the sources beside it,
-    /// and takes its bytes from that.
+    /// Emits any shuffle, in rounds whose results are ORed together. Each round moves one source
+    /// block into line with each block of the result, and picks bytes from it with `vpshufb`.
     fn shuffle_by_blocks(&mut self, sources: [Reg; 2], picks: &Picks) -> Reg {
-        let (mut left, result, mut rounds) =
-            (picks.split(1).from, (VECTOR, picks.register_bytes()), Vec::new());
+        let mut left = picks.split(1).from;
+        let result = (VECTOR, picks.register_bytes());
+        let mut rounds = Vec::new();
         while left.iter().any(Option::is_some) {
             let (mut blocks, mut indices) = (Vec::new(), Vec::new());
             for own in left.chunks_mut(BLOCK as usize) {
@@ -402,17 +422,19 @@ impl Selector<'_> {
             let indices = self.constant_operand(indices, result.1);
             rounds.push(self.compute(Vpshufb, result, &[Arg::In(beside), indices]));
         }
-        let or = self.spelled(Vpor, Vpord);
+        let or = self.by_target(Vpor, Vpord);
         rounds
             .into_iter()
             .reduce(|all, round| self.compute(or, result, &[Arg::In(all), Arg::In(round)]))
             .unwrap_or(sources[0])
     }
 
+    /// Selects [`Op::Lookup`], as a permute or a byte shuffle of the table's registers.
     fn look_up(&mut self, inst: &Inst) -> Reg {
-        let (bits, tables) = (inst.ty.bits(), &inst.operands[1..]);
-        let (result, (entries, _)) =
-            (self.class(self.function[tables[0]].ty), self.machine.table_shape(bits));
+        let bits = inst.ty.bits();
+        let tables = &inst.operands[1..];
+        let result = self.class(self.function[tables[0]].ty);
+        let (entries, _) = self.machine.table_shape(bits);
         let mut index = self.reg(inst.operands[0]).sized(result.1);
         if let &[first, second] = tables {
             let tables = [self.input(first), self.reg_or_memory(second)];
@@ -443,7 +465,7 @@ impl Selector<'_> {
         }
         let inputs = [Arg::In(index), self.reg_or_memory(tables[0])];
         self.compute(
-            by_width(bits, [Vpermb, Vpermw, Vpermd, self.spelled(Vpermd, Vpermq)]),
+            by_width(bits, [Vpermb, Vpermw, Vpermd, self.by_target(Vpermd, Vpermq)]),
             result,
             &inputs,
         )

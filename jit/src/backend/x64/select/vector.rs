@@ -15,8 +15,11 @@ fn by_format(ty: Ty, forms: [Mnemonic; 4]) -> Mnemonic {
 
 impl Selector<'_> {
     pub(super) fn vector(&mut self, inst: &Inst) -> Reg {
-        let (ty, result, operands) = (inst.ty, self.class(inst.ty), &inst.operands[..]);
-        let (a, from) = (operands[0], self.function[operands[0]].ty);
+        let ty = inst.ty;
+        let result = self.class(inst.ty);
+        let operands = &inst.operands[..];
+        let a = operands[0];
+        let from = self.function[operands[0]].ty;
         match inst.op {
             Op::Arith { op, signed } if op.is_comparison() => {
                 self.compare_lanes(op, signed, a, operands[1])
@@ -67,7 +70,8 @@ impl Selector<'_> {
 
     /// An instruction with one operand, whose lanes may have another width than the result's.
     fn convert(&mut self, mnemonic: Mnemonic, value: Value, to: Ty) -> Reg {
-        let (from, result) = (self.function[value].ty, self.class(to));
+        let from = self.function[value].ty;
+        let result = self.class(to);
         let (_, reg_bytes) = self.class(from);
         let source = self.sized_reg_or_memory(
             value,
@@ -87,15 +91,17 @@ impl Selector<'_> {
         self.binary(mnemonic, a, b)
     }
 
-    /// `a` combined with `word` in every lane.
+    /// Applies the bitwise instruction `mnemonic` to `a` and a constant with `word` in every lane.
     fn with_bits(&mut self, mnemonic: Mnemonic, a: Value, word: u64) -> Reg {
-        let (ty, a) = (self.function[a].ty, self.reg(a));
+        let ty = self.function[a].ty;
+        let a = self.reg(a);
         let constant = self.repeated(&ty.bytes_of([word]), a.bytes);
         self.compute(mnemonic, (VECTOR, a.bytes), &[Arg::In(a), constant])
     }
 
     pub(super) fn float_arith(&mut self, op: Arith, inst: &Inst) -> Reg {
-        let (ty, sign) = (inst.ty, 1 << (inst.ty.bits() - 1));
+        let ty = inst.ty;
+        let sign = 1 << (inst.ty.bits() - 1);
         let (a, b) = (inst.operands[0], inst.operands[inst.operands.len() - 1]);
         match op {
             Arith::Neg => self.with_bits(Vxorps, a, sign),
@@ -126,7 +132,7 @@ impl Selector<'_> {
     }
 
     /// Whether an instruction here may overwrite `value` without the need for a copy.
-    fn is_spent(&self, value: Value) -> bool {
+    fn is_last_use(&self, value: Value) -> bool {
         let is_constant =
             matches!(self.function[self.plan.source(value)].op, Op::Const(_) | Op::Lanes(_));
         !is_constant
@@ -134,7 +140,8 @@ impl Selector<'_> {
             && self.plan.loop_of(value) == self.function[self.block].preheader
     }
 
-    /// The instruction overwrites either the addend or a factor, and may negate the product or the addend.
+    /// Emits a fused multiply-add, and folds in negations of its operands. The instruction
+    /// overwrites either the addend or a factor, so the form is chosen to avoid a copy.
     fn mul_add(&mut self, inst: &Inst) -> Reg {
         let [(a, negates_a), (b, negates_b), (addend, subtracts)] = [0, 1, 2].map(|place| {
             let value = inst.operands[place];
@@ -158,11 +165,13 @@ impl Selector<'_> {
                 [Vfnmsub231ss, Vfnmsub231sd, Vfnmsub231ps, Vfnmsub231pd],
             ],
         };
-        // A total that a loop carries has a second use after the loop, but is still best overwritten.
+        // A total that a loop carries has a second use after the loop, but is still best
+        // overwritten.
         let is_total = self.function[self.plan.source(addend)].op == Op::Parameter;
-        let spent_factor = [(a, b), (b, a)].into_iter().find(|&(factor, _)| self.is_spent(factor));
+        let spent_factor =
+            [(a, b), (b, a)].into_iter().find(|&(factor, _)| self.is_last_use(factor));
         let (forms, [overwritten, second, third]) = match spent_factor {
-            Some((factor, other)) if !is_total && !self.is_spent(addend) => {
+            Some((factor, other)) if !is_total && !self.is_last_use(addend) => {
                 (into_factor, [factor, other, addend])
             }
             _ => {
@@ -170,13 +179,15 @@ impl Selector<'_> {
                 (into_addend, [addend, a, b])
             }
         };
-        let (overwritten, others) =
-            (self.reg(overwritten), [self.input(second), self.reg_or_memory(third)]);
+        let overwritten = self.reg(overwritten);
+        let others = [self.input(second), self.reg_or_memory(third)];
         self.overwrite(by_format(inst.ty, forms), overwritten, &others)
     }
 
+    /// Emits arithmetic on vectors of integers.
     fn lane_arith(&mut self, op: Arith, signed: bool, inst: &Inst) -> Reg {
-        let (ty, result) = (inst.ty, self.class(inst.ty));
+        let ty = inst.ty;
+        let result = self.class(inst.ty);
         let (a, b) = (inst.operands[0], inst.operands[inst.operands.len() - 1]);
         let forms = match (op, signed) {
             (Arith::Add, _) => [Vpaddb, Vpaddw, Vpaddd, Vpaddq],
@@ -194,9 +205,9 @@ impl Selector<'_> {
             (Arith::SaturatingSub, true) => [Vpsubsb, Vpsubsw, INVALID, INVALID],
             (Arith::SaturatingSub, false) => [Vpsubusb, Vpsubusw, INVALID, INVALID],
             (Arith::Average, _) => [Vpavgb, Vpavgw, INVALID, INVALID],
-            (Arith::And, _) => [self.spelled(Vpand, Vpandd); 4],
-            (Arith::Or, _) => [self.spelled(Vpor, Vpord); 4],
-            (Arith::Xor | Arith::Not, _) => [self.spelled(Vpxor, Vpxord); 4],
+            (Arith::And, _) => [self.by_target(Vpand, Vpandd); 4],
+            (Arith::Or, _) => [self.by_target(Vpor, Vpord); 4],
+            (Arith::Xor | Arith::Not, _) => [self.by_target(Vpxor, Vpxord); 4],
             _ => return self.shift(op, signed, a, b),
         };
         let mnemonic = by_width(ty.bits(), forms);
@@ -240,15 +251,14 @@ impl Selector<'_> {
     fn dot(&mut self, inst: &Inst) -> Reg {
         let (sum, &[a, b]) =
             inst.operands.split_last_chunk().expect("a dot product has two factors");
-        let (of_bytes, pairs) = (
-            self.function[a].ty.bits() == 8,
-            if inst.ty.bits() == 16 { Vpmaddubsw } else { Vpmaddwd },
-        );
+        let of_bytes = self.function[a].ty.bits() == 8;
+        let pairs = if inst.ty.bits() == 16 { Vpmaddubsw } else { Vpmaddwd };
         let (a, b) = if of_bytes { (a, b) } else { self.commuted(a, b) };
         match sum.first() {
             None => self.binary(pairs, a, b),
             Some(&sum) if self.machine.has_vnni => {
-                let (sum, factors) = (self.reg(sum), [self.input(a), self.reg_or_memory(b)]);
+                let sum = self.reg(sum);
+                let factors = [self.input(a), self.reg_or_memory(b)];
                 self.overwrite(if of_bytes { Vpdpbusd } else { Vpdpwssd }, sum, &factors)
             }
             Some(&sum) => {
@@ -260,7 +270,8 @@ impl Selector<'_> {
 
     fn compare_lanes(&mut self, op: Arith, signed: bool, a: Value, b: Value) -> Reg {
         let ty = self.function[a].ty;
-        let (bits, result) = (ty.bits(), self.class(ty.mask()));
+        let bits = ty.bits();
+        let result = self.class(ty.mask());
         if !ty.is_float() && result.0 == VECTOR {
             return match op {
                 Arith::Eq => {
@@ -295,6 +306,7 @@ impl Selector<'_> {
         self.compute(mnemonic, result, &inputs)
     }
 
+    /// Emits a logical operation or a select on AVX-512's mask registers.
     fn mask_logic(&mut self, op: Arith, operands: &[Value]) -> Reg {
         let inputs = Vec::from_iter(operands.iter().map(|&mask| self.input(mask)));
         let mut compute = |mnemonic, inputs: &[Arg]| self.compute(mnemonic, (MASK, 8), inputs);
@@ -310,13 +322,15 @@ impl Selector<'_> {
         }
     }
 
+    /// Emits a vector select.
     fn blend(&mut self, ty: Ty, mask: Value, if_true: Value, if_false: Value) -> Reg {
         if let Some(opposite) = self.absorb(mask, Arith::Not) {
             return self.blend(ty, opposite[0], if_false, if_true);
         }
         let result = self.class(ty);
         if self.machine.is_avx512() {
-            let (mask, clears) = (self.reg(mask), self.is_zero(if_false));
+            let mask = self.reg(mask);
+            let clears = self.is_zero(if_false);
             let taken = self.reg_or_memory(if_true);
             let others = if clears { Arg::Again } else { self.input(if_false) };
             let mnemonic = by_width(ty.bits(), [Vpblendmb, Vpblendmw, Vpblendmd, Vpblendmq]);
@@ -334,7 +348,9 @@ impl Selector<'_> {
     }
 
     fn narrow(&mut self, how: Narrowing, inst: &Inst) -> Reg {
-        let (ty, result, from) = (inst.ty, self.class(inst.ty), self.function[inst.operands[0]].ty);
+        let ty = inst.ty;
+        let result = self.class(inst.ty);
+        let from = self.function[inst.operands[0]].ty;
         let sources = Vec::from_iter(inst.operands.iter().map(|&source| self.reg(source)));
         if result.0 == MASK {
             let mnemonic = by_width(ty.bits(), [Kunpckdq, Kunpckwd, Kunpckbw, INVALID]);
@@ -349,7 +365,8 @@ impl Selector<'_> {
         };
         match sources[..] {
             [low, high] => {
-                // A pack works on each block of 128 bits apart, which leaves their halves alternating.
+                // A pack works on each 128-bit block separately, so its result alternates between 8
+                // bytes of `low` and 8 of `high`. The permutation puts them in order.
                 let packed = self.compute(pack, result, &[Arg::In(low), Arg::In(high)]);
                 let halves = result.1 / 8;
                 self.permute_parts(
@@ -367,6 +384,8 @@ impl Selector<'_> {
         }
     }
 
+    /// Narrows one register with AVX-512's `vpmov` instructions, which can go to any smaller width
+    /// in one step.
     fn narrow_at_once(&mut self, how: Narrowing, mut source: Reg, from: Ty, to: Ty) -> Reg {
         let [wrapping, signed, unsigned] = match (from.bits(), to.bits()) {
             (16, _) => [Vpmovwb, Vpmovswb, Vpmovuswb],
@@ -379,12 +398,11 @@ impl Selector<'_> {
         let mnemonic = match how {
             Narrowing::Wrap => wrapping,
             Narrowing::SaturateSigned => signed,
-            // This instruction takes its operand for unsigned.
+            // The instruction reads its operand as unsigned, so negative lanes are clamped to 0
+            // first.
             Narrowing::SaturateUnsigned => {
-                let (max, zeros) = (
-                    by_width(from.bits(), [INVALID, Vpmaxsw, Vpmaxsd, Vpmaxsq]),
-                    self.zeros(source.bytes),
-                );
+                let max = by_width(from.bits(), [INVALID, Vpmaxsw, Vpmaxsd, Vpmaxsq]);
+                let zeros = self.zeros(source.bytes);
                 source = self.compute(max, (VECTOR, source.bytes), &[Arg::In(source), zeros]);
                 unsigned
             }
