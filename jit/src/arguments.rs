@@ -129,8 +129,8 @@ impl Arguments {
     }
 
     fn word(&self, graph: &mut Graph, buffer: usize, dimension: usize, word: usize) -> Id {
-        let word = (self.buffers[buffer].word_of(dimension) + word) as u32;
-        graph.symbol(Op::Arg { word, is_coordinate: word < 2 })
+        let index = (self.buffers[buffer].word_of(dimension) + word) as u32;
+        graph.symbol(Op::Arg { word: index, is_coordinate: word < 2 })
     }
 
     /// The coordinates that a buffer covers, as reads of its words.

@@ -99,6 +99,12 @@ impl Intervals {
                 self.of(graph, node.operands[1]).union(self.of(graph, node.operands[2]), graph),
             ),
             Op::Index(op) => self.binary(graph, op, first, node.operands[1]),
+            Op::Arith(Arith::Shr) if node.ty == Type::I32 => {
+                let amount = graph.as_const(node.operands[1])?.int().rem_euclid(32);
+                let divisor = graph.int(1 << amount);
+                let quotient = self.binary(graph, Arith::Div, first, divisor)?;
+                Some(quotient.within_range_of(graph, id))
+            }
             Op::Arith(op @ Arith::Div) if graph.never_wraps(id) => {
                 Some(self.binary(graph, op, first, node.operands[1])?.within_range_of(graph, id))
             }

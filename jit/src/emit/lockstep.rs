@@ -48,10 +48,13 @@ impl Emitter<'_, '_> {
         }
     }
 
-    /// The width of the lanes of `id`, which for a comparison is that of its operands.
+    /// The width of the lanes of the vector `id`, which for a bool is that of what it compares.
     fn width(&self, id: Id) -> u32 {
         let node = &self.graph[id];
-        if node.ty == Type::Bool { self.width(node.operands[0]) } else { node.ty.bits() }
+        match node.operands.iter().find(|&&operand| self.graph[operand].lanes > 0) {
+            Some(&operand) if node.ty == Type::Bool => self.width(operand),
+            _ => node.ty.bits(),
+        }
     }
 
     /// The vector arithmetic under `root`, each operation after its operands and the deepest first.

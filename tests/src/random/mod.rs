@@ -16,6 +16,8 @@ use stagelight_jit::{Compiled, Error, ErrorKind, Func, Input, Target, Threads};
 const EXPECTED_REFUSALS: &[(ErrorKind, &str, &str)] = &[
     (ErrorKind::Argument, "buffer covers", "a buffer would be too large to test"),
     (ErrorKind::Allocation, "there is no memory", "an intermediate would be too large to test"),
+    (ErrorKind::Overflow, "has more than", "an intermediate would be too large to test"),
+    (ErrorKind::Argument, "its `bound` covers", "a random `bound` is too narrow for the call"),
     (ErrorKind::Overflow, "would wrap around i32", "a coordinate made from a float may wrap"),
     (ErrorKind::Argument, "reads it at", "the interpreter's reads would make a buffer too large"),
 ];
@@ -119,11 +121,10 @@ fn try_check(seed: u64, target: Target, threads: &Threads) -> Result<(), Error> 
     // The interpreter also makes reads that cannot matter, which the compiler drops. It gets random
     // values for those: if they did matter, the results will differ.
     while let Err(error) = call(&interpreter, &inputs, &mut expected, threads) {
-        let index: usize = error.subject()[1..].parse().unwrap();
-        assert!(
-            error.subject().starts_with('i') && index > 0,
-            "case {seed}: only the interpreter failed: {error}"
-        );
+        let input = error.subject().strip_prefix('i').and_then(|index| index.parse().ok());
+        let Some(index @ 1..) = input else {
+            panic!("case {seed}: only the interpreter failed: {error}")
+        };
         inputs[index].1 = inputs[index].1.grown(rng, &error).ok_or(error)?;
     }
 

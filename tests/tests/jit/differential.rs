@@ -212,3 +212,12 @@ fn comparing_unaligned_floats_without_avx() {
         .unwrap();
     assert_eq!(rises, [true, false, true, false]);
 }
+
+#[test]
+fn a_long_float_chain_under_a_bool_parameter() {
+    let mut p = Pipeline::new("flagged");
+    let (input, flag) = (p.input::<f32>("input", 2), p.param("flag", true));
+    let value = input.at((X, 0));
+    let chosen = stagelight_jit::select(flag.expr() & value.gt(0.0), value.exp().exp(), 0.0);
+    compare(&mut p, (input, Type::F32), vec![chosen], 64, &mut Rng::with_seed(1));
+}

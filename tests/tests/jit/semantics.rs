@@ -430,6 +430,16 @@ fn a_quotient_of_bytes_stays_inside_a_table_of_256() {
 }
 
 #[test]
+fn a_shifted_coordinate_asks_for_just_the_points_that_it_reaches() {
+    let (mut p, mut result) = (Pipeline::new("upsample"), [0_i32; 4]);
+    let input = p.input::<i32>("input", 1);
+    let output = p.func("output", [X], input.at(X.expr() >> 1));
+    let compiled = p.compile(&[output]).unwrap();
+    compiled.call().input(input, &[7, 9][..]).output(output, &mut result[..]).run().unwrap();
+    assert_eq!(result, [7, 7, 9, 9]);
+}
+
+#[test]
 fn a_clamped_signed_coordinate_keeps_its_bounds_when_it_is_shifted() {
     let (mut p, mut result) = (Pipeline::new("lookup"), [0_i32; 3]);
     let (keys, table) = (p.input::<i16>("keys", 1), p.input::<i32>("table", 1));
