@@ -18,5 +18,5 @@ pub fn peak_resident() -> f64 {
 
 /// Bytes, in a unit that suits them.
 pub fn show(bytes: f64) -> String {
-    stagelight::report::units::bytes(bytes as u64)
+    stagelight::internal::units::bytes(bytes as u64)
 }

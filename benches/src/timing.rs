@@ -114,7 +114,7 @@ pub fn show(seconds: f64) -> String {
         size => format!(
             "{}{}",
             if seconds < 0.0 { "-" } else { "" },
-            stagelight::report::units::time(Duration::from_secs_f64(size))
+            stagelight::internal::units::time(Duration::from_secs_f64(size))
         ),
     }
 }

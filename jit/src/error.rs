@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
+use stagelight::internal::plain_text;
 use stagelight::queue::BoxError;
-use stagelight::report::plain_text;
 
 /// The kind of mistake behind an [`Error`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

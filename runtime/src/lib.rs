@@ -39,40 +39,28 @@
 //! | run jobs in order and time each | [`queue`] |
 //! | read, merge, save or print figures | [`Profile`] |
 
+mod api;
 mod capi;
-mod clock;
-mod counters;
-mod current;
-mod global;
-pub mod host;
-mod output;
-mod pipeline;
+mod collect;
+#[doc(hidden)]
+pub mod internal;
+mod os;
 pub mod profile;
-mod profiler;
-pub mod queue;
-mod records;
 pub mod report;
-mod run;
 mod sampler;
-mod saver;
-mod seat;
-mod settings;
-#[cfg(feature = "simulation")]
-mod simulation;
-mod slot;
-mod span;
-mod sync;
-mod worker;
+mod store;
+mod text;
 
-pub use counters::Counters;
-pub use current::Current;
-pub use global::{disable, enable, is_enabled, report, reset, shutdown, snapshot};
-pub use pipeline::{FuncId, FuncSpec, Pipeline, PipelineBuilder, TallyId};
-pub use profile::Profile;
-pub use profiler::{Profiler, Region};
-pub use run::Run;
-pub use settings::{ReportTo, SettingError, Settings};
+pub use api::current::{Current, is_enabled};
+pub use api::global::{disable, enable, report, reset, shutdown, snapshot};
+pub use api::pipeline::{Pipeline, PipelineBuilder, TallyId};
+pub use api::profiler::{Profiler, Region};
+pub use api::run::Run;
+pub use api::settings::{ReportTo, SettingError, Settings};
 #[cfg(feature = "simulation")]
-pub use simulation::Simulation;
-pub use span::{Label, Span};
-pub use worker::{Task, Tasks, Worker};
+pub use api::simulation::Simulation;
+pub use api::span::{Label, Span};
+pub use api::worker::{Task, Tasks, Worker};
+pub use api::{host, queue};
+pub use collect::{FuncId, FuncSpec};
+pub use profile::{Counters, Profile};

@@ -1,32 +1,32 @@
 //! The slot protocol under every interleaving and reordering that the memory model allows.
 
-mod sync {
-    pub(crate) use loom::sync::atomic::{AtomicU32, AtomicU64, Ordering, fence};
+mod os {
+    pub(crate) use loom::sync::atomic as sync;
 }
 
-#[path = "../src/slot/protocol.rs"]
+#[path = "../src/collect/slot/protocol.rs"]
 mod protocol;
 
 use loom::sync::Arc;
-use protocol::{Activity, BETWEEN, Signal};
+use protocol::{BETWEEN, SlotState, ThreadSample};
 
-fn activity(run: u32) -> Activity {
-    Activity { run: run.into(), record: (run * 10).into(), stage: run * 100, token: run * 1000 }
+fn sample(run: u32) -> ThreadSample {
+    ThreadSample { run: run.into(), record: (run * 10).into(), stage: run * 100, token: run * 1000 }
 }
 
 #[test]
 fn a_sample_never_mixes_two_runs() {
     loom::model(|| {
-        let signal = Arc::new(Signal::default());
-        signal.open(activity(1));
-        let writer = signal.clone();
+        let slot = Arc::new(SlotState::default());
+        slot.open(sample(1));
+        let writer = slot.clone();
         let thread = loom::thread::spawn(move || {
             writer.close();
-            writer.open(activity(2));
+            writer.open(sample(2));
         });
-        if let Some(seen) = signal.read() {
-            let whole = activity(seen.run as u32);
-            assert!([whole, Activity { token: BETWEEN, ..whole }].contains(&seen));
+        if let Some(seen) = slot.read() {
+            let whole = sample(seen.run as u32);
+            assert!([whole, ThreadSample { token: BETWEEN, ..whole }].contains(&seen));
         }
         thread.join().unwrap();
     });
@@ -35,15 +35,15 @@ fn a_sample_never_mixes_two_runs() {
 #[test]
 fn a_sample_taken_while_a_task_switches_func_belongs_to_its_run() {
     loom::model(|| {
-        let signal = Arc::new(Signal::default());
-        let writer = signal.clone();
+        let slot = Arc::new(SlotState::default());
+        let writer = slot.clone();
         let thread = loom::thread::spawn(move || {
-            writer.open(activity(1));
-            writer.token.store(1001, sync::Ordering::Relaxed);
+            writer.open(sample(1));
+            writer.token.store(1001, os::sync::Ordering::Relaxed);
             writer.close();
         });
-        if let Some(seen) = signal.read() {
-            assert!([activity(1), Activity { token: 1001, ..activity(1) }].contains(&seen));
+        if let Some(seen) = slot.read() {
+            assert!([sample(1), ThreadSample { token: 1001, ..sample(1) }].contains(&seen));
         }
         thread.join().unwrap();
     });
@@ -52,11 +52,11 @@ fn a_sample_taken_while_a_task_switches_func_belongs_to_its_run() {
 #[test]
 fn a_sample_never_pairs_one_stage_with_the_token_of_another() {
     loom::model(|| {
-        let signal = Arc::new(Signal::default());
-        signal.open(activity(1));
-        let writer = signal.clone();
+        let slot = Arc::new(SlotState::default());
+        slot.open(sample(1));
+        let writer = slot.clone();
         let thread = loom::thread::spawn(move || writer.switch_stage(200, 2000));
-        let seen = signal.read().unwrap();
+        let seen = slot.read().unwrap();
         assert!(seen.token == BETWEEN || seen.token == 10 * seen.stage, "{seen:?}");
         thread.join().unwrap();
     });

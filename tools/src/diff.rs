@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use stagelight::Profile;
+use stagelight::internal::plain_text;
+use stagelight::internal::units::{bytes, count, time};
 use stagelight::profile::PipelineStats;
-use stagelight::report::plain_text;
-use stagelight::report::units::{bytes, count, time};
 use tabwriter::TabWriter;
 
 use crate::arguments::Diff;

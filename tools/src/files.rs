@@ -6,7 +6,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use stagelight::Profile;
-use stagelight::host::write_atomically;
+use stagelight::internal::write_file;
 
 pub(crate) fn load(path: &Path) -> Result<Profile> {
     Profile::load(path).with_context(|| format!("cannot read {}", path.display()))
@@ -18,7 +18,7 @@ pub(crate) fn write(
     fill: impl FnOnce(&mut dyn Write) -> io::Result<()>,
 ) -> Result<()> {
     match path {
-        Some(path) => unless_reader_left(write_atomically(path, fill))
+        Some(path) => unless_reader_left(write_file(path, fill))
             .with_context(|| format!("cannot write {}", path.display())),
         None => print(io::BufWriter::new(io::stdout().lock()), fill),
     }

@@ -20,7 +20,7 @@ use std::process::ExitCode;
 
 use arguments::Command;
 use clap::Parser;
-use stagelight::report::plain_text;
+use stagelight::internal::plain_text;
 
 /// The status of any error, usage errors included. A failed gate has another.
 const ERROR: u8 = 2;

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader, Limits};
-use stagelight::report::units::{bytes, count};
+use stagelight::internal::units::{bytes, count};
 use stagelight_pipelines::{App, test_card};
 
 use crate::files;

@@ -9,7 +9,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use signal_hook::iterator::Signals;
 use stagelight::Profile;
-use stagelight::host::is_stream;
+use stagelight::internal::is_stream;
 
 use crate::arguments::Record;
 use crate::{files, say};

@@ -47,7 +47,7 @@ impl Code {
         let mut ids = Vec::new();
         for Object { name, bytes, relocations, .. } in objects {
             // Under `perf record`, Cranelift maps the code too, and its name would hide ours.
-            let mut name = stagelight::report::plain_text(name).into_owned();
+            let mut name = stagelight::internal::plain_text(name).into_owned();
             while module.get_name(&name).is_some() {
                 name = format!("{name} ({})", ids.len());
             }

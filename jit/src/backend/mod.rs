@@ -84,7 +84,8 @@ impl Backend<'_> {
                 let _ = sender.send((indices.next().unwrap_or_default(), function));
                 if more_follow && helpers.len() + 1 < self.threads.min(MAX_THREADS) {
                     let start = || std::thread::Builder::new().spawn_scoped(scope, drain);
-                    helpers.extend(stagelight::host::without_signals(start));
+                    let _signals = stagelight::internal::SignalMask::block_all();
+                    helpers.extend(start());
                 }
             })?;
             drop(sender);

@@ -144,7 +144,7 @@ unsafe extern "C" fn allocate(header: *mut FrameHeader, buffer: usize, bytes: u6
     if scratch.take(buffer, bytes, *billing) {
         return 0;
     }
-    let cause = format!("there is no memory for its {}", stagelight::report::units::bytes(bytes));
+    let cause = format!("there is no memory for its {}", stagelight::internal::units::bytes(bytes));
     context.fail(Failure::Error(ErrorKind::Allocation.of(
         &context.variant.buffers[buffer],
         cause,

@@ -15,12 +15,13 @@ pub(super) fn on_deep_stack<T: Send>(
     std::thread::scope(|scope| {
         let builder =
             std::thread::Builder::new().name("stagelight-jit".into()).stack_size(DEEP_STACK_BYTES);
-        let thread = stagelight::host::without_signals(|| {
+        let thread = {
+            let _signals = stagelight::internal::SignalMask::block_all();
             builder.spawn_scoped(scope, || {
                 let _current = profiler.make_current();
                 work()
             })
-        });
+        };
         let thread = thread.map_err(|error| {
             ErrorKind::Allocation.of(
                 subject,

@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 
 use crossbeam_utils::CachePadded;
 use rayon::{ThreadPool, ThreadPoolBuilder};
-use stagelight::host::{ForkLocal, without_signals};
+use stagelight::internal::{ForkLocal, SignalMask};
 
 /// How long a thread spins before it sleeps. Waking one takes about as long.
 const PATIENCE: Duration = Duration::from_micros(50);
@@ -219,10 +219,10 @@ impl Threads {
             let builder = ThreadPoolBuilder::new()
                 .num_threads(self.helpers)
                 .thread_name(|index| format!("stagelight-{index}"));
-            let pool = self
-                .given
-                .clone()
-                .or_else(|| without_signals(|| builder.build()).ok().map(Arc::new));
+            let pool = self.given.clone().or_else(|| {
+                let _signals = SignalMask::block_all();
+                builder.build().ok().map(Arc::new)
+            });
             Crew { pool, board: Arc::default() }
         })
     }

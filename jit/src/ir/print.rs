@@ -57,7 +57,7 @@ impl Printer<'_> {
             self.out,
             "{:indent$}{}",
             "",
-            stagelight::report::plain_text(text),
+            stagelight::internal::plain_text(text),
             indent = 2 * self.indent
         );
     }

@@ -75,7 +75,7 @@ impl fmt::Display for Inst {
 
 impl fmt::Display for Function {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "function {}:", stagelight::report::plain_text(&self.name))?;
+        writeln!(f, "function {}:", stagelight::internal::plain_text(&self.name))?;
         for &block in &self.order {
             let data = &self[block];
             let typed = data.parameters.iter().map(|&value| format!("{value}: {}", self[value].ty));

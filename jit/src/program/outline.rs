@@ -20,7 +20,7 @@ fn write_level(
     lines: &mut Vec<(String, Option<StageRef>)>,
 ) {
     let line = |indent: usize, text: String| {
-        format!("{:width$}{}", "", stagelight::report::plain_text(&text), width = 2 * indent)
+        format!("{:width$}{}", "", stagelight::internal::plain_text(&text), width = 2 * indent)
     };
     for stored in program.funcs.iter().filter(|func| func.store == path && func.compute != path) {
         lines.push((line(indent, format!("store {}", stored.def.name)), None));

@@ -6,8 +6,8 @@ use std::path::Path;
 
 use super::stagelight_status::STAGELIGHT_IO_ERROR;
 use super::{guarded, required, stagelight_status, stagelight_text};
-use crate::host::{os, write_atomically};
-use crate::{Profiler, Settings, output};
+use crate::os::{write_file, write_stderr};
+use crate::{Profiler, Settings};
 
 fn configure(change: impl FnOnce(&mut Settings)) -> stagelight_status {
     infallible(|| Profiler::global().configure(change))
@@ -55,11 +55,10 @@ pub extern "C" fn stagelight_shutdown() -> stagelight_status {
 #[unsafe(no_mangle)]
 pub extern "C" fn stagelight_report(path: stagelight_text) -> stagelight_status {
     guarded(|| match path.bytes().map(|path| Path::new(OsStr::from_bytes(path))) {
-        Some(path) => os::writing(|| write_atomically(path, |file| crate::report(file)))
-            .or(Err(STAGELIGHT_IO_ERROR)),
+        Some(path) => write_file(path, |file| crate::report(file)).or(Err(STAGELIGHT_IO_ERROR)),
         None => {
             let options = Profiler::global().settings().report_options();
-            output::to_stderr(&crate::snapshot().styled_text(&options)).or(Err(STAGELIGHT_IO_ERROR))
+            write_stderr(&crate::snapshot().styled_text(&options)).or(Err(STAGELIGHT_IO_ERROR))
         }
     })
 }
@@ -69,7 +68,7 @@ pub extern "C" fn stagelight_report(path: stagelight_text) -> stagelight_status 
 pub extern "C" fn stagelight_save(path: stagelight_text) -> stagelight_status {
     guarded(|| {
         let path = OsStr::from_bytes(required(path.bytes())?);
-        os::writing(|| crate::snapshot().save(path)).or(Err(STAGELIGHT_IO_ERROR))
+        crate::snapshot().save(path).or(Err(STAGELIGHT_IO_ERROR))
     })
 }
 

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use super::{Out, Outcome, array, ensure, guarded, required, stagelight_status, stagelight_text};
 use crate::profile::FuncDetails;
-use crate::sync::Ordering::Relaxed;
 use crate::{Counters, FuncId, FuncSpec, Pipeline, Run, Task, Tasks, Worker};
+use std::sync::atomic::Ordering::Relaxed;
 
 /// The parent of a func at the root of its pipeline: a stage.
 pub const STAGELIGHT_ROOT: i32 = -1;
@@ -306,7 +306,7 @@ pub unsafe extern "C" fn stagelight_parallel_begin(
             .worker()
             .0
             .as_ref()
-            .map(|seat| &seat.slot.signal.token)
+            .map(|thread| &thread.slot.state.token)
             .map(|slot| (slot, slot.load(Relaxed)));
         out.write(Box::into_raw(Box::new(stagelight_tasks {
             tasks: handle.worker().tasks(),

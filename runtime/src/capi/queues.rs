@@ -9,10 +9,10 @@ use super::stagelight_status::{
     STAGELIGHT_OUT_OF_RESOURCES,
 };
 use super::{Out, Outcome, array, ensure, guarded, required, stagelight_status, stagelight_text};
-use crate::clock::nanos;
-use crate::host::ForkLocal;
+use crate::os::ForkLocal;
+use crate::os::nanos;
+use crate::os::{Lock, unique_id};
 use crate::queue::{Event, Queue, Timestamps, UserEvent};
-use crate::sync::{Lock, unique_id};
 
 /// How many events may be unreleased at once.
 pub const STAGELIGHT_MAX_EVENTS: usize = 1 << 20;

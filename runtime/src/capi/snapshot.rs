@@ -3,7 +3,7 @@
 use std::ffi::CString;
 
 use super::{Out, guarded, required, stagelight_status, stagelight_text};
-use crate::clock::nanos;
+use crate::os::nanos;
 use crate::profile::{FuncKind, FuncStats, PipelineStats};
 
 /// One func's own figures, over all runs. Times are in nanoseconds, and memory in bytes.

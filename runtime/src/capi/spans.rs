@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::mem::{ManuallyDrop, MaybeUninit};
 
 use super::{Out, guarded, required, stagelight_status, stagelight_text};
-use crate::host::ForkLocal;
-use crate::span::{MAX_NAMES, OTHER_NAME};
-use crate::sync::Lock;
+use crate::os::ForkLocal;
+use crate::os::Lock;
+use crate::store::{MAX_NAMES, OTHER_NAME};
 use crate::{Label, Span};
 
 /// The name and category of spans. Labels last as long as the library.
@@ -62,7 +62,7 @@ pub extern "C" fn stagelight_label_get(
         }
         let handle = *labels.entry(key).or_insert_with_key(|key| {
             let [name, category] = key.clone().map(|text| &*text.leak());
-            let public = stagelight_label { is_recording: crate::profiler::ENABLED.as_ptr() };
+            let public = stagelight_label { is_recording: crate::api::profiler::ENABLED.as_ptr() };
             Box::leak(Box::new(Handle { public, label: Label::new(name, category) }))
         });
         label.write(std::ptr::from_ref(handle).cast());

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::samples::Moments;
 use super::{FuncKind, FuncStats, PipelineStats, StageStats};
-use crate::clock::nanos;
+use crate::os::nanos;
 
 /// A row's figures in nanoseconds. Special rows gather from several stages, whose margins are
 /// independent and so add as squares.

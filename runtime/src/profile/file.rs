@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::error::Category;
 
 use super::{PipelineStats, Profile, Spans};
-use crate::host::write_atomically;
+use crate::os::write_file;
 
 /// The version of the files that this release writes, and the newest that it reads.
 const FORMAT_VERSION: u32 = 1;
@@ -61,7 +61,7 @@ impl Profile {
 
     /// Saves the profile as JSON. On an error, an older file at `path` is unchanged.
     pub fn save(&self, path: impl AsRef<Path>) -> io::Result<()> {
-        write_atomically(path.as_ref(), |file| self.write_json(file))
+        write_file(path.as_ref(), |file| self.write_json(file))
     }
 
     /// Reads a saved profile.

@@ -25,7 +25,7 @@ pub struct Latency {
 impl Latency {
     pub(crate) fn record_first(&mut self, time: Duration) {
         self.first_runs += 1;
-        self.first_total += crate::clock::nanos(time);
+        self.first_total += crate::os::nanos(time);
     }
 
     /// Adds later runs, given in units that `length` converts.
@@ -33,7 +33,7 @@ impl Latency {
     /// Much of what a short run costs to profile would be here, so times within 0.4% of each other
     /// are counted first, and enter the histogram together.
     pub(crate) fn record(&mut self, times: &[u64], length: impl Fn(u64) -> Duration) {
-        let nanos = |time: u64| crate::clock::nanos(length(time));
+        let nanos = |time: u64| crate::os::nanos(length(time));
         let (least, most) = times
             .iter()
             .fold((u64::MAX, 0), |(least, most), &time| (least.min(time), most.max(time)));

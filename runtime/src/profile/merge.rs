@@ -18,6 +18,7 @@ impl Profile {
             let delay = profile.started - started;
             profile.machines.retain(|machine| !sum.machines.contains(machine));
             sum.machines.append(&mut profile.machines);
+            sum.sources.append(&mut profile.sources);
             sum.spans.add(profile.spans, delay);
             for mut pipeline in profile.pipelines {
                 pipeline.recordings = pipeline.each_recording();
@@ -67,7 +68,7 @@ impl PipelineStats {
         self.funcs.iter_mut().zip(&other.funcs).for_each(|(func, other)| func.add(other));
     }
 
-    /// Adds a dropped pipeline to the row made by [`for_dropped`](Self::for_dropped).
+    /// Adds a dropped pipeline to the row that stands for all of them.
     pub(crate) fn fold_in(&mut self, dropped: &Self) {
         self.add_totals(dropped);
         self.folded_pipelines += 1;

@@ -4,29 +4,33 @@
 //! the figures derived from them. So merging is addition, and every report is a pure function of it.
 
 mod advice;
+mod counters;
 mod details;
 mod divide;
 mod file;
 mod latency;
 mod merge;
 mod nanos;
+mod rules;
 mod samples;
 mod spans;
 mod stats;
+pub(crate) mod tree;
 
 use std::time::Duration;
 
 pub use advice::{Advice, Rule};
+pub use counters::Counters;
 pub use details::{FuncDetails, Inlined, NestLine};
 pub use file::ReadError;
 pub use latency::Latency;
-pub(crate) use samples::{Samples, Sighting, Tick};
+pub(crate) use samples::{FuncSample, Samples, Tick};
 use serde::{Deserialize, Serialize};
 pub use spans::{Measurement, MeasurementStats, SpanEvent, SpanNode, SpanStats, Spans};
 pub(crate) use stats::SLOWEST_RUNS;
 pub use stats::{FuncKind, FuncStats, PipelineStats, Recording, SlowRun, StageStats, StageTime};
 
-use crate::host::{ForkLocal, os};
+use crate::os::{self, ForkLocal};
 
 /// The figures of a profiler at one moment.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -41,6 +45,18 @@ pub struct Profile {
     pub pipelines: Vec<PipelineStats>,
     /// The spans.
     pub spans: Spans,
+    /// Which figures it holds, so that a tool can avoid adding the same ones twice.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub sources: Vec<Source>,
+}
+
+/// Names the figures that one profiler has gathered since it was last reset.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Source {
+    /// A random name, which every snapshot of those figures shares.
+    pub id: String,
+    /// A snapshot holds all that one with a lower revision does.
+    pub revision: u64,
 }
 
 /// A processor, and how much of it the process could use.
@@ -65,9 +81,11 @@ impl Profile {
         started: Duration,
         pipelines: Vec<PipelineStats>,
         spans: Spans,
+        source: Option<Source>,
     ) -> Self {
         let started = Duration::new(started.as_secs(), started.subsec_millis() * 1_000_000);
-        let mut profile = Self { machines: vec![machine], started, pipelines, spans };
+        let sources = Vec::from_iter(source);
+        let mut profile = Self { machines: vec![machine], started, pipelines, spans, sources };
         profile.derive();
         profile
     }
@@ -77,7 +95,7 @@ impl Profile {
         let cores = self.machines.iter().map(|machine| machine.threads).min().unwrap_or(1);
         for pipeline in &mut self.pipelines {
             pipeline.divide();
-            pipeline.advice = advice::for_pipeline(pipeline, cores);
+            pipeline.advice = rules::for_pipeline(pipeline, cores);
         }
         self.pipelines.sort_by(|a, b| {
             b.time

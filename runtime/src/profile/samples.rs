@@ -18,7 +18,7 @@ const Z_SQUARED: f64 = 1.96 * 1.96;
 
 /// How much of one func a tick saw.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Sighting {
+pub(crate) struct FuncSample {
     pub(crate) func: usize,
     pub(crate) wall: f64,
     pub(crate) threads: f64,
@@ -31,7 +31,7 @@ pub(crate) struct Tick<'a> {
     /// How many runs were in the stage.
     pub(crate) runs: usize,
     /// Over all of them, one for each func.
-    pub(crate) sightings: &'a [Sighting],
+    pub(crate) funcs: &'a [FuncSample],
 }
 
 /// `Σwx`, `Σw²x²` and `Σw²xm`, with weights in milliseconds.
@@ -79,12 +79,12 @@ pub(super) struct Estimate {
 }
 
 impl Samples {
-    /// Adds the part of `tick` that is one run's, given that run's own sightings.
-    pub(crate) fn add_tick(&mut self, tick: &Tick<'_>, own: &[Sighting]) {
+    /// Adds the part of `tick` that is one run's, given that run's own funcs.
+    pub(crate) fn add_tick(&mut self, tick: &Tick<'_>, own: &[FuncSample]) {
         let (weight, runs) = (tick.weight.as_secs_f64() * 1e3, tick.runs as f64);
         self.ticks += 1;
         self.runs.add(Moments::of(weight, 1.0, runs, runs));
-        for all in tick.sightings {
+        for all in tick.funcs {
             let seen = own.iter().find(|seen| seen.func == all.func);
             let own = seen.copied().unwrap_or_default();
             self.add_func(&FuncSamples {

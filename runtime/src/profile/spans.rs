@@ -143,7 +143,7 @@ impl Spans {
                 .and_then(|parent| place_of.get(&parent).copied())
                 .filter(|&parent| parent < place)
         });
-        let order = crate::report::depth_first(parents);
+        let order = super::tree::depth_first(parents);
         order
             .into_iter()
             .map(|(depth, place)| (depth.min(MAX_DEPTH), &self.timeline[place]))
@@ -180,7 +180,7 @@ impl Spans {
             let run = nodes[path[0]].1.runs.len() - usize::from(depth > 0);
             let node = &mut nodes[place].1;
             node.runs.push(run);
-            node.times_ns.push(crate::clock::nanos(span.time));
+            node.times_ns.push(crate::os::nanos(span.time));
             span.measurements.iter().for_each(|one| node.measurements[one.name].2.push(one.value));
         }
         let mut tops = Vec::new();

@@ -4,9 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Advice, FuncDetails, Latency, NestLine, Samples, nanos, ratio};
-use crate::pipeline::{Description, SPECIAL_ROWS};
-use crate::{Counters, Pipeline};
+use super::{Advice, Counters, FuncDetails, Latency, NestLine, Samples, nanos, ratio};
 
 /// How many slow runs a pipeline keeps.
 pub(crate) const SLOWEST_RUNS: usize = 5;
@@ -189,41 +187,6 @@ pub struct Recording {
 }
 
 impl PipelineStats {
-    pub(crate) fn new(description: &Description) -> Self {
-        let funcs = description.funcs.iter().map(|func| FuncStats {
-            name: func.name.clone(),
-            parent: func.parent.map(|parent| parent.0 as usize),
-            stack_peak: func.stack_bytes,
-            details: func.details.clone(),
-            ..FuncStats::default()
-        });
-        let special = SPECIAL_ROWS.map(|(kind, name)| FuncStats {
-            name: name.into(),
-            kind,
-            ..FuncStats::default()
-        });
-        let stages = description
-            .row_of_stage
-            .iter()
-            .map(|&func| StageStats { func, ..StageStats::default() });
-        Self {
-            name: description.name.clone(),
-            fingerprint: format!("{:016x}", description.fingerprint),
-            first_func_id: description.first_func_id(),
-            funcs: funcs.chain(special).collect(),
-            stages: stages.collect(),
-            loop_nest: description.loop_nest.clone(),
-            ..Self::default()
-        }
-    }
-
-    /// The row that dropped pipelines fold into.
-    pub(crate) fn for_dropped() -> Self {
-        let mut builder = Pipeline::builder("(dropped pipelines)");
-        builder.func("(all funcs)");
-        Self::new(&builder.build().description)
-    }
-
     pub(crate) fn has_figures(&self) -> bool {
         self.runs > 0
             || self.failed_runs > 0
@@ -329,7 +292,7 @@ impl FuncStats {
 
     /// Thread nanoseconds for each point computed; `None` if the threads were never counted.
     pub fn nanos_per_point(&self) -> Option<f64> {
-        let time = crate::clock::nanos(self.thread_time);
+        let time = crate::os::nanos(self.thread_time);
         let is_known = !self.unsampled && (self.samples > 0 || self.counters.parallel_loops == 0);
         fraction(time, self.counters.points_computed).filter(|_| time > 0 && is_known)
     }
@@ -337,7 +300,7 @@ impl FuncStats {
     /// Bytes loaded and stored per wall nanosecond, whether or not they came from a cache.
     pub fn gigabytes_per_second(&self) -> Option<f64> {
         let bytes = self.counters.bytes_loaded.saturating_add(self.counters.bytes_stored);
-        fraction(bytes, crate::clock::nanos(self.time)).filter(|_| bytes > 0 && !self.unsampled)
+        fraction(bytes, crate::os::nanos(self.time)).filter(|_| bytes > 0 && !self.unsampled)
     }
 }
 

@@ -4,12 +4,13 @@ use std::cmp::Reverse;
 use std::fmt;
 use std::time::Duration;
 
-use super::table::Align::{Left, Right};
-use super::table::{Cell, Table};
-use super::text::{ACCENT, DIM, NOTICE, PLAIN, counted, name};
-use super::units::{bytes, number, percent, time};
-use super::{Options, Sort, depth_first};
+use super::{Options, Sort};
+use crate::profile::tree::depth_first;
 use crate::profile::{FuncKind, FuncStats, PipelineStats};
+use crate::text::Align::{Left, Right};
+use crate::text::units::{bytes, number, percent, time};
+use crate::text::{ACCENT, DIM, NOTICE, PLAIN, counted, name};
+use crate::text::{Cell, Table};
 
 const BAR_COLUMNS: f64 = 8.0;
 /// Room for the names of inlined funcs under a row.

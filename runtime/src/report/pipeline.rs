@@ -2,12 +2,12 @@
 
 use std::fmt::{self, Write};
 
-use super::table::Align::{Left, Right};
-use super::table::{Cell, Table};
-use super::text::{BOLD, DIM, NOTICE, counted, name, paragraph, plain_text};
-use super::units::{bytes, count, number, percent, time};
 use super::{Options, funcs};
 use crate::profile::{PipelineStats, Rule, SlowRun, ratio};
+use crate::text::Align::{Left, Right};
+use crate::text::units::{bytes, count, number, percent, time};
+use crate::text::{BOLD, DIM, NOTICE, counted, name, paragraph, plain_text};
+use crate::text::{Cell, Table};
 
 /// A run is an outlier if it took this many times the median.
 const OUTLIER: f64 = 1.5;

@@ -6,11 +6,11 @@ use std::fmt::{self, Write};
 use std::time::Duration;
 
 use super::Options;
-use super::table::Align::{Left, Right};
-use super::table::{Cell, Table};
-use super::text::{BOLD, DIM, counted, name};
-use super::units::{count, number, time};
 use crate::profile::{SpanEvent, SpanStats, Spans};
+use crate::text::Align::{Left, Right};
+use crate::text::units::{count, number, time};
+use crate::text::{BOLD, DIM, counted, name};
+use crate::text::{Cell, Table};
 
 pub(super) fn render(out: &mut String, spans: &Spans, options: &Options) -> fmt::Result {
     if spans.statistics.is_empty() || !(options.span_statistics || options.span_sequence) {

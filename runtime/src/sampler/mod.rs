@@ -1,54 +1,49 @@
-//! The thread that looks at every slot at random moments.
+//! The thread that reads every slot at random moments. Each such reading is a *tick*.
 
-mod doubt;
 mod pace;
 mod tick;
+mod variance;
 
-use std::sync::{Arc, Weak};
-use std::thread::{self, JoinHandle};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::thread;
 use std::time::{Duration, Instant};
 
-use crossbeam_channel::Sender;
-pub(crate) use doubt::Doubt;
 pub(crate) use pace::Pace;
-use tick::Ticker;
+use tick::{NewRecords, Ticker};
 
-use crate::host::{ForkLocal, os};
-use crate::records::Record;
-use crate::slot::Slot;
-use crate::sync::Ordering::Relaxed;
-use crate::sync::{AtomicBool, Lock};
+use crate::collect::{Record, Slot};
+use crate::os::{self, Background, Clock, ForkLocal, Lock, SignalSafeLock, StopFlag};
 
-/// How long without a run before the sampler parks.
+/// The thread parks once no pipeline has run for this long.
 const IDLE: Duration = Duration::from_millis(750);
 
+/// After the thread has said that it will park, it waits this long and looks for runs once more.
 const LAST_LOOK: Duration = Duration::from_millis(1);
 
 static OF_PROCESS: ForkLocal<Arc<Sampler>> = ForkLocal::new();
 
 #[derive(Debug)]
-// Runs read it from every thread, so it shares no cache line with what one of them writes.
+// Every thread's runs read it, so it must not share a cache line with data that one of them writes.
 #[repr(align(128))]
 pub(crate) struct Sampler {
-    /// While this is set, a starting run need not wake the thread.
+    /// While this is set, a run that starts need not wake the thread.
     is_awake: AtomicBool,
-    stopping: AtomicBool,
-    /// New records go through a channel, so that a first run never waits for a tick.
-    introductions: Sender<Weak<Record>>,
-    /// Held by the thread while it lives, and kept when it stops.
+    new_records: Arc<NewRecords>,
+    /// The thread holds this lock for as long as it lives. A later thread goes on with the same ticker.
     pub(crate) ticker: Lock<Ticker>,
-    thread: Lock<Option<JoinHandle<()>>>,
+    thread: SignalSafeLock<Option<Background>>,
 }
 
 impl Sampler {
     fn new(pace: Pace) -> Arc<Self> {
-        let (introductions, new_records) = crossbeam_channel::unbounded();
+        let new_records = Arc::<NewRecords>::default();
         Arc::new(Self {
             is_awake: AtomicBool::new(false),
-            stopping: AtomicBool::new(false),
-            introductions,
-            ticker: Lock::new(Ticker::new(new_records, pace)),
-            thread: Lock::new(None),
+            ticker: Lock::new(Ticker::new(new_records.clone(), pace)),
+            thread: SignalSafeLock::new(None),
+            new_records,
         })
     }
 
@@ -57,7 +52,7 @@ impl Sampler {
         OF_PROCESS.get_or_init(|| Self::new(Pace::new(fastrand::Rng::new(), os::cores()))).clone()
     }
 
-    /// A sampler that never has a thread: its owner makes the ticks.
+    /// A sampler that never has a thread, because its owner makes the ticks.
     #[cfg(feature = "simulation")]
     pub(crate) fn manual(pace: Pace) -> Arc<Self> {
         let sampler = Self::new(pace);
@@ -65,17 +60,12 @@ impl Sampler {
         sampler
     }
 
-    pub(crate) fn introduce(&self, record: &Arc<Record>) {
-        let _ = self.introductions.send(Arc::downgrade(record));
-        // Pipelines that are compiled and never run wake no thread to empty the channel.
-        if let Some(mut ticker) = self.ticker.try_lock() {
-            ticker.meet_new_records();
-        } else if self.introductions.len() > 1024 {
-            self.unpark();
-        }
+    /// Samples the runs of `record` from now on. This never waits for a tick, and may be repeated.
+    pub(crate) fn watch(&self, record: &Arc<Record>) {
+        self.new_records.push(record);
     }
 
-    /// Called as each run starts.
+    /// Makes sure that the thread is ticking. Every run calls this as it starts.
     #[inline]
     pub(crate) fn wake(self: &Arc<Self>) {
         if !self.is_awake.load(Relaxed) {
@@ -88,62 +78,61 @@ impl Sampler {
         let mut thread = self.thread.lock();
         self.is_awake.store(true, Relaxed);
         match &*thread {
-            Some(thread) => thread.thread().unpark(),
+            Some(thread) => thread.unpark(),
             None => {
                 let sampler = self.clone();
-                // Without a thread the stages are still clocked, and the report marks them.
-                *thread = os::spawn("stagelight", move || sampler.serve()).ok();
+                // If no thread can start, stages are still clocked, and the report calls them unsampled.
+                *thread = Background::spawn("stagelight", move |stop| sampler.serve(stop)).ok();
             }
         }
-    }
-
-    fn unpark(&self) {
-        self.thread.lock().iter().for_each(|thread| thread.thread().unpark());
     }
 
     /// Ends the process's sampler thread, if there is one. The next run starts another.
     pub(crate) fn stop() {
         let Some(sampler) = OF_PROCESS.get() else { return };
         let mut thread = sampler.thread.lock();
-        if let Some(thread) = thread.take() {
-            sampler.stopping.store(true, Relaxed);
-            thread.thread().unpark();
-            let _ = thread.join();
-            sampler.stopping.store(false, Relaxed);
-        }
+        *thread = None;
         sampler.is_awake.store(false, Relaxed);
     }
 
-    fn serve(&self) {
+    fn serve(&self, stop: &StopFlag) {
         os::ask_for_prompt_wakeups();
         let mut ticker = self.ticker.lock();
-        while let Some(runs) = self.tick_until_idle(&mut ticker) {
-            // A run that starts just now may miss this store, and a look at once might miss the run.
-            // Looking a little later spares every run a fence. At worst one run would go unsampled.
+        while let Some(runs) = self.tick_until_idle(&mut ticker, stop) {
+            // A run that starts just now may not see this store, and this thread may not yet see that
+            // run. A fence in every run would rule that out; waiting a moment here is much cheaper. If
+            // even that is not enough, one run goes unsampled.
             self.is_awake.store(false, Relaxed);
             thread::sleep(LAST_LOOK);
-            if Slot::runs_started() == runs && !self.stopping.load(Relaxed) {
+            if Slot::runs_started() == runs && !stop.is_set() {
                 thread::park();
             }
             self.is_awake.store(true, Relaxed);
         }
     }
 
-    /// Returns the count of runs that has stood still, or `None` when told to stop.
-    fn tick_until_idle(&self, ticker: &mut Ticker) -> Option<u64> {
+    /// Returns the count of started runs once that has stood still for a while, or `None` on `stop`.
+    fn tick_until_idle(&self, ticker: &mut Ticker, stop: &StopFlag) -> Option<u64> {
+        let clock = Clock::system();
         let origin = Instant::now();
-        let (mut runs, mut last_active) = (Slot::runs_started(), Duration::ZERO);
+        let mut runs = Slot::runs_started();
+        let mut last_active = Duration::ZERO;
         let mut due = ticker.pace.draw(Duration::ZERO, Duration::ZERO);
-        while !self.stopping.load(Relaxed) {
+        while !stop.is_set() {
             let now = origin.elapsed();
             if now < due {
                 thread::park_timeout(due - now);
                 continue;
             }
-            ticker.pace.watch_load(now, os::process_cpu_time);
-            let (running, started) = (ticker.tick(), Slot::runs_started());
-            if running || started != runs {
-                (runs, last_active) = (started, now);
+            ticker.pace.watch_load(now, || {
+                clock.compare_with_reference();
+                os::process_cpu_time()
+            });
+            let is_running = ticker.tick();
+            let started = Slot::runs_started();
+            if is_running || started != runs {
+                runs = started;
+                last_active = now;
             } else if now - last_active > IDLE {
                 return Some(runs);
             }

@@ -21,7 +21,7 @@ const TICKS_WHEN_BUSY: u32 = 1200;
 const TICKS_WHEN_SPARE: u32 = 5000;
 
 /// However well its shares are known, a pipeline needs ticks to count the threads of each stage.
-const MOST_EASE: u32 = 3;
+const MOST_RATE_DIVISOR: u32 = 3;
 
 /// A tick later than this means that the sampler was stalled.
 const STALL: Duration = Duration::from_millis(1);
@@ -31,8 +31,11 @@ const LOAD_PERIOD: Duration = Duration::from_millis(40);
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Need {
     Fixed(Duration),
-    /// The time that it has been watched for, and its [ease](super::Doubt::ease).
-    Observed(Duration, f64),
+    /// The rate falls as the pipeline is observed for longer, and is then divided by `rate_divisor`.
+    Adaptive {
+        observed: Duration,
+        rate_divisor: f64,
+    },
 }
 
 #[derive(Debug)]
@@ -69,12 +72,14 @@ impl Pace {
         self.core_is_spare &= working_threads < self.cores;
         let wanted = needs.map(|need| match need {
             Need::Fixed(interval) => interval,
-            Need::Observed(time, ease) => {
+            Need::Adaptive { observed: time, rate_divisor } => {
                 let shortest = (time / FIRST_TICKS).clamp(FIRST_WHEN_BUSY, SHORTEST_WHEN_BUSY);
                 let busy = (time / TICKS_WHEN_BUSY).max(shortest);
                 let spare = (time / TICKS_WHEN_SPARE).max(SHORTEST_WHEN_SPARE);
-                let hard = if self.core_is_spare { spare } else { busy };
-                hard.mul_f64(ease.min(LONGEST.div_duration_f64(hard))).min(busy * MOST_EASE)
+                let full_rate = if self.core_is_spare { spare } else { busy };
+                full_rate
+                    .mul_f64(rate_divisor.min(LONGEST.div_duration_f64(full_rate)))
+                    .min(busy * MOST_RATE_DIVISOR)
             }
         });
         self.mean = wanted.min().unwrap_or(self.mean);

@@ -1,113 +1,166 @@
-//! One look at every slot.
+//! One reading of every slot, turned into samples.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use crossbeam_channel::Receiver;
 use rustc_hash::FxHashMap;
 
 use super::pace::{Need, Pace};
-use crate::FuncId;
-use crate::pipeline::Description;
-use crate::profile::{Sighting, Tick};
-use crate::records::Record;
-use crate::slot::{Activity, Slot};
-use crate::sync::Ordering::Relaxed;
+use super::variance::ShareVariance;
+use crate::collect::{Description, FuncId, Record, Slot, ThreadSample};
+use crate::os::Lock;
+use crate::profile::{FuncSample, Tick};
+
+/// The records that the ticker has not heard of yet.
+#[derive(Debug, Default)]
+pub(super) struct NewRecords(Lock<Vec<Weak<Record>>>);
+
+impl NewRecords {
+    pub(super) fn push(&self, record: &Arc<Record>) {
+        let mut records = self.0.lock();
+        // The list must stay short even if no tick ever empties it.
+        if records.len() == records.capacity() {
+            records.retain(|record| record.strong_count() > 0);
+            records.sort_unstable_by_key(Weak::as_ptr);
+            records.dedup_by_key(|record| record.as_ptr());
+            let kept = records.len();
+            records.reserve(kept);
+        }
+        records.push(Arc::downgrade(record));
+    }
+}
+
+/// What the sampler remembers about one record.
+#[derive(Debug, Default)]
+struct Watched {
+    record: Weak<Record>,
+    /// The record's count of periods when `variance` was started.
+    periods: u64,
+    variance: ShareVariance,
+}
 
 #[derive(Debug)]
 pub(crate) struct Ticker {
     pub(crate) pace: Pace,
-    new_records: Receiver<Weak<Record>>,
-    records: FxHashMap<u64, Weak<Record>>,
+    new_records: Arc<NewRecords>,
+    watched: FxHashMap<u64, Watched>,
+    /// Records that are gone are forgotten when `watched` grows past this.
     prune_at: usize,
-    // The rest is scratch space.
-    seen: Vec<Activity>,
-    sightings: [Vec<Sighting>; 2],
+    scratch: Scratch,
+}
+
+/// Lists that each tick fills anew. They are kept so that a tick allocates nothing.
+#[derive(Debug, Default)]
+struct Scratch {
+    threads: Vec<ThreadSample>,
+    funcs: [Vec<FuncSample>; 2],
     needs: Vec<Need>,
 }
 
 impl Ticker {
-    pub(super) fn new(new_records: Receiver<Weak<Record>>, pace: Pace) -> Self {
-        let (records, seen, sightings, needs) = Default::default();
-        Self { pace, new_records, records, prune_at: 0, seen, sightings, needs }
+    pub(super) fn new(new_records: Arc<NewRecords>, pace: Pace) -> Self {
+        let watched = FxHashMap::default();
+        Self { pace, new_records, watched, prune_at: 0, scratch: Scratch::default() }
     }
 
-    pub(super) fn meet_new_records(&mut self) {
-        let live = self.new_records.try_iter().filter_map(|record| record.upgrade());
-        self.records.extend(live.map(|record| (record.id, Arc::downgrade(&record))));
-        if self.records.len() > self.prune_at {
-            self.records.retain(|_, record| record.strong_count() > 0);
-            self.prune_at = 2 * self.records.len() + 64;
+    fn watch_new_records(&mut self) {
+        for record in self.new_records.0.lock().drain(..) {
+            if let Some(id) = record.upgrade().map(|record| record.id) {
+                self.watched.entry(id).or_insert_with(|| Watched { record, ..Watched::default() });
+            }
+        }
+        if self.watched.len() > self.prune_at {
+            self.watched.retain(|_, watched| watched.record.strong_count() > 0);
+            self.prune_at = 2 * self.watched.len() + 64;
         }
     }
 
     /// Samples every thread, and returns whether any pipeline is running.
     pub(crate) fn tick(&mut self) -> bool {
-        self.seen.clear();
-        self.seen.extend(Slot::all().filter_map(|slot| slot.signal.read()));
-        self.seen.sort_unstable_by_key(|activity| (activity.record, activity.stage, activity.run));
-        self.meet_new_records();
+        self.scratch.threads.clear();
+        self.scratch.threads.extend(Slot::all().filter_map(|slot| slot.state.read()));
+        self.watch_new_records();
+        let Scratch { threads, funcs, needs } = &mut self.scratch;
+        threads.sort_unstable_by_key(|thread| (thread.record, thread.stage, thread.run));
 
         let weight = self.pace.weight();
         let mut working_threads = 0;
-        for in_record in self.seen.chunk_by(|a, b| a.record == b.record) {
-            let record = self.records.get(&in_record[0].record).and_then(Weak::upgrade);
-            let Some(record) = record else { continue };
+        for in_record in threads.chunk_by(|a, b| a.record == b.record) {
+            let Some(watched) = self.watched.get_mut(&in_record[0].record) else { continue };
+            let Some(record) = watched.record.upgrade() else { continue };
+            let periods = record.periods.load(Relaxed);
+            if std::mem::replace(&mut watched.periods, periods) != periods {
+                watched.variance = ShareVariance::default();
+            }
+            let variance = &mut watched.variance;
             record.samples.lock().settle(|run| in_record.iter().any(|thread| thread.run == run));
             for in_stage in in_record.chunk_by(|a, b| a.stage == b.stage) {
-                working_threads += sample_stage(&record, in_stage, weight, &mut self.sightings);
+                working_threads += sample_stage(&record, in_stage, weight, variance, funcs);
             }
-            let mut doubt = record.doubt.lock();
-            doubt.observed += weight;
-            self.needs.push(match record.fixed_interval.load(Relaxed) {
-                0 => Need::Observed(doubt.observed, doubt.ease(&record.description)),
+            variance.observed += weight;
+            needs.push(match record.fixed_interval.load(Relaxed) {
+                0 => Need::Adaptive {
+                    observed: variance.observed,
+                    rate_divisor: variance.rate_divisor(&record.description),
+                },
                 interval => Need::Fixed(Duration::from_nanos(interval)),
             });
         }
-        let running = !self.needs.is_empty();
-        self.pace.follow(self.needs.drain(..), working_threads);
-        running
+        let is_running = !needs.is_empty();
+        self.pace.follow(needs.drain(..), working_threads);
+        is_running
     }
 }
 
-/// Adds one tick to a stage, given all threads in it, and returns how many of them work.
+/// Adds one tick to a stage, given all the threads that are in it. Returns how many of them work.
 fn sample_stage(
     record: &Record,
-    threads: &[Activity],
+    threads: &[ThreadSample],
     weight: Duration,
-    [all, own]: &mut [Vec<Sighting>; 2],
+    variance: &mut ShareVariance,
+    [of_all_runs, of_one_run]: &mut [Vec<FuncSample>; 2],
 ) -> usize {
-    let (description, stage) = (&record.description, threads[0].stage as usize);
+    let description = &record.description;
+    let stage = threads[0].stage as usize;
     let each_run = || threads.chunk_by(|a, b| a.run == b.run);
-    all.clear();
-    let runs = each_run().filter(|run| sight(description, run, all)).count();
+    of_all_runs.clear();
+    let runs = each_run().filter(|run| sample_run(description, run, of_all_runs)).count();
     if runs == 0 || stage >= description.row_of_stage.len() {
         return 0;
     }
-    let tick = Tick { weight, runs, sightings: all };
+    let tick = Tick { weight, runs, funcs: of_all_runs };
     let mut samples = record.samples.lock();
     for run in each_run() {
-        own.clear();
-        if sight(description, run, own) {
-            samples.of(run[0].run, stage).add_tick(&tick, own);
+        of_one_run.clear();
+        if sample_run(description, run, of_one_run) {
+            samples.of(run[0].run, stage).add_tick(&tick, of_one_run);
         }
     }
-    record.doubt.lock().add(stage, &tick);
-    all.iter().map(|seen| seen.threads as usize).sum()
+    variance.add(stage, &tick);
+    of_all_runs.iter().map(|func| func.threads as usize).sum()
 }
 
-/// Adds to `sightings` what the threads of one run are doing. Returns false for a torn read.
-fn sight(description: &Description, threads: &[Activity], sightings: &mut Vec<Sighting>) -> bool {
-    let func_of = |thread: &Activity| description.func_of_token(thread.token);
-    let working_row = |thread: &Activity| {
+/// Adds what the threads of one run are doing to `funcs`. The moment is split evenly among the threads
+/// that work. Returns false if the run was caught between two stages.
+fn sample_run(
+    description: &Description,
+    threads: &[ThreadSample],
+    funcs: &mut Vec<FuncSample>,
+) -> bool {
+    let func_of = |thread: &ThreadSample| description.func_of_token(thread.token);
+    let working_row = |thread: &ThreadSample| {
         description.row(func_of(thread)).filter(|_| func_of(thread) != FuncId::WAITING)
     };
-    let mut add = |func: usize, wall: f64, threads: f64| match sightings
+    let mut add = |func: usize, wall: f64, threads: f64| match funcs
         .iter_mut()
         .find(|seen| seen.func == func)
     {
-        Some(seen) => (seen.wall, seen.threads) = (seen.wall + wall, seen.threads + threads),
-        None => sightings.push(Sighting { func, wall, threads }),
+        Some(seen) => {
+            seen.wall += wall;
+            seen.threads += threads;
+        }
+        None => funcs.push(FuncSample { func, wall, threads }),
     };
     let working = threads.iter().filter_map(working_row).count();
     threads.iter().filter_map(working_row).for_each(|row| add(row, 1.0 / working as f64, 1.0));

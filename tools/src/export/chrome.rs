@@ -10,8 +10,8 @@ use std::time::Duration;
 use serde::Serialize;
 use serde_json::{Value, json};
 use stagelight::Profile;
+use stagelight::internal::depth_first;
 use stagelight::profile::{PipelineStats, Spans};
-use stagelight::report::depth_first;
 
 const TIMELINE: u32 = 1;
 const TOTALS: u32 = 2;

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use stagelight::Profile;
-use stagelight::report::plain_text;
+use stagelight::internal::plain_text;
 
 use super::{ancestry, timed_funcs};
 

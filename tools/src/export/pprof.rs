@@ -6,7 +6,7 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use prost::Message;
 use stagelight::Profile;
-use stagelight::report::plain_text;
+use stagelight::internal::plain_text;
 
 use super::{ancestry, timed_funcs};
 

@@ -9,9 +9,9 @@ use std::time::Duration;
 use serde::Serialize;
 use serde_json::{Value, json};
 use stagelight::Profile;
+use stagelight::internal::plain_text;
+use stagelight::internal::units::{bytes, count, number, percent, time};
 use stagelight::profile::{FuncKind, FuncStats, PipelineStats, Rule, SlowRun, SpanStats, Spans};
-use stagelight::report::plain_text;
-use stagelight::report::units::{bytes, count, number, percent, time};
 
 const HISTOGRAM_BARS: usize = 48;
 

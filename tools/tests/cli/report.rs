@@ -98,7 +98,7 @@ fn any_name_stays_text_in_every_format() {
         assert_eq!((page.matches("</script>").count(), page.matches("<!--").count()), (2, 0));
         assert_eq!(
             data_of(&page)["pipelines"][0]["funcs"][2]["name"],
-            *stagelight::report::plain_text(name)
+            *stagelight::internal::plain_text(name)
         );
     }
 }

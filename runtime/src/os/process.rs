@@ -1,0 +1,85 @@
+//! Facts about the whole process, as opposed to the thread that happens to ask.
+#![allow(unsafe_code)]
+
+use std::io::{BufRead, BufReader};
+use std::sync::OnceLock;
+use std::time::{Duration, SystemTime};
+
+use rustix::process::{Pid, getpid};
+use rustix::thread::{CpuSet, sched_getaffinity};
+use rustix::time::{ClockId, clock_gettime};
+
+/// How the process was started, before the host could pin a thread or change its policy.
+struct Launch {
+    process: Pid,
+    time: SystemTime,
+    cores: Option<CpuSet>,
+    policy: libc::c_int,
+}
+
+fn launch() -> &'static Launch {
+    // The loader calls this before `main`, or when it loads the library.
+    #[used]
+    #[unsafe(link_section = ".init_array")]
+    static AT_LOAD: extern "C" fn() = at_load;
+    extern "C" fn at_load() {
+        launch();
+    }
+
+    static LAUNCH: OnceLock<Launch> = OnceLock::new();
+    // A linker takes from a static library only the objects that something refers to.
+    std::hint::black_box(&AT_LOAD);
+    LAUNCH.get_or_init(|| Launch {
+        process: getpid(),
+        time: SystemTime::now(),
+        cores: sched_getaffinity(None).ok(),
+        policy: thread_policy(),
+    })
+}
+
+pub(crate) fn launch_time() -> SystemTime {
+    launch().time
+}
+
+/// The scheduling policy of this thread.
+pub(super) fn thread_policy() -> libc::c_int {
+    // SAFETY: the call takes no pointer.
+    unsafe { libc::sched_getscheduler(0) & !libc::SCHED_RESET_ON_FORK }
+}
+
+/// The policy for our own threads: the one that the process started with, unless that is real-time.
+pub(super) fn normal_policy() -> libc::c_int {
+    match launch().policy {
+        gentle @ (libc::SCHED_BATCH | libc::SCHED_IDLE) => gentle,
+        _ => libc::SCHED_OTHER,
+    }
+}
+
+/// The cores of the main thread, with those that the process started on. A forked child has only the
+/// former, since a server that pins its worker processes means all of their threads.
+pub(super) fn process_cores() -> Option<CpuSet> {
+    let mut cores = sched_getaffinity(Some(getpid())).ok()?;
+    if let Some(first) = launch().cores.filter(|_| launch().process == getpid()) {
+        (0..CpuSet::MAX_CPU).filter(|&core| first.is_set(core)).for_each(|core| cores.set(core));
+    }
+    Some(cores)
+}
+
+/// CPU time used by all threads of the process.
+pub(crate) fn process_cpu_time() -> Duration {
+    clock_gettime(ClockId::ProcessCPUTime).try_into().unwrap_or_default()
+}
+
+/// The value of the first line with this key in a file of `/proc`.
+pub(super) fn proc_field(path: &str, key: &str) -> Option<String> {
+    let mut lines = BufReader::new(std::fs::File::open(path).ok()?).lines().map_while(Result::ok);
+    lines.find_map(|line| {
+        let (name, value) = line.split_once(':')?;
+        (name.trim() == key).then(|| value.trim().to_owned())
+    })
+}
+
+/// The processor's model name, where the system tells it.
+pub(crate) fn cpu_name() -> String {
+    proc_field("/proc/cpuinfo", "model name").unwrap_or_else(|| std::env::consts::ARCH.to_owned())
+}
