@@ -1,6 +1,7 @@
 //! What the whole-system tests share.
 
 mod guarded;
+pub mod process;
 pub mod random;
 pub mod simulated;
 

@@ -28,6 +28,9 @@ const JIT: &[&str] = &[
     "exec",
 ];
 
+const RUNTIME: &[&str] =
+    &["os", "text", "profile", "report", "collect", "store", "sampler", "api", "capi", "internal"];
+
 /// A module's path from the root of its crate.
 type Module = Vec<String>;
 
@@ -160,11 +163,50 @@ impl Crate {
         }
         wrong
     }
+
+    /// The files that import themselves by way of others.
+    fn in_cycles(&self) -> Vec<String> {
+        let imports = self.imports();
+        let reaches_itself = |start: &Module| {
+            let mut reached = BTreeSet::new();
+            let mut pending = Vec::from_iter(imports[start].iter().filter(|&next| next != start));
+            while let Some(module) = pending.pop() {
+                if reached.insert(module) {
+                    pending.extend(imports.get(module).into_iter().flatten());
+                }
+            }
+            reached.contains(start)
+        };
+        imports
+            .keys()
+            .filter(|module| reaches_itself(module))
+            .map(|module| module.join("::"))
+            .collect()
+    }
 }
 
 #[test]
 fn the_compiler_imports_only_from_earlier_layers() {
     assert_eq!(Crate::read("jit").wrong_way(JIT), [""; 0]);
+}
+
+#[test]
+fn the_runtime_imports_only_from_earlier_layers() {
+    assert_eq!(Crate::read("runtime").wrong_way(RUNTIME), [""; 0]);
+}
+
+#[test]
+fn no_files_import_each_other_in_a_circle() {
+    assert_eq!(["runtime", "jit"].map(|name| Crate::read(name).in_cycles()), [[""; 0]; 2]);
+}
+
+#[test]
+fn a_circle_is_found() {
+    let sources =
+        [("", ""), ("a", "use crate::b::B;"), ("b", "use super::a::A;"), ("c", "use crate::a::A;")];
+    let module = |name: &str| Vec::from_iter(name.split_terminator("::").map(String::from));
+    let made_up = Crate(sources.map(|(name, source)| (module(name), source.into())).into());
+    assert_eq!(made_up.in_cycles(), ["a", "b"]);
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! The profiler as a guest in real processes.
 
 mod c_library;
+mod guest;
 mod host;
 mod tutorial;
 

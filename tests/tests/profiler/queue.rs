@@ -127,3 +127,30 @@ fn dropping_a_queue_finishes_its_jobs_in_order() {
     drop(queue);
     assert!(done.lock().unwrap().iter().copied().eq(0..1000));
 }
+
+#[test]
+fn times_stay_right_when_the_processors_counter_is_reset() {
+    let simulation = Arc::new(Simulation::new(1));
+    let queue = simulation.queue().unwrap();
+    let run_job = |reset_midway: bool| {
+        let simulation = simulation.clone();
+        let event = queue.enqueue("job", move || {
+            let (pipeline, stage, _) = nested("in a job");
+            let _run = pipeline.start_in(stage);
+            simulation.advance(ms(2));
+            if reset_midway {
+                simulation.step_back(ms(1000));
+            }
+            simulation.advance(ms(3));
+            Ok(())
+        });
+        event.wait().unwrap();
+        event.timestamps().map(|times| [times.queued, times.start, times.end]).unwrap()
+    };
+    simulation.advance(ms(100));
+    assert_eq!(run_job(false), [100, 100, 105].map(ms));
+    assert_eq!(run_job(true), [105, 105, 110].map(ms));
+    simulation.step_back(ms(1000));
+    assert_eq!(run_job(false), [110, 110, 115].map(ms));
+    assert_eq!(costliest(&simulation).time, ms(15));
+}

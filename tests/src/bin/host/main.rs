@@ -4,10 +4,10 @@
 mod limits;
 
 use std::sync::{Barrier, mpsc};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use stagelight_jit::{Compiled, Func, Pipeline, Threads};
-use stagelight_tests::footprint;
+use stagelight_tests::process::{eventually, fork, levels_off, threads};
 use stagelight_tests::simulated::{X, Y, doing, nested, realize};
 
 /// The whole name of the sampler's thread; others only start with it.
@@ -32,46 +32,10 @@ fn run_extern(work: impl Fn() + Send + Sync + 'static) {
     realize(&p.compile(&[output]).unwrap(), output, &[1]);
 }
 
-/// A field of the status of each thread whose name starts with `name`.
-fn threads(name: &str, field: &str) -> Vec<String> {
-    let statuses = std::fs::read_dir("/proc/self/task")
-        .unwrap()
-        .filter_map(|task| std::fs::read_to_string(task.ok()?.path().join("status")).ok());
-    let ours = statuses.filter(|status| status.starts_with(&format!("Name:\t{name}")));
-    ours.filter_map(|status| {
-        Some(status.lines().find_map(|line| line.strip_prefix(field))?.trim().to_owned())
-    })
-    .collect()
-}
-
 /// A field of the status of the sampler's thread, once that has given itself its name.
 fn of_sampler(field: &str) -> String {
     eventually(|| threads(SAMPLER, field).len() == 1);
     threads(SAMPLER, field).remove(0)
-}
-
-/// Waits for something that should take about a second, however busy the machine is.
-fn eventually(mut holds: impl FnMut() -> bool) {
-    let started = Instant::now();
-    while !holds() {
-        assert!(started.elapsed() < Duration::from_secs(60));
-        std::thread::sleep(Duration::from_millis(20));
-    }
-}
-
-fn fork(child: impl FnOnce()) {
-    // SAFETY: the child runs `child` and exits.
-    match unsafe { libc::fork() } {
-        0 => {
-            child();
-            std::process::exit(0);
-        }
-        id => {
-            let mut status = 0;
-            // SAFETY: `status` is valid for the call.
-            assert_eq!((unsafe { libc::waitpid(id, &mut status, 0) }, status), (id, 0));
-        }
-    }
 }
 
 /// The first profiled run calibrates the clock, under a lock that a child must not inherit held.
@@ -91,11 +55,7 @@ fn fork_during_the_first_run() {
                 });
                 both.wait();
                 std::thread::sleep(delay);
-                fork(|| {
-                    // SAFETY: this only sets a timer, which ends a child that is stuck.
-                    unsafe { libc::alarm(60) };
-                    first_run();
-                });
+                fork(first_run);
             });
         });
     }
@@ -126,15 +86,6 @@ fn signals(pipeline: &(Compiled, Func)) {
         ["SigBlk:", "SigCgt:"].iter().all(|field| mask(&threads("host", field)[0]) & wanted == 0)
     );
     assert!(std::fs::read_to_string("/proc/self/timers").unwrap_or_default().is_empty());
-}
-
-/// Does `round` until the heap has warmed up, and then ten times as often without growing.
-fn levels_off(warm_up: usize, limit: usize, mut round: impl FnMut(usize)) {
-    (0..warm_up).for_each(&mut round);
-    let before = footprint();
-    (warm_up..10 * warm_up).for_each(round);
-    let after = footprint();
-    assert!(after.0 < before.0 + limit && after.1 < before.1 + 50, "{before:?} grew to {after:?}");
 }
 
 fn many_pipelines() {
