@@ -13,6 +13,8 @@ mod index;
 mod interval;
 mod lanes;
 mod neighbours;
+mod node;
+mod node_range;
 mod offsets;
 mod print;
 mod prove;
@@ -23,12 +25,12 @@ mod value;
 mod verify;
 
 pub(crate) use access::{Access, Addressing, Run};
-pub(crate) use graph::{Graph, Id, Memo, Node, Op, Uses};
+pub(crate) use graph::{Graph, LaneOffsets, Memo};
 pub(crate) use interval::Interval;
 pub(crate) use neighbours::{BLOCK_BYTES, CHANNELS, Neighbours};
-pub(crate) use offsets::LaneOffsets;
+pub(crate) use node::{BufferId, Id, Node, Op, Uses};
 pub(crate) use range::Range;
 pub(crate) use size::{check_size, too_deep, too_large};
 pub(crate) use stmt::{
-    BufferId, BufferInfo, ExternBuffer, Loop, LoopKind, Nest, Place, Stmt, Storage, Write,
+    BufferInfo, ExternBuffer, Loop, LoopKind, Nest, Place, Stmt, Storage, Write,
 };

@@ -3,24 +3,12 @@
 //! Indices are exact and take 64 bits, which would halve the lanes of a register or worse. But
 //! neighbouring lanes are close together, so the large part can stay in a scalar.
 
-use super::{Graph, Id, Op};
+use super::{Graph, Id, LaneOffsets, Op};
 use crate::Type;
 use crate::scalar::Arith;
 
 /// Offsets within this of each other leave room for a few steps of arithmetic in 32 bits.
 const NARROW_SPAN: i128 = 1 << 24;
-
-/// An index as `base + offsets`.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct LaneOffsets {
-    /// An index that is the same in every lane.
-    pub(crate) base: Id,
-    /// An `i32` value that holds each lane's distance from `base`.
-    pub(crate) offsets: Id,
-    /// Whether `base + offsets` equals the index. If not, the offsets may have wrapped, and the sum
-    /// is right only in its low 32 bits.
-    pub(crate) is_exact: bool,
-}
 
 impl Graph {
     /// Splits the index `id` into a scalar base and a vector of offsets. Returns `None` if it can

@@ -2,12 +2,8 @@
 
 use std::sync::Arc;
 
-use super::{Graph, Id, Interval, Memo, Op};
+use super::{BufferId, Graph, Id, Interval, Memo, Op};
 use crate::Type;
-
-/// Identifies a buffer by its index in [`Nest::buffers`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub(crate) struct BufferId(pub(crate) u32);
 
 /// Where a buffer's memory comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -149,13 +145,6 @@ impl Nest {
     pub(crate) fn move_to_heap(&mut self) {
         let on_stack = |buffer: &&mut BufferInfo| matches!(buffer.storage, Storage::Stack { .. });
         self.buffers.iter_mut().filter(on_stack).for_each(|buffer| buffer.storage = Storage::Heap);
-    }
-}
-
-impl BufferId {
-    /// The buffer's index in [`Nest::buffers`].
-    pub(crate) fn index(self) -> usize {
-        self.0 as usize
     }
 }
 

@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::graph::{Key, Operands};
+use super::node::{Key, Operands};
 use super::{Graph, Id, Op, Uses};
 use crate::Type;
 use crate::scalar::{Arith, Scalar};

@@ -1,6 +1,8 @@
 //! The language: algorithms and schedules as users write them. Nothing here knows how they run.
 
 mod check;
+mod closure;
+mod directive;
 mod edges;
 mod expr;
 mod external;
@@ -10,18 +12,18 @@ mod math;
 mod methods;
 mod operators;
 mod pipeline;
+mod reads;
 mod schedule;
 
+pub use closure::ExternCall;
+pub(crate) use closure::{Closure, Extern};
+pub(crate) use directive::{Directive, Placement};
 pub use edges::Edges;
 pub(crate) use expr::Kind;
 pub use expr::{Expr, Exprs};
-pub(crate) use external::Closure;
-pub(crate) use external::Extern;
-pub use external::ExternCall;
 pub(crate) use handles::{Callee, Handle};
 pub use handles::{Func, Input, Param, RDom, Source, Stage, Var};
 pub use methods::{maximum, minimum, select, sum};
 pub use pipeline::Pipeline;
 pub(crate) use pipeline::{Definition, FuncDef};
 pub use schedule::Schedule;
-pub(crate) use schedule::{Directive, Placement};

@@ -3,8 +3,8 @@
 use std::hash::{Hash, Hasher};
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use super::directive::FuncSchedule;
 use super::expr::BOOL;
-use super::schedule::FuncSchedule;
 use super::{
     Callee, Directive, Expr, Exprs, Extern, Func, Handle, Input, Kind, Param, RDom, Stage, Var,
 };

@@ -1,0 +1,84 @@
+//! What a schedule records about each func and stage.
+
+use std::fmt;
+
+use super::{Callee, Expr, Stage, Var};
+
+/// Where a func is computed or stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Placement {
+    Root,
+    /// In each iteration of a loop of a consumer.
+    At(Stage, Var),
+}
+
+/// A change to one stage's loops.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Directive {
+    Split { var: Var, outer: Var, inner: Var, factor: u32 },
+    Fuse { inner: Var, outer: Var, fused: Var },
+    Reorder(Vec<Var>),
+    Parallel(Var),
+    Vectorize(Var, u32),
+    Unroll(Var, u32),
+}
+
+impl fmt::Display for Directive {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Split { var, outer, inner, factor } => {
+                write!(f, "split({var}, {outer}, {inner}, {factor})")
+            }
+            Self::Fuse { inner, outer, fused } => write!(f, "fuse({inner}, {outer}, {fused})"),
+            Self::Reorder(vars) => write!(
+                f,
+                "reorder({})",
+                vars.iter().map(|var| var.name).collect::<Vec<_>>().join(", ")
+            ),
+            Self::Parallel(var) => write!(f, "parallel({var})"),
+            Self::Vectorize(var, lanes) => write!(f, "vectorize({var}, {lanes})"),
+            Self::Unroll(var, factor) => write!(f, "unroll({var}, {factor})"),
+        }
+    }
+}
+
+/// What is scheduled per func rather than per stage.
+#[derive(Clone, Debug, Hash)]
+pub(crate) struct FuncSchedule {
+    /// Where the func is computed. `None` inlines it where that is possible.
+    pub(crate) compute: Option<Placement>,
+    /// Where the func is stored. `None` stores it where it is computed.
+    pub(crate) store: Option<Placement>,
+    /// The func's dimensions in the order of their strides, the densest first.
+    pub(crate) storage_order: Vec<usize>,
+    /// For each dimension, the first coordinate and extent that `bound` fixed, if any.
+    pub(crate) bounds: Vec<Option<(Expr, Expr)>>,
+    /// Pairs of a source and the wrapper that this func reads in its place, in the order in which
+    /// they were added.
+    pub(super) wrappers: Vec<(Callee, Callee)>,
+    /// Whether the func has its own row in a profile. `skip_profiling` clears it.
+    pub(crate) profiled: bool,
+}
+
+impl FuncSchedule {
+    pub(super) fn new(dimensions: usize) -> Self {
+        let storage_order = (0..dimensions).collect();
+        let bounds = vec![None; dimensions];
+        Self {
+            compute: None,
+            store: None,
+            storage_order,
+            bounds,
+            wrappers: Vec::new(),
+            profiled: true,
+        }
+    }
+
+    /// Returns what this func really reads when its definition names `callee`: the outermost
+    /// wrapper, or `callee` itself if there is none.
+    pub(crate) fn redirect(&self, callee: Callee) -> Callee {
+        self.wrappers
+            .iter()
+            .fold(callee, |callee, &(from, to)| if from == callee { to } else { callee })
+    }
+}
