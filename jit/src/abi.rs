@@ -14,9 +14,6 @@ pub(crate) type Entry = unsafe extern "C" fn(
     last: i64,
 ) -> Status;
 
-/// How many parameters an [`Entry`] has.
-pub(crate) const ENTRY_WORDS: usize = 4;
-
 /// The heap memory that a thread holds for one buffer. Compiled code asks for more only when it
 /// needs more than `bytes`.
 #[derive(Clone, Copy, Debug, Default)]

@@ -31,6 +31,8 @@ pub enum ErrorKind {
     Limit,
     /// The system refused memory or a thread.
     Allocation,
+    /// A security policy of the system forbids executable memory.
+    Policy,
     /// An extern func returned an error, which is the [`source`](std::error::Error::source).
     Extern,
     /// A fault of the compiler, not of the pipeline.
@@ -133,6 +135,7 @@ pub(crate) fn missing(name: &str, role: &str) -> Error {
     ErrorKind::Argument.of(name, "the call has no buffer for it", format!("pass one with `{role}`"))
 }
 
+/// The error for a call in which the extern func `name` returned the error `source`.
 pub(crate) fn extern_failed(name: &str, source: BoxError) -> Error {
     let cause = format!("its closure failed: {source}");
     let mut error = ErrorKind::Extern.of(name, cause, "mend that and call again");

@@ -8,6 +8,7 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
+use stagelight::internal::DefaultFloatMode;
 
 use crate::buffer::Raw;
 use crate::error::{Result, extern_failed, missing};
@@ -71,7 +72,8 @@ impl<'a> Interpreter<'a> {
         Ok(())
     }
 
-    /// The values at `point` once definition `stage` has run.
+    /// Returns a func's values at `point` once its definitions up to `stage` have run. They come from
+    /// the latest update that wrote the point, or else from the pure definition.
     fn after(&mut self, def: &FuncDef, stage: usize, point: &[i32]) -> Result<Values> {
         let func = def.func.handle.index;
         for stage in (1..=stage).rev() {
@@ -118,11 +120,9 @@ impl<'a> Interpreter<'a> {
             let scope = Scope { def, vars, update: Some((stage, &writes)) };
             let known = &mut Known::default();
             if self.is_selected(update.domain, &scope, known)? {
-                let write = (
-                    self.point(&update.coordinates, &scope, known)?,
-                    self.all(&update.values, &scope, known)?,
-                );
-                writes.insert(write.0, write.1);
+                let point = self.point(&update.coordinates, &scope, known)?;
+                let values = self.all(&update.values, &scope, known)?;
+                writes.insert(point, values);
             }
         }
         Ok(writes)
@@ -302,8 +302,11 @@ impl<'a> Interpreter<'a> {
         }
         let ty = def.types().next().expect("a func has a value");
         let output = scratch_around(&def.name, &[point.into()], ty, &mut storage)?;
-        (external.closure)(&ExternCall { name: &def.name, sources: &sources }, output)
-            .map_err(|error| extern_failed(&def.name, error))?;
+        let call = ExternCall { name: &def.name, sources: &sources };
+        let outcome = (external.closure)(&call, output);
+        // The closure may have changed the mode.
+        DefaultFloatMode::restore();
+        outcome.map_err(|error| extern_failed(&def.name, error))?;
         let word = storage.last().map_or(0, |words| words[0]);
         Ok([if ty.is_float() { Scalar { ty, word } } else { Scalar::from_int(ty, word.into()) }]
             .into_iter()
@@ -311,7 +314,8 @@ impl<'a> Interpreter<'a> {
     }
 }
 
-/// A zeroed buffer over the box around `corners`. It must be dropped before `storage`.
+/// Returns a zeroed buffer over the bounding box of `corners`. Its memory is pushed onto `storage`, so
+/// the buffer must not be used once that is dropped.
 fn scratch_around(
     subject: &str,
     corners: &[Point],

@@ -103,6 +103,15 @@ impl Scalar {
             (false, _) => Self::from_int(to, self.int()),
         }
     }
+
+    /// [`cast`](Self::cast), for the user's own thread, which may be in any floating-point mode.
+    pub(crate) fn cast_in_default_mode(self, to: Type) -> Self {
+        use std::hint::black_box;
+
+        let _float_mode = stagelight::internal::DefaultFloatMode::enter();
+        // Rust knows nothing of modes, and might otherwise move the conversion outside this one.
+        black_box(black_box(self).cast(to))
+    }
 }
 
 impl std::fmt::Display for Scalar {

@@ -1,82 +1,68 @@
-//! Executable memory.
+//! The linker, which lays out a pipeline's functions and makes them callable.
+//!
+//! Functions reach each other and the runtime through their frame. So the only relocations are the
+//! absolute addresses of a few library functions, and the linked code can be mapped anywhere.
 #![allow(unsafe_code)]
 
-use std::sync::Mutex;
-
 use cranelift_codegen::ir::LibCall;
-use cranelift_codegen::isa::OwnedTargetIsa;
-use cranelift_jit::{ArenaMemoryProvider, JITBuilder, JITModule};
-use cranelift_module::{Linkage, Module, default_libcall_names};
+use stagelight::Profiler;
 
-use super::cranelift::signature;
-use super::object::Object;
-use crate::abi::{ENTRY_WORDS, Entry};
+use super::executable::Executable;
+use super::object::{Object, Relocation};
+use crate::Error;
+use crate::abi::Entry;
+use crate::error::Result;
 
 /// Each function starts on a cache line, from which it aligns its loops and constants.
 const ALIGNMENT: usize = 64;
-/// Room in a module's arena for alignment and for rounding up to pages.
-const SLACK: usize = 256 << 10;
 
-/// A pipeline's functions, mapped until this is dropped.
+/// A pipeline's functions, which can be called until this is dropped.
 pub(crate) struct Code {
-    /// The mutex only makes it `Sync`.
-    module: Option<Mutex<JITModule>>,
-    /// The pipeline's entry comes first.
+    /// The pipeline's entry, and then the body of each parallel loop.
     pub(crate) functions: Vec<Entry>,
+    _memory: Executable,
 }
 
 impl Code {
-    pub(super) fn link(
-        isa: OwnedTargetIsa,
-        objects: &[Object],
-    ) -> Result<Self, Box<dyn std::error::Error>> {
-        let signature = signature(isa.default_call_conv(), ENTRY_WORDS);
-        let mut builder = JITBuilder::with_isa(isa, default_libcall_names());
-        builder.symbols(
-            library_calls().map(|(call, address)| (default_libcall_names()(call), address)),
-        );
-        let bytes: usize = objects.iter().map(|object| object.bytes.len() + ALIGNMENT).sum();
-        builder.memory_provider(Box::new(ArenaMemoryProvider::new_with_size(bytes + SLACK)?));
-        let mut code = Self { module: None, functions: Vec::new() };
-        let module = code
-            .module
-            .insert(Mutex::new(JITModule::new(builder)))
-            .get_mut()
-            .map_err(|_| "poisoned")?;
-
-        let mut ids = Vec::new();
-        for Object { name, bytes, relocations, .. } in objects {
-            // Under `perf record`, Cranelift maps the code too, and its name would hide ours.
-            let mut name = stagelight::internal::plain_text(name).into_owned();
-            while module.get_name(&name).is_some() {
-                name = format!("{name} ({})", ids.len());
-            }
-            let id = module.declare_function(&name, Linkage::Local, &signature)?;
-            module.define_function_bytes(id, ALIGNMENT as u64, bytes, relocations)?;
-            ids.push(id);
+    /// Links the functions of the pipeline `name`.
+    pub(super) fn link(name: &str, objects: &[Object]) -> Result<Self> {
+        let mut image = Vec::new();
+        let mut offsets = Vec::new();
+        for object in objects {
+            let offset = image.len().next_multiple_of(ALIGNMENT);
+            image.resize(offset, 0);
+            image.extend_from_slice(&object.bytes);
+            relocate(object, &mut image[offset..])?;
+            offsets.push(offset);
         }
-        module.finalize_definitions()?;
-        for (id, object) in ids.into_iter().zip(objects) {
-            let address = module.get_finalized_function(id);
-            // A map that cannot be written is no reason to refuse the pipeline.
-            let _ = stagelight::host::name_code_for_perf(
-                address.addr()..address.addr() + object.bytes.len(),
-                &object.name,
-            );
-            // SAFETY: every function is written with the signature of `Entry`.
-            code.functions.push(unsafe { std::mem::transmute::<*const u8, Entry>(address) });
+        let mut memory = Executable::new(name, &image)?;
+        // The perf map cannot say that code is gone, so two entries must never share an address.
+        if Profiler::current().settings().perf_map {
+            memory.never_reuse_addresses();
         }
-        Ok(code)
+        let mut functions = Vec::new();
+        for (object, offset) in objects.iter().zip(offsets) {
+            let start = memory.start().wrapping_add(offset);
+            let addresses = start.addr()..start.addr() + object.bytes.len();
+            // A perf map that cannot be written is no reason to refuse the pipeline.
+            let _ = stagelight::host::name_code_for_perf(addresses, &object.name);
+            // SAFETY: every function is compiled with the signature of `Entry`.
+            functions.push(unsafe { std::mem::transmute::<*const u8, Entry>(start) });
+        }
+        Ok(Self { functions, _memory: memory })
     }
 }
 
-impl Drop for Code {
-    fn drop(&mut self) {
-        if let Some(Ok(module)) = self.module.take().map(Mutex::into_inner) {
-            // SAFETY: a run borrows its `Code`, so none of these functions is running.
-            unsafe { module.free_memory() };
-        }
+/// Fills in the addresses that `object` needs, in the copy of its code at `bytes`.
+fn relocate(object: &Object, bytes: &mut [u8]) -> Result<()> {
+    for &Relocation { offset, callee } in &object.relocations {
+        let (_, address) = library_calls()
+            .find(|&(known, _)| known == callee)
+            .ok_or_else(|| Error::internal(&object.name, format!("it calls {callee}")))?;
+        let address = address.expose_provenance() as u64;
+        bytes[offset..offset + 8].copy_from_slice(&address.to_ne_bytes());
     }
+    Ok(())
 }
 
 impl std::fmt::Debug for Code {
@@ -85,7 +71,7 @@ impl std::fmt::Debug for Code {
     }
 }
 
-/// What Cranelift calls on processors that lack an instruction.
+/// The functions that Cranelift's code calls when the processor lacks an instruction.
 fn library_calls() -> impl Iterator<Item = (LibCall, *const u8)> {
     macro_rules! call {
         ($call:ident, $float:ty, $method:ident($($more:ident),*)) => {{
@@ -112,6 +98,7 @@ fn library_calls() -> impl Iterator<Item = (LibCall, *const u8)> {
     .into_iter()
 }
 
+/// Does what SSSE3's `pshufb` does.
 #[cfg(target_arch = "x86_64")]
 #[allow(
     improper_ctypes_definitions,

@@ -1,13 +1,17 @@
 //! From the low-level IR to machine code. Nothing outside this module knows Cranelift or x86.
 
 mod cranelift;
+mod executable;
 mod link;
 mod object;
 mod x64;
 
+use std::thread::{Builder, Scope, ScopedJoinHandle};
+
 pub use cranelift::emit_token_store;
 pub(crate) use link::Code;
 use object::Object;
+use stagelight::internal::{SignalMask, leave_creator};
 
 use crate::error::Result;
 use crate::lir::Function;
@@ -15,14 +19,15 @@ use crate::lower::Lowered;
 use crate::target::Machine;
 use crate::{Error, ErrorKind, limits};
 
-/// Threads that compile one pipeline, with the one that writes its functions.
+/// The most threads that compile one pipeline, counting the one that emits its low-level IR.
 const MAX_THREADS: usize = 8;
+const HELPER_STACK_BYTES: usize = 8 << 20;
 
 /// One function of a pipeline, as the processor sees it.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct MachineCode {
-    /// The pipeline's name, and for the body of a parallel loop that loop's.
+    /// The pipeline's name. For the body of a parallel loop, the loop's name follows it.
     pub name: String,
     /// Instructions, then constants.
     pub bytes: Vec<u8>,
@@ -39,14 +44,12 @@ pub(crate) struct Backend<'a> {
 }
 
 impl Backend<'_> {
+    /// Compiles the functions, and maps them so that they can be run.
     pub(crate) fn generate(&self, lowered: &mut Lowered) -> Result<Code> {
-        let objects = self.compile(lowered, false)?;
-        Code::link(cranelift::isa(self.machine.target, self.name)?, &objects).map_err(|cause| {
-            let cause = format!("its code cannot be mapped ({cause})");
-            ErrorKind::Allocation.of(self.name, cause, "free some memory")
-        })
+        Code::link(self.name, &self.compile(lowered, false)?)
     }
 
+    /// Compiles the functions to be looked at, and not to be run.
     pub(crate) fn machine_code(&self, lowered: &mut Lowered) -> Result<Vec<MachineCode>> {
         let listing = |Object { name, bytes, assembly, .. }| MachineCode {
             name,
@@ -56,11 +59,14 @@ impl Backend<'_> {
         Ok(self.compile(lowered, true)?.into_iter().map(listing).collect())
     }
 
-    /// Compiles each function while the next is being written.
+    /// Emits the functions' low-level IR on this thread, while helpers compile those that are ready.
     fn compile(&self, lowered: &mut Lowered, with_assembly: bool) -> Result<Vec<Object>> {
         let isa = (!self.machine.is_wide())
             .then(|| cranelift::isa(self.machine.target, self.name))
             .transpose()?;
+        if self.machine.is_wide() {
+            x64::build_tables(with_assembly);
+        }
         let (sender, functions) = crossbeam_channel::unbounded::<(usize, Function)>();
         let compile = |(index, function): (usize, Function)| {
             let object = match &isa {
@@ -77,15 +83,15 @@ impl Backend<'_> {
         };
         let drain = || functions.iter().map(compile).collect::<Result<Vec<_>>>();
         let mut objects = std::thread::scope(|scope| {
-            // Owned here, so that an error or a panic below also lets the helpers finish.
+            // Helpers stop when the sender is dropped. It is moved here so that an error or a panic
+            // below drops it too, before the scope waits for them.
             let sender = sender;
-            let (mut helpers, mut indices) = (Vec::new(), 0..);
+            let mut helpers = Vec::new();
+            let mut indices = 0..;
             lowered.emit(|function, more_follow| {
                 let _ = sender.send((indices.next().unwrap_or_default(), function));
                 if more_follow && helpers.len() + 1 < self.threads.min(MAX_THREADS) {
-                    let start = || std::thread::Builder::new().spawn_scoped(scope, drain);
-                    let _signals = stagelight::internal::SignalMask::block_all();
-                    helpers.extend(start());
+                    helpers.extend(start_helper(scope, drain));
                 }
             })?;
             drop(sender);
@@ -102,4 +108,18 @@ impl Backend<'_> {
         objects.sort_by_key(|(index, _)| *index);
         Ok(objects.into_iter().map(|(_, object)| object).collect())
     }
+}
+
+/// Starts a thread that helps to compile. If the system refuses one, the others do its share.
+fn start_helper<'scope, T: Send + 'scope>(
+    scope: &'scope Scope<'scope, '_>,
+    work: impl FnOnce() -> T + Send + 'scope,
+) -> Option<ScopedJoinHandle<'scope, T>> {
+    let builder = Builder::new().name("stagelight-jit".into()).stack_size(HELPER_STACK_BYTES);
+    let _blocked = SignalMask::block_all();
+    let helper = builder.spawn_scoped(scope, || {
+        leave_creator();
+        work()
+    });
+    helper.ok()
 }

@@ -1,106 +1,101 @@
-//! Blocks of memory for buffers on the heap.
+//! Blocks of memory, each of which holds one intermediate buffer at a time.
 #![allow(unsafe_code)]
 
-use std::alloc::{self, Layout};
-use std::ptr::NonNull;
+use memmap2::{MmapMut, MmapRaw};
 
-/// Buffers start on a cache line, so that whole vectors do not straddle two.
+/// A block of this size or more is mapped directly. The allocator might keep such a block when it is
+/// freed, whereas unmapping always gives it back to the system.
+pub(super) const LARGE_BLOCK_BYTES: usize = 256 << 10;
+/// Buffers start on a cache line, so that no whole vector straddles two.
 const ALIGNMENT: usize = 64;
 #[cfg(target_os = "linux")]
-const HUGE_PAGE: usize = 2 << 20;
-/// The size of a guard: a multiple of any page size.
-const GUARD: usize = 64 << 10;
-/// What a guarded buffer holds until it is written.
+const HUGE_PAGE_BYTES: usize = 2 << 20;
+/// The size of the inaccessible region on each side of a guarded block. Any page size divides it.
+const GUARD_BYTES: usize = 64 << 10;
+/// The byte that fills a guarded buffer until it is written.
 const JUNK: u8 = 0xa5;
 
-/// The end of a buffer that touches a guard page.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[cfg_attr(
-    not(feature = "checked"),
-    allow(unreachable_pub, dead_code, reason = "only tests choose one")
-)]
-pub enum Guard {
-    /// An access before the first element faults.
-    Start,
-    /// An access after the last element faults.
-    End,
+/// Whether blocks lie between guard pages, which make a stray access fault. Only tests turn them on.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Guards {
+    pub(super) are_on: bool,
+    /// Whether a buffer ends at the upper guard. Otherwise it starts at the lower one.
+    pub(super) is_buffer_at_end: bool,
 }
 
+/// Initialised memory, which is zero at first.
 #[derive(Debug)]
 pub(super) struct Block {
-    start: NonNull<u8>,
-    layout: Layout,
+    /// The address of the first byte that a buffer may use. Its provenance is exposed.
+    address: usize,
     pub(super) capacity: usize,
-    guard: Option<Guard>,
+    guards: Guards,
+    /// One of these two owns the memory.
+    _allocation: Vec<u8>,
+    _mapping: Option<MmapRaw>,
 }
-
-// SAFETY: a block owns its bytes.
-unsafe impl Send for Block {}
 
 impl Block {
-    /// Zeroed, so that extern funcs never see uninitialised memory.
-    pub(super) fn new(bytes: usize, guard: Option<Guard>) -> Option<Self> {
-        let (capacity, margin) = match guard {
-            Some(_) => (bytes.checked_next_multiple_of(GUARD)?, 3 * GUARD),
-            None => (bytes, ALIGNMENT),
-        };
-        // With the allocator's own alignment, zeroing a large block is free. So that is rounded up here.
-        let layout = Layout::from_size_align(capacity.checked_add(margin)?, 1).ok()?;
-        // SAFETY: the size is not 0.
-        let start = NonNull::new(unsafe { alloc::alloc_zeroed(layout) })?;
-        let block = Self { start, layout, capacity, guard };
+    /// Returns a block of at least `bytes`, or `None` if the system has no memory for it.
+    pub(super) fn new(bytes: usize, guards: Guards) -> Option<Self> {
+        if guards.are_on {
+            Self::guarded(bytes, guards)
+        } else if bytes >= LARGE_BLOCK_BYTES {
+            Self::mapped(bytes)
+        } else {
+            Self::allocated(bytes)
+        }
+    }
+
+    fn allocated(capacity: usize) -> Option<Self> {
+        let mut allocation = Vec::<u8>::new();
+        allocation.try_reserve_exact(capacity + ALIGNMENT).ok()?;
+        allocation.resize(capacity + ALIGNMENT, 0);
+        let address = allocation.as_mut_ptr().expose_provenance().next_multiple_of(ALIGNMENT);
+        let guards = Guards::default();
+        Some(Self { address, capacity, guards, _allocation: allocation, _mapping: None })
+    }
+
+    fn mapped(capacity: usize) -> Option<Self> {
+        let mapping = MmapRaw::from(MmapMut::map_anon(capacity).ok()?);
         #[cfg(target_os = "linux")]
-        if bytes >= 2 * HUGE_PAGE {
-            // Large pages fault in faster and spare the TLB. If the advice is refused, nothing is lost.
-            let skipped = start.align_offset(HUGE_PAGE);
-            let length = (bytes - skipped) / HUGE_PAGE * HUGE_PAGE;
-            // SAFETY: the range lies within the block, and the advice does not change its contents.
-            unsafe {
-                libc::madvise(start.as_ptr().add(skipped).cast(), length, libc::MADV_HUGEPAGE)
-            };
+        if capacity >= 2 * HUGE_PAGE_BYTES {
+            // Huge pages fault in faster and spare the TLB. If the advice is refused, nothing is lost.
+            let _ = mapping.advise(memmap2::Advice::HugePage);
         }
-        block.protect_guards(libc::PROT_NONE).then_some(block)
+        Some(Self {
+            address: mapping.as_mut_ptr().expose_provenance(),
+            capacity,
+            guards: Guards::default(),
+            _allocation: Vec::new(),
+            _mapping: Some(mapping),
+        })
     }
 
-    /// The first byte that buffers may use.
-    #[inline]
-    fn first(&self) -> *mut u8 {
-        let start = self.start.as_ptr();
-        match self.guard {
-            None => start.map_addr(|address| address.next_multiple_of(ALIGNMENT)),
-            Some(_) => start.map_addr(|address| address.next_multiple_of(GUARD) + GUARD),
-        }
+    fn guarded(bytes: usize, guards: Guards) -> Option<Self> {
+        let capacity = bytes.checked_next_multiple_of(GUARD_BYTES)?;
+        let whole = Self::mapped(capacity.checked_add(2 * GUARD_BYTES)?)?;
+        let address = whole.address + GUARD_BYTES;
+        let protect = |guard: usize| {
+            let guard = std::ptr::with_exposed_provenance_mut(guard);
+            // SAFETY: these are whole pages of the block's own mapping, and hold no data.
+            unsafe { libc::mprotect(guard, GUARD_BYTES, libc::PROT_NONE) == 0 }
+        };
+        let is_protected = protect(whole.address) && protect(address + capacity);
+        is_protected.then_some(Self { address, capacity, guards, ..whole })
     }
 
-    /// Sets the protection of the pages on both sides of a guarded block, and returns whether it could.
-    fn protect_guards(&self, protection: libc::c_int) -> bool {
-        let guards = [self.first().wrapping_sub(GUARD), self.first().wrapping_add(self.capacity)];
-        // SAFETY: with a guard, these are whole pages of the block's own allocation that hold no data.
-        self.guard.is_none()
-            || guards
-                .into_iter()
-                .all(|page| unsafe { libc::mprotect(page.cast(), GUARD, protection) } == 0)
-    }
-
-    /// The address for a buffer of `bytes`, which are at most the capacity.
+    /// Returns the address for a new buffer of `bytes`, which must be at most the capacity.
     #[inline]
     pub(super) fn place(&mut self, bytes: usize) -> usize {
-        let Some(guard) = self.guard else { return self.first().expose_provenance() };
-        let bytes = bytes.min(self.capacity);
-        let first =
-            self.first().wrapping_add(if guard == Guard::End { self.capacity - bytes } else { 0 });
-        // SAFETY: these bytes lie between the guards, and no buffer is using the block.
-        unsafe { first.write_bytes(JUNK, bytes) };
-        first.expose_provenance()
-    }
-}
-
-impl Drop for Block {
-    fn drop(&mut self) {
-        // The allocator must not get back pages that it cannot touch.
-        if self.protect_guards(libc::PROT_READ | libc::PROT_WRITE) {
-            // SAFETY: it was allocated with this layout.
-            unsafe { alloc::dealloc(self.start.as_ptr(), self.layout) };
+        if !self.guards.are_on {
+            return self.address;
         }
+        let bytes = bytes.min(self.capacity);
+        let offset = if self.guards.is_buffer_at_end { self.capacity - bytes } else { 0 };
+        let first = std::ptr::with_exposed_provenance_mut::<u8>(self.address + offset);
+        // SAFETY: these bytes lie between the guards, and no other buffer is using the block.
+        unsafe { first.write_bytes(JUNK, bytes) };
+        self.address + offset
     }
 }

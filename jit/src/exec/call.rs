@@ -5,9 +5,10 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
+use stagelight::internal::{DefaultFloatMode, SignalMask};
 
 use super::frame;
-use super::shared::{Prepared, Shared};
+use super::shared::{LastCall, Shared};
 use super::stack::on_deep_stack;
 use super::threads::Threads;
 use super::variant::Variant;
@@ -31,8 +32,9 @@ pub struct Call<'a> {
     params: SmallVec<[Scalar; 4]>,
     threads: Option<&'a Threads>,
     tag: Option<String>,
+    /// The first mistake in the arguments.
     error: Option<Error>,
-    /// Invariant, so that a buffer cannot be given for less than the whole of `'a`.
+    /// Makes the type invariant in `'a`, so that no buffer can be borrowed for less than all of it.
     borrows: PhantomData<fn(&'a ()) -> &'a ()>,
 }
 
@@ -73,6 +75,7 @@ impl<'a> Call<'a> {
         buffer: impl Into<ViewMut<'a, T>>,
     ) -> &mut Self {
         let parts = || self.shared.arguments.of_output(func);
+        // This is the first part that has no buffer. A func that is no tuple may be given a new one.
         let index = parts()
             .find(|&part| self.buffers[part].is_none())
             .or(parts().next().filter(|_| parts().count() == 1));
@@ -83,8 +86,10 @@ impl<'a> Call<'a> {
         )
     }
 
+    /// Stores the buffer argument at `index`. Without an index, the error says that the call names
+    /// `unknown`.
     #[inline]
-    fn set_buffer(&mut self, index: Option<usize>, buffer: Raw, otherwise: &str) -> &mut Self {
+    fn set_buffer(&mut self, index: Option<usize>, buffer: Raw, unknown: &str) -> &mut Self {
         match index.map(|index| (index, &self.shared.arguments.buffers[index])) {
             Some((index, wanted))
                 if (wanted.ty, wanted.dimensions) == (buffer.ty(), buffer.shape().dims().len()) =>
@@ -105,7 +110,7 @@ impl<'a> Call<'a> {
             }
             None => self.refuse(
                 &self.shared.pipeline.name,
-                format!("the call names {otherwise}"),
+                format!("the call names {unknown}"),
                 "check the call against `compile`".into(),
             ),
         }
@@ -152,20 +157,26 @@ impl<'a> Call<'a> {
 
     /// Computes the outputs. Compiled code needs a buffer for every input of the pipeline, and if it
     /// refuses a call, nothing has been written.
+    ///
+    /// Floats are computed in IEEE 754's default mode, whatever mode this thread is in.
     pub fn run(&mut self) -> Result<(), Error> {
         if let Some(error) = &self.error {
             return Err(error.clone());
         }
         let Some(options) = &self.shared.options else { return self.interpret() };
-        let outcome = self.shared.with_workspace(|own| {
-            let Some((variant, words)) = self.prepare(options, &mut own.prepared)? else {
+        let _float_mode = DefaultFloatMode::enter();
+        let outcome = self.shared.with_workspace(|workspace| {
+            let Some((variant, words)) = self.prepare(options, &mut workspace.last_call)? else {
                 return Ok(Ok(()));
             };
-            let threads = self.threads.unwrap_or_else(|| Threads::global());
-            let (scratch, tag) = (&mut own.scratch, self.tag.as_deref());
-            // SAFETY: `prepare` returns only words that passed the variant's plan, or differ from
-            // such in addresses and unchecked parameters alone. The call borrows their buffers.
-            Ok(unsafe { frame::run(self.shared, variant, words, scratch, threads, tag) })
+            let scratch = &mut workspace.scratch;
+            let tag = self.tag.as_deref();
+            // SAFETY: the words have passed the variant's plan, but for changes to addresses and to
+            // parameters that the plan does not read. The call borrows their buffers.
+            let outcome =
+                unsafe { frame::run(self.shared, variant, words, scratch, self.threads, tag) };
+            workspace.count_call(&self.shared.owner);
+            Ok(outcome)
         });
         outcome?.map_err(|failure| match failure {
             frame::Failure::Error(error) => error,
@@ -173,18 +184,21 @@ impl<'a> Call<'a> {
         })
     }
 
-    /// The code to run and its checked arguments, or `None` if there is nothing to compute.
+    /// Returns the code to run and its checked arguments, or `None` if there is nothing to compute.
     #[inline]
     fn prepare<'p>(
         &self,
         options: &Options,
-        prepared: &'p mut Prepared,
+        last_call: &'p mut LastCall,
     ) -> Result<Option<(&'p Variant, &'p [i64])>> {
-        let (arguments, profiled) = (&self.shared.arguments, stagelight::is_enabled());
-        let (words, mut variant) = (&mut prepared.words, prepared.variant.take());
+        let arguments = &self.shared.arguments;
+        let is_profiled = stagelight::is_enabled();
+        let words = &mut last_call.words;
+        let mut variant = last_call.variant.take();
         words.resize(words.len().max(arguments.names.len()), 0);
+        // The last call's checks still hold if the shapes and the parameters that they read are equal.
         let mut is_same = variant.as_ref().is_some_and(|variant| {
-            variant.rows.is_some() == profiled
+            variant.rows.is_some() == is_profiled
                 && variant
                     .plan
                     .params
@@ -203,25 +217,28 @@ impl<'a> Call<'a> {
                     i64::from(dim.min) + dim.extent.min(1 << 32) as i64 - 1,
                     dim.stride as i64,
                 ];
-                // Word by word: compared as a whole, it would wait for the stores that made it.
+                // Comparing the arrays whole would use a wide load, which stalls until the narrow
+                // stores that built `new` have finished.
                 for (old, new) in old.iter_mut().zip(new) {
                     is_same &= std::mem::replace(old, new) == new;
                 }
             }
         }
         if !is_same {
-            variant = self.check(options, words, profiled)?;
+            variant = self.check(options, words, is_profiled)?;
         }
-        prepared.variant = variant;
-        Ok(prepared.variant.as_deref().map(|variant| (variant, &words[..])))
+        last_call.variant = variant;
+        Ok(last_call.variant.as_deref().map(|variant| (variant, &words[..])))
     }
 
+    /// Checks the arguments, and returns the variant that suits them, compiling it if need be. Returns
+    /// `None` if all outputs are empty.
     #[cold]
     fn check(
         &self,
         options: &Options,
         words: &mut Vec<i64>,
-        profiled: bool,
+        is_profiled: bool,
     ) -> Result<Option<Arc<Variant>>> {
         let buffers = || self.buffers.iter().flatten().zip(&self.shared.arguments.buffers);
         let outputs = || buffers().filter(|(_, argument)| argument.output.is_some());
@@ -247,7 +264,7 @@ impl<'a> Call<'a> {
         }
         let strides =
             KnownStrides::of(self.buffers.iter().map(|buffer| buffer.as_ref().map(Raw::shape)));
-        let mut options = Options { strides, is_profiled: profiled, ..*options };
+        let mut options = Options { strides, is_profiled, ..*options };
         loop {
             let variant = self.shared.variant(&options)?;
             words.resize(words.len().max(variant.plan.words), 0);
@@ -259,9 +276,15 @@ impl<'a> Call<'a> {
     }
 
     fn interpret(&mut self) -> Result<()> {
-        let (shared, params) = (self.shared, &self.params);
+        let shared = self.shared;
+        let params = &self.params;
+        // The interpreter's thread blocks signals, and a process that an extern func starts would
+        // inherit that.
+        let has_externs = shared.pipeline.funcs.iter().any(|def| def.external.is_some());
+        let signals = has_externs.then(SignalMask::current);
         let (inputs, outputs) = self.buffers.split_at_mut(shared.pipeline.inputs.len());
         on_deep_stack(&shared.pipeline.name, || {
+            let _signals = signals.as_ref().map(SignalMask::apply);
             let inputs: Vec<Option<&Raw>> = inputs.iter().map(Option::as_ref).collect();
             let mut interpreter = Interpreter::new(&shared.pipeline, &inputs, params);
             outputs.iter_mut().zip(&shared.arguments.buffers[inputs.len()..]).try_for_each(

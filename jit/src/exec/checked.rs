@@ -1,12 +1,22 @@
 //! A checked mode for the compiler's own tests, behind the feature `checked`. It is not a stable API.
 
-pub use super::block::Guard;
+use super::block::Guards;
 use super::compiled::Compiled;
 use crate::lower::Options;
 use crate::target::Machine;
 use crate::{Error, Func, MachineCode, Pipeline, Target};
 
-/// How to compile for a test. The choices reach code that this processor would not otherwise get.
+/// The end of a buffer that touches a guard page.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Guard {
+    /// An access before the first element faults.
+    Start,
+    /// An access after the last element faults.
+    End,
+}
+
+/// How to compile for a test. These choices let tests run code that the compiler would not otherwise
+/// generate for this processor.
 #[derive(Clone, Copy, Debug)]
 pub struct Checks {
     /// The instruction set.
@@ -36,9 +46,14 @@ impl Checks {
         options
     }
 
-    /// As [`Pipeline::compile_for`], but only calls compile, so no time goes to an unused layout.
+    /// As [`Pipeline::compile_for`], but the code is compiled by the first call that needs it, so no
+    /// time goes to a layout that is never used.
     pub fn compile(self, pipeline: &Pipeline, outputs: &[Func]) -> Result<Compiled, Error> {
-        pipeline.compile_on_demand(outputs, self.options(pipeline, outputs), self.guard)
+        let guards = Guards {
+            are_on: self.guard.is_some(),
+            is_buffer_at_end: self.guard == Some(Guard::End),
+        };
+        pipeline.compile_on_demand(outputs, self.options(pipeline, outputs), guards)
     }
 
     /// As [`Pipeline::machine_code`].

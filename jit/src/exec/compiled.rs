@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use super::block::Guard;
+use stagelight::internal::cores;
+
+use super::block::Guards;
 use super::call::Call;
 use super::shared::Shared;
 use super::stack::on_deep_stack;
-use super::threads::cores;
 use crate::backend::Backend;
 use crate::error::Result;
 use crate::lower::{self, Options};
@@ -16,8 +17,8 @@ use crate::{Error, Func, MachineCode, Pipeline, Target};
 /// A pipeline as machine code. It serves any sizes and parameters, from any number of threads at once.
 ///
 /// There is a variant of the code for each combination of profiling and buffer layout (planar,
-/// interleaved or otherwise) that calls have needed. Clones share them, and the scratch memory that is
-/// kept between runs; dropping the last gives both back.
+/// interleaved or otherwise) that calls have needed. Clones share the variants and the scratch memory
+/// that is kept between runs. Dropping the last clone frees both.
 #[derive(Clone, Debug)]
 pub struct Compiled(Arc<Shared>);
 
@@ -30,28 +31,30 @@ impl Pipeline {
     /// Compiles for a target that this processor can run.
     pub fn compile_for(&self, outputs: &[Func], target: Target) -> Result<Compiled, Error> {
         let options = Options::new(self, outputs, Machine::new(target));
-        let compiled = self.compile_on_demand(outputs, options.clone(), None)?;
+        let compiled = self.compile_on_demand(outputs, options.clone(), Guards::default())?;
         compiled.0.variant(&options)?;
         Ok(compiled)
     }
 
-    /// A pipeline that has no code yet. Each call compiles the variant that it needs.
+    /// Returns a pipeline that has no code yet. Each call compiles the variant that it needs.
     pub(super) fn compile_on_demand(
         &self,
         outputs: &[Func],
         options: Options,
-        guard: Option<Guard>,
+        guards: Guards,
     ) -> Result<Compiled> {
         options.addressing.machine.target.check_runnable(&self.name)?;
-        Ok(Compiled(Arc::new(Shared::new(self, outputs, Some(options), guard))))
+        Ok(Compiled(Arc::new(Shared::new(self, outputs, Some(options), guards))))
     }
 
-    /// Something to call that interprets the algorithm instead, ignoring the schedule. It is very
-    /// slow, and is what compiled code must equal bit for bit, but for the sign and payload of NaNs.
-    /// It finds a missing or small input only on reading it, when some points may have been written.
+    /// Returns a pipeline whose calls interpret the algorithm and ignore the schedule. It is very slow.
+    /// Compiled code gives the same results bit for bit, except for the sign and payload of NaNs.
+    ///
+    /// An input that is missing or too small is noticed only when it is read, and by then some points
+    /// of the outputs may have been written.
     pub fn interpreter(&self, outputs: &[Func]) -> Result<Compiled, Error> {
         self.check(outputs)?;
-        Ok(Compiled(Arc::new(Shared::new(self, outputs, None, None))))
+        Ok(Compiled(Arc::new(Shared::new(self, outputs, None, Guards::default()))))
     }
 
     /// The loops that the schedule makes, as indented text.
@@ -59,11 +62,10 @@ impl Pipeline {
         on_deep_stack(&self.name, || lower::loop_nest(self, outputs))
     }
 
-    /// The program for this processor as text, once its loops are built and after each later pass,
-    /// with that step's name.
+    /// The name of each step of compiling for this processor, with the loop nest after it as text.
     pub fn lowering(&self, outputs: &[Func]) -> Result<Vec<(&'static str, String)>, Error> {
-        let (options, mut steps) =
-            (Options::new(self, outputs, Machine::new(Target::Host)), Vec::new());
+        let options = Options::new(self, outputs, Machine::new(Target::Host));
+        let mut steps = Vec::new();
         let mut note = |pass, text| steps.push((pass, text));
         on_deep_stack(&self.name, || {
             lower::lower(self, outputs, &options, Some(&mut note)).map(drop)
@@ -73,8 +75,8 @@ impl Pipeline {
 
     /// The low-level IR that a back end is given for `target`, as text. Its form may change.
     pub fn low_level_ir(&self, outputs: &[Func], target: Target) -> Result<String, Error> {
-        let (options, mut text) =
-            (Options::new(self, outputs, Machine::new(target)), String::new());
+        let options = Options::new(self, outputs, Machine::new(target));
+        let mut text = String::new();
         on_deep_stack(&self.name, || {
             lower::lower(self, outputs, &options, None)?
                 .emit(|function, _| text += &function.to_string())
@@ -118,7 +120,7 @@ impl Compiled {
 
     /// Compiles the instrumented code now, so that turning profiling on later delays no call.
     pub fn prepare_profiling(&self) -> Result<(), Error> {
-        let known = Vec::from_iter(self.0.variants().iter().map(|variant| variant.options.clone()));
+        let known = Vec::from_iter(self.0.variants().map(|variant| variant.options.clone()));
         known.into_iter().try_for_each(|options| {
             self.0.variant(&Options { is_profiled: true, ..options }).map(drop)
         })

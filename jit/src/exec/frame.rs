@@ -1,7 +1,7 @@
 //! Running compiled code, and serving the calls that it makes back.
 //!
-//! Memory safety rests on the [`Plan`](crate::bounds::plan::Plan): once its checks have passed for these
-//! words, the code stays inside the buffers that they describe.
+//! Memory safety rests on the [`Plan`](crate::bounds::plan::Plan): once a call's arguments have passed
+//! its checks, the code stays inside the buffers that they describe.
 #![allow(unsafe_code)]
 
 use std::any::Any;
@@ -9,21 +9,21 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::AtomicU32;
 use std::sync::{Mutex, PoisonError};
 
-use smallvec::SmallVec;
+use stagelight::internal::{DefaultFloatMode, SignalMask, units};
 use stagelight::{Profiler, Run, Worker};
 
-use super::extern_stage::{ExternStage, Kind};
-use super::scratch::{Billing, Scratch};
+use super::handoff::Chunks;
+use super::scratch::{Accounting, Scratch};
 use super::shared::Shared;
-use super::threads::{Chunks, Threads};
+use super::threads::Threads;
 use super::variant::Variant;
 use crate::abi::{FAILED, FrameHeader, Status};
-use crate::buffer::Raw;
-use crate::error::extern_failed;
-use crate::{Dim, Error, ErrorKind, ExternCall, Shape};
+use crate::{Error, ErrorKind};
 
+/// Why a run stopped early.
 pub(super) enum Failure {
     Error(Error),
+    /// An extern func panicked with this payload.
     Panic(Box<dyn Any + Send>),
 }
 
@@ -32,9 +32,9 @@ struct Context<'a> {
     shared: &'a Shared,
     variant: &'a Variant,
     words: &'a [i64],
-    threads: &'a Threads,
-    /// The first failure.
-    failure: Mutex<Option<Failure>>,
+    /// The threads that the call named, if any.
+    threads: Option<&'a Threads>,
+    first_failure: Mutex<Option<Failure>>,
 }
 
 /// One thread's part in a run. Compiled code sees only the header.
@@ -43,28 +43,29 @@ struct Frame<'a> {
     header: FrameHeader,
     context: &'a Context<'a>,
     scratch: &'a mut Scratch,
-    worker: Option<&'a Worker>,
-    billing: Billing<'a>,
-    /// Only the pipeline's entry starts stages.
+    accounting: Accounting<'a>,
+    /// This is `None` inside a parallel loop, because only the pipeline's entry starts stages.
     run: Option<&'a Run<'a>>,
 }
 
+/// Runs a variant's code.
+///
 /// # Safety
 ///
-/// `words` must have passed `variant`'s plan, and their buffers must be borrowed.
+/// `words` must have passed `variant`'s plan, and the buffers that they describe must be borrowed.
 #[inline]
 pub(super) unsafe fn run(
     shared: &Shared,
     variant: &Variant,
     words: &[i64],
     scratch: &mut Scratch,
-    threads: &Threads,
+    threads: Option<&Threads>,
     tag: Option<&str>,
 ) -> Result<(), Failure> {
-    let context = Context { shared, variant, words, threads, failure: Mutex::new(None) };
+    let context = Context { shared, variant, words, threads, first_failure: Mutex::new(None) };
     let mut execute = |run: Option<&Run<'_>>| {
         let mut has_failed = false;
-        context.enter(scratch, run.map(|run| &**run), run, |frame| {
+        context.with_frame(scratch, run.map(|run| &**run), run, |frame| {
             // SAFETY: the plan has passed, and the entry reads nothing but its frame.
             has_failed = unsafe { variant.code.functions[0](frame, std::ptr::null(), 0, 0) } != 0;
         });
@@ -79,35 +80,34 @@ pub(super) unsafe fn run(
     } else {
         execute(None);
     }
-    context.failure.into_inner().unwrap_or_else(PoisonError::into_inner).map_or(Ok(()), Err)
+    context.first_failure.into_inner().unwrap_or_else(PoisonError::into_inner).map_or(Ok(()), Err)
 }
 
 impl Context<'_> {
-    /// Lends `work` a frame, and afterwards gives back the memory that its code took.
+    /// Lends `work` a frame for compiled code, and afterwards frees the buffers that the code left.
     #[inline]
-    fn enter(
+    fn with_frame(
         &self,
         scratch: &mut Scratch,
         worker: Option<&Worker>,
         run: Option<&Run<'_>>,
         work: impl FnOnce(*mut FrameHeader),
     ) {
+        let rows = self.variant.rows.as_ref();
         // If profiling was switched off a moment ago, instrumented code still needs somewhere to write.
-        let (unread_slot, mut unread_tallies) = (AtomicU32::new(0), Vec::new());
-        let (slot, tallies) = match worker
-            .and_then(|worker| Some((worker.slot()?, worker.tallies())))
-        {
+        let unread_slot = AtomicU32::new(0);
+        let mut unread_tallies = Vec::new();
+        let profiled = worker.and_then(|worker| Some((worker.slot()?, worker.tallies())));
+        let (slot, tallies) = match profiled {
             Some((slot, tallies)) => (slot.as_ptr(), tallies.as_ptr().cast::<u64>().cast_mut()),
             None => {
-                self.variant.rows.iter().for_each(|rows| unread_tallies.resize(rows.tallies, 0));
+                rows.inspect(|rows| unread_tallies.resize(rows.tallies, 0));
                 (unread_slot.as_ptr(), unread_tallies.as_mut_ptr())
             }
         };
-        let (arguments, sites, kept) =
-            (self.words.as_ptr(), scratch.sites(self.variant.buffers.len()), scratch.held());
         let header = FrameHeader {
-            arguments,
-            sites,
+            arguments: self.words.as_ptr(),
+            sites: scratch.sites(self.variant.buffer_names.len()),
             slot,
             tallies,
             allocate,
@@ -116,23 +116,32 @@ impl Context<'_> {
             call_extern,
             parallel,
         };
-        let billing = worker.zip(self.variant.rows.as_ref().map(|rows| &rows.buffers[..]));
-        let mut frame = Frame { header, context: self, scratch, worker, billing, run };
+        let outer_buffers = scratch.live_buffers();
+        let accounting = Accounting(worker.zip(rows));
+        let mut frame = Frame { header, context: self, scratch, accounting, run };
         work((&raw mut frame).cast());
-        frame.scratch.give_back_since(kept, billing);
-        self.variant.rows.iter().for_each(|rows| frame.scratch.report_retained(&rows.pipeline));
+        frame.scratch.free_all_but(outer_buffers, accounting);
+        rows.inspect(|rows| frame.scratch.report_retained(&rows.pipeline));
+    }
+
+    /// Lends `work` scratch memory on a helper. The thread may be one of the user's, in any
+    /// floating-point mode, so it is put in the default mode meanwhile.
+    fn on_helper(&self, signals: Option<&SignalMask>, work: impl FnOnce(&mut Scratch)) {
+        let _float_mode = DefaultFloatMode::enter();
+        let _signals = signals.map(SignalMask::apply);
+        self.shared.with_workspace(|workspace| work(&mut workspace.scratch));
     }
 
     #[cold]
     fn fail(&self, failure: Failure) -> Status {
-        self.failure.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert(failure);
+        self.first_failure.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert(failure);
         FAILED
     }
 }
 
 /// # Safety
 ///
-/// `header` must be the pointer that [`Context::enter`] lent to the compiled code that is calling.
+/// `header` must be the pointer that [`Context::with_frame`] lent to the code that is calling.
 unsafe fn frame<'a>(header: *mut FrameHeader) -> &'a mut Frame<'a> {
     // SAFETY: the header is the first field of a frame, which nothing else uses during the call.
     unsafe { &mut *header.cast() }
@@ -140,22 +149,21 @@ unsafe fn frame<'a>(header: *mut FrameHeader) -> &'a mut Frame<'a> {
 
 unsafe extern "C" fn allocate(header: *mut FrameHeader, buffer: usize, bytes: u64) -> Status {
     // SAFETY: compiled code passes its own frame.
-    let Frame { context, scratch, billing, .. } = unsafe { frame(header) };
-    if scratch.take(buffer, bytes, *billing) {
+    let Frame { context, scratch, accounting, .. } = unsafe { frame(header) };
+    if scratch.allocate(buffer, bytes, &context.shared.owner, *accounting).is_some() {
         return 0;
     }
-    let cause = format!("there is no memory for its {}", stagelight::internal::units::bytes(bytes));
     context.fail(Failure::Error(ErrorKind::Allocation.of(
-        &context.variant.buffers[buffer],
-        cause,
+        &context.variant.buffer_names[buffer],
+        format!("there is no memory for its {}", units::bytes(bytes)),
         "`compute_at` an inner loop, or ask for less at once",
     )))
 }
 
 unsafe extern "C" fn free(header: *mut FrameHeader, buffer: usize) -> Status {
     // SAFETY: compiled code passes its own frame.
-    let Frame { scratch, billing, .. } = unsafe { frame(header) };
-    scratch.give_back(buffer, *billing);
+    let Frame { scratch, accounting, .. } = unsafe { frame(header) };
+    scratch.free(buffer, *accounting);
     0
 }
 
@@ -166,54 +174,24 @@ unsafe extern "C" fn start_stage(header: *mut FrameHeader, row: usize) -> Status
     0
 }
 
-/// Reads an address and each dimension's first coordinate, extent and stride, and moves past them.
-///
-/// # Safety
-///
-/// Those must describe a buffer of this `kind`, for which [`Raw`]'s invariant holds.
-#[inline(always)]
-unsafe fn next_buffer(words: &mut *const i64, (ty, dimensions): Kind, writable: bool) -> Raw {
-    // SAFETY: the caller vouches for the words and the buffer.
-    unsafe {
-        let first = std::ptr::with_exposed_provenance_mut(**words as usize);
-        let dims = std::slice::from_raw_parts(words.add(1).cast::<[i64; 3]>(), dimensions);
-        *words = words.add(1 + 3 * dimensions);
-        let dims = dims.iter().map(|&[min, extent, stride]| Dim {
-            min: min as i32,
-            extent: extent as usize,
-            stride: stride as isize,
-        });
-        Raw::new(first, Shape::new(dims), ty, writable)
-    }
-}
-
 unsafe extern "C" fn call_extern(
     header: *mut FrameHeader,
     func: usize,
-    mut buffers: *const i64,
+    buffers: *const i64,
 ) -> Status {
     // SAFETY: compiled code passes its own frame.
     let context = unsafe { frame(header) }.context;
-    let Some(ExternStage { name, closure, sources: kinds, output }) =
-        &context.variant.externs[func]
-    else {
-        return 0;
-    };
-    let mut sources = SmallVec::<[Raw; 2]>::new();
-    // SAFETY: the code wrote a buffer for each source and then the output. A source's points have
+    let Some(stage) = &context.variant.externs[func] else { return 0 };
+    // SAFETY: the code wrote a buffer for each source and then the output. The sources' points have
     // been computed, and nothing else touches the output's until the call returns.
-    let output = unsafe {
-        for &kind in kinds {
-            sources.push(next_buffer(&mut buffers, kind, false));
-        }
-        next_buffer(&mut buffers, *output, true)
-    };
-    // A panic cannot unwind through compiled code, so it is carried round to the caller.
-    match catch_unwind(AssertUnwindSafe(|| {
-        closure(&ExternCall { name, sources: &sources }, output)
-    })) {
+    let call = || unsafe { stage.call(buffers) };
+    // A panic cannot unwind through compiled code, so it is kept, and resumed once that has returned.
+    let outcome = catch_unwind(AssertUnwindSafe(call));
+    // The closure may have changed the mode.
+    DefaultFloatMode::restore();
+    match outcome {
         Ok(Ok(())) => 0,
-        Ok(Err(error)) => context.fail(Failure::Error(extern_failed(name, error))),
+        Ok(Err(error)) => context.fail(Failure::Error(error)),
         Err(panic) => context.fail(Failure::Panic(panic)),
     }
 }
@@ -227,53 +205,49 @@ unsafe extern "C" fn parallel(
     last: i64,
 ) -> Status {
     // SAFETY: compiled code passes its own frame.
-    let Frame { context, scratch, worker, .. } = unsafe { frame(header) };
-    let (context, captured) = (*context, captured.expose_provenance());
-    let share = |scratch: &mut Scratch, worker: Option<&Worker>, chunks: &mut Chunks<'_>| {
-        context.enter(scratch, worker, None, |frame| {
+    let Frame { context, scratch, accounting, .. } = unsafe { frame(header) };
+    let context = *context;
+    let variant = context.variant;
+    let body = variant.code.functions[function];
+    // Unlike a pointer, an address can be shared with other threads.
+    let captured = captured.expose_provenance();
+    let run_chunks = |scratch: &mut Scratch, worker: Option<&Worker>, chunks: &mut Chunks<'_>| {
+        context.with_frame(scratch, worker, None, |frame| {
+            let captured = std::ptr::with_exposed_provenance(captured);
             while let Some((first, last)) = chunks.next() {
-                // SAFETY: the captured words and buffers outlive the loop. Its iterations write apart, except
-                // where two blocks overlap. Both store equal values there, which nothing reads meanwhile.
-                if unsafe {
-                    context.variant.code.functions[function](
-                        frame,
-                        std::ptr::with_exposed_provenance(captured),
-                        first,
-                        last,
-                    )
-                } != 0
-                {
+                // SAFETY: the captured words and buffers outlive the loop. Iterations write different
+                // points, except where a loop's last block is shifted back over the one before. Both
+                // store equal values there, and nothing reads them meanwhile.
+                if unsafe { body(frame, captured, first, last) } != 0 {
                     chunks.abandon();
                 }
             }
         });
     };
-    let history = &context.variant.histories[function];
-    let completed = match worker.zip(context.variant.rows.as_ref()) {
+    let threads = context.threads.unwrap_or_else(|| Threads::global());
+    let history = &variant.loop_histories[function];
+    // Our helpers block signals, and a process that an extern func starts would inherit that.
+    let signals = (variant.has_externs && threads.has_own_helpers()).then(SignalMask::current);
+    let signals = signals.as_ref();
+    let is_complete = match accounting.0 {
         Some((worker, rows)) => worker.parallel(|tasks| {
-            let share = |scratch: &mut Scratch, chunks: &mut Chunks<'_>| {
-                share(scratch, Some(&tasks.start(rows.funcs[row])), chunks)
+            let run_task = |scratch: &mut Scratch, chunks: &mut Chunks<'_>| {
+                run_chunks(scratch, Some(&tasks.start(rows.funcs[row])), chunks)
             };
-            context.threads.run(
-                (first, last),
-                history,
-                |chunks| share(scratch, chunks),
-                &|chunks| context.shared.with_workspace(|own| share(&mut own.scratch, chunks)),
-            )
+            let help = |chunks: &mut Chunks<'_>| {
+                context.on_helper(signals, |scratch| run_task(scratch, chunks));
+            };
+            threads.run((first, last), history, |chunks| run_task(scratch, chunks), &help)
         }),
         None => {
             // Extern funcs may start spans and runs, which belong to the caller's profiler.
-            let profiler = context.variant.has_externs.then(Profiler::current);
-            context.threads.run(
-                (first, last),
-                history,
-                |chunks| share(scratch, None, chunks),
-                &|chunks| {
-                    let _current = profiler.as_ref().map(Profiler::make_current);
-                    context.shared.with_workspace(|own| share(&mut own.scratch, None, chunks));
-                },
-            )
+            let profiler = variant.has_externs.then(Profiler::current);
+            let help = |chunks: &mut Chunks<'_>| {
+                let _current = profiler.as_ref().map(Profiler::make_current);
+                context.on_helper(signals, |scratch| run_chunks(scratch, None, chunks));
+            };
+            threads.run((first, last), history, |chunks| run_chunks(scratch, None, chunks), &help)
         }
     };
-    Status::from(!completed)
+    Status::from(!is_complete)
 }

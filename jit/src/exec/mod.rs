@@ -1,15 +1,26 @@
 //! Compiling a pipeline, and calling it.
+//!
+//! | files | job |
+//! |---|---|
+//! | `compiled`, `call` | The public API, and the checks of a call's arguments. |
+//! | `shared`, `variant`, `stack` | What a compiled pipeline keeps, and how a variant of its code is made. |
+//! | `frame`, `extern_stage` | Running the code, and serving the calls that it makes back. |
+//! | `threads`, `handoff`, `sync` | Parallel loops. |
+//! | `scratch`, `block_pool`, `block` | Memory for intermediate buffers. |
 
 mod block;
+mod block_pool;
 mod call;
 #[cfg(feature = "checked")]
 pub mod checked;
 mod compiled;
 mod extern_stage;
 mod frame;
+mod handoff;
 mod scratch;
 mod shared;
 mod stack;
+mod sync;
 mod threads;
 mod variant;
 

@@ -1,66 +1,80 @@
-//! One thread's heap memory for one pipeline, reused from buffer to buffer and from run to run.
-
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+//! The heap memory that one thread uses for one pipeline's intermediate buffers.
+//!
+//! Small blocks stay here, and are reused from buffer to buffer and from call to call without a lock.
+//! Large ones are borrowed from the [process's pool](block_pool) for as long as a buffer lives.
 
 use stagelight::{FuncId, TallyId, Worker};
 
-use super::block::{Block, Guard};
+use super::block::{Block, Guards, LARGE_BLOCK_BYTES};
+use super::block_pool::{self, Owner, PooledBlock, Retained};
 use crate::abi::Site;
+use crate::passes::instrument::Rows;
 
-/// While a pipeline's threads have more than this together, freed memory goes back to the system.
-const MAX_RETAINED: usize = 256 << 20;
+/// Where a thread's use of memory is recorded, if the call is profiled.
+#[derive(Clone, Copy)]
+pub(super) struct Accounting<'a>(pub(super) Option<(&'a Worker, &'a Rows)>);
 
-/// The profiler's view of a thread's memory: who accounts it, and what each buffer is billed to.
-pub(super) type Billing<'a> = Option<(&'a Worker, &'a [Option<(FuncId, TallyId)>])>;
-
-#[inline(always)]
-fn account(billing: Billing<'_>, buffer: usize, enter: impl FnOnce(&Worker, FuncId, TallyId)) {
-    if let Some((worker, buffers)) = billing
-        && let Some((func, fresh)) = buffers[buffer]
-    {
-        enter(worker, func, fresh);
-    }
-}
-
-#[derive(Debug)]
-pub(super) struct Scratch {
-    /// What compiled code reads. It must not move during a run.
-    sites: Vec<Site>,
-    /// Each block, with the bytes that a buffer is using of it. A spare one has `None`. A block that
-    /// has gone back to the system leaves a hole, so that the others keep their places.
-    blocks: Vec<Option<(Block, Option<u64>)>>,
-    /// Each buffer that has a block, with that block's place, in the order taken.
-    held: Vec<(usize, usize)>,
-    /// The bytes in the blocks, and in those of all of the pipeline's threads.
-    bytes: usize,
-    all_bytes: Arc<AtomicUsize>,
-    guard: Option<Guard>,
-    /// What the profiler was last told that this retains.
-    reported: Option<(stagelight::Pipeline, usize)>,
-}
-
-fn billed<R>(billing: Billing<'_>, row: FuncId, work: impl FnOnce() -> R) -> R {
-    match billing {
-        Some((worker, _)) => worker.within(row, work),
-        None => work(),
-    }
-}
-
-impl Scratch {
-    pub(super) fn new(all_bytes: Arc<AtomicUsize>, guard: Option<Guard>) -> Self {
-        Self {
-            sites: Vec::new(),
-            held: Vec::new(),
-            blocks: Vec::new(),
-            bytes: 0,
-            all_bytes,
-            guard,
-            reported: None,
+impl Accounting<'_> {
+    /// Calls `record` with the func that `buffer` is billed to, and its counter of fresh bytes.
+    #[inline(always)]
+    fn for_buffer(self, buffer: usize, record: impl FnOnce(&Worker, FuncId, TallyId)) {
+        if let Some((worker, rows)) = self.0
+            && let Some((func, fresh_bytes)) = rows.buffers[buffer]
+        {
+            record(worker, func, fresh_bytes);
         }
     }
 
-    /// The table for code with this many buffers. It stays in place while calls pass the same number.
+    /// Records that the memory for `buffer` is new from the system, and has yet to be faulted in.
+    fn count_fresh(self, buffer: usize, bytes: usize) {
+        self.for_buffer(buffer, |worker, _, fresh_bytes| worker.count(fresh_bytes, bytes as u64));
+    }
+
+    /// Bills the time that `work` takes to `func`.
+    fn within<R>(self, func: FuncId, work: impl FnOnce() -> R) -> R {
+        match self.0 {
+            Some((worker, _)) => worker.within(func, work),
+            None => work(),
+        }
+    }
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Scratch {
+    /// The address and size of each buffer. Compiled code reads this, so it must not move during a run.
+    sites: Vec<Site>,
+    /// The buffers that have memory, oldest first.
+    live: Vec<LiveBuffer>,
+    own_blocks: Vec<OwnBlock>,
+    /// The capacity of all of `own_blocks`.
+    own_bytes: usize,
+    /// What the profiler was last told of `own_bytes`.
+    retained: Option<Retained>,
+    /// The blocks that are borrowed from the pool, each with the buffer that is in it.
+    borrowed: Vec<(usize, PooledBlock)>,
+    guards: Guards,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct LiveBuffer {
+    buffer: usize,
+    bytes: u64,
+    /// Its index in [`Scratch::own_blocks`], or `None` if its block is borrowed.
+    own_block: Option<usize>,
+}
+
+#[derive(Debug)]
+struct OwnBlock {
+    block: Block,
+    is_in_use: bool,
+}
+
+impl Scratch {
+    pub(super) fn new(guards: Guards) -> Self {
+        Self { guards, ..Self::default() }
+    }
+
+    /// Returns the table of sites for code with this many buffers. It moves only if that number grows.
     #[inline]
     pub(super) fn sites(&mut self, buffers: usize) -> *mut Site {
         self.sites.resize(self.sites.len().max(buffers), Site::default());
@@ -68,111 +82,129 @@ impl Scratch {
     }
 
     #[inline]
-    pub(super) fn held(&self) -> usize {
-        self.held.len()
+    pub(super) fn live_buffers(&self) -> usize {
+        self.live.len()
     }
 
-    /// Makes `buffer`'s site hold `bytes`, and returns whether there was memory for that.
+    /// Gives `buffer` a block of at least `bytes`, in place of any that it has. Returns `None` if there
+    /// is no memory.
     #[inline]
-    pub(super) fn take(&mut self, buffer: usize, bytes: u64, billing: Billing<'_>) -> bool {
+    pub(super) fn allocate(
+        &mut self,
+        buffer: usize,
+        bytes: u64,
+        owner: &Owner,
+        accounting: Accounting<'_>,
+    ) -> Option<()> {
         if self.sites[buffer].address != 0 {
-            self.give_back(buffer, billing);
+            self.free(buffer, accounting);
         }
-        let fitting = self.spare().filter(|&(_, capacity)| capacity as u64 >= bytes);
-        let best = fitting.min_by_key(|&(_, capacity)| capacity).map(|(place, _)| place);
-        let Some(place) = best.or_else(|| self.grow(buffer, bytes, billing)) else { return false };
-        let Some((block, used)) = &mut self.blocks[place] else { return false };
-        // A guarded buffer claims to have no room, so that it is placed again each time.
-        let room = if self.guard.is_some() { 0 } else { bytes };
-        self.sites[buffer] = Site { address: block.place(bytes as usize), bytes: room };
-        *used = Some(bytes);
-        self.held.push((buffer, place));
-        account(billing, buffer, |worker, func, _| worker.reserved(func, bytes));
-        true
-    }
-
-    /// The place and the capacity of each block that is not in use.
-    #[inline]
-    fn spare(&self) -> impl Iterator<Item = (usize, usize)> {
-        self.blocks.iter().enumerate().filter_map(|(place, entry)| match entry {
-            Some((block, None)) => Some((place, block.capacity)),
-            _ => None,
-        })
-    }
-
-    /// Returns the place of a new block. It replaces the largest spare one, so there are never more
-    /// than were held at once.
-    #[cold]
-    fn grow(&mut self, buffer: usize, bytes: u64, billing: Billing<'_>) -> Option<usize> {
-        if let Some((largest, _)) = self.spare().max_by_key(|&(_, capacity)| capacity) {
-            self.discard(largest, billing);
-        }
-        let block =
-            billed(billing, FuncId::ALLOCATING, || Block::new(bytes.try_into().ok()?, self.guard))?;
-        account(billing, buffer, |worker, _, fresh| worker.count(fresh, bytes));
-        self.bytes += block.capacity;
-        self.all_bytes.fetch_add(block.capacity, Relaxed);
-        let place = self.blocks.iter().position(Option::is_none).unwrap_or(self.blocks.len());
-        self.blocks.resize_with(self.blocks.len().max(place + 1), || None);
-        self.blocks[place] = Some((block, None));
-        Some(place)
-    }
-
-    #[cold]
-    fn discard(&mut self, place: usize, billing: Billing<'_>) {
-        let Some((block, _)) = self.blocks[place].take() else { return };
-        self.bytes -= block.capacity;
-        self.all_bytes.fetch_sub(block.capacity, Relaxed);
-        billed(billing, FuncId::FREEING, || drop(block));
-    }
-
-    #[inline]
-    pub(super) fn give_back(&mut self, buffer: usize, billing: Billing<'_>) {
-        self.sites[buffer] = Site::default();
-        let Some(order) = self.held.iter().rposition(|&(held, _)| held == buffer) else { return };
-        // Removing the last one in place would still call `memmove`.
-        let (_, place) = if order + 1 == self.held.len() {
-            self.held.swap_remove(order)
+        let size = usize::try_from(bytes).ok()?;
+        let (address, own_block) = if size < LARGE_BLOCK_BYTES || self.guards.are_on {
+            let index = self.best_fit(size).or_else(|| self.grow(buffer, size, accounting))?;
+            let own = &mut self.own_blocks[index];
+            own.is_in_use = true;
+            (own.block.place(size), Some(index))
         } else {
-            self.held.remove(order)
+            (self.borrow(buffer, size, owner, accounting)?, None)
         };
-        let bytes = self.blocks[place].as_mut().and_then(|(_, used)| used.take()).unwrap_or(0);
-        account(billing, buffer, |worker, func, _| worker.freed(func, bytes));
-        if self.all_bytes.load(Relaxed) > MAX_RETAINED {
-            self.discard(place, billing);
-        }
+        // A guarded buffer claims to have no room, so that the code asks for it to be placed each time.
+        self.sites[buffer] = Site { address, bytes: if self.guards.are_on { 0 } else { bytes } };
+        self.live.push(LiveBuffer { buffer, bytes, own_block });
+        accounting.for_buffer(buffer, |worker, func, _| worker.reserved(func, bytes));
+        Some(())
     }
 
-    /// Gives back all but the first `kept` of the blocks that are held.
+    /// The index and the capacity of each own block that is not in use.
     #[inline]
-    pub(super) fn give_back_since(&mut self, kept: usize, billing: Billing<'_>) {
-        while let Some(&(buffer, _)) = self.held[kept..].last() {
-            self.give_back(buffer, billing);
+    fn idle_blocks(&self) -> impl Iterator<Item = (usize, usize)> {
+        let idle = self.own_blocks.iter().enumerate().filter(|(_, own)| !own.is_in_use);
+        idle.map(|(index, own)| (index, own.block.capacity))
+    }
+
+    #[inline]
+    fn best_fit(&self, bytes: usize) -> Option<usize> {
+        let fitting = self.idle_blocks().filter(|&(_, capacity)| capacity >= bytes);
+        fitting.min_by_key(|&(_, capacity)| capacity).map(|(index, _)| index)
+    }
+
+    /// Makes a new own block, and returns its index. It replaces the largest idle one, so that there
+    /// are never more blocks than were in use at once.
+    #[cold]
+    fn grow(&mut self, buffer: usize, bytes: usize, accounting: Accounting<'_>) -> Option<usize> {
+        let block = accounting.within(FuncId::ALLOCATING, || Block::new(bytes, self.guards))?;
+        accounting.count_fresh(buffer, bytes);
+        self.own_bytes += block.capacity;
+        let Some((index, capacity)) = self.idle_blocks().max_by_key(|&(_, capacity)| capacity)
+        else {
+            self.own_blocks.push(OwnBlock { block, is_in_use: false });
+            return Some(self.own_blocks.len() - 1);
+        };
+        self.own_bytes -= capacity;
+        accounting.within(FuncId::FREEING, || self.own_blocks[index].block = block);
+        Some(index)
+    }
+
+    /// Borrows a block from the pool, and returns the buffer's address in it.
+    #[inline(never)]
+    fn borrow(
+        &mut self,
+        buffer: usize,
+        bytes: usize,
+        owner: &Owner,
+        accounting: Accounting<'_>,
+    ) -> Option<usize> {
+        let profiled = accounting.0.map(|(_, rows)| &rows.pipeline);
+        let (mut lent, is_new) =
+            accounting.within(FuncId::ALLOCATING, || block_pool::borrow(bytes, owner, profiled))?;
+        if is_new {
+            accounting.count_fresh(buffer, bytes);
+        }
+        let address = lent.block.place(bytes);
+        self.borrowed.push((buffer, lent));
+        Some(address)
+    }
+
+    #[inline(never)]
+    fn give_back(&mut self, buffer: usize, accounting: Accounting<'_>) {
+        if let Some(index) = self.borrowed.iter().position(|&(user, _)| user == buffer) {
+            let (_, lent) = self.borrowed.swap_remove(index);
+            accounting.within(FuncId::FREEING, || block_pool::give_back(lent));
         }
     }
 
+    /// Makes the block of `buffer` available to other buffers.
+    #[inline]
+    pub(super) fn free(&mut self, buffer: usize, accounting: Accounting<'_>) {
+        self.sites[buffer] = Site::default();
+        let Some(index) = self.live.iter().rposition(|live| live.buffer == buffer) else { return };
+        // It is usually the last one, for which `remove` would still call `memmove`.
+        let LiveBuffer { bytes, own_block, .. } = if index + 1 == self.live.len() {
+            self.live.swap_remove(index)
+        } else {
+            self.live.remove(index)
+        };
+        accounting.for_buffer(buffer, |worker, func, _| worker.freed(func, bytes));
+        match own_block {
+            Some(index) => self.own_blocks[index].is_in_use = false,
+            None => self.give_back(buffer, accounting),
+        }
+    }
+
+    /// Frees all but the `kept` oldest of the live buffers.
+    #[inline]
+    pub(super) fn free_all_but(&mut self, kept: usize, accounting: Accounting<'_>) {
+        while let Some(&LiveBuffer { buffer, .. }) = self.live[kept..].last() {
+            self.free(buffer, accounting);
+        }
+    }
+
+    /// Tells the profiler how much the own blocks hold, if that has changed.
     #[inline]
     pub(super) fn report_retained(&mut self, pipeline: &stagelight::Pipeline) {
-        if self.reported.as_ref().map_or(0, |&(_, bytes)| bytes) != self.bytes {
-            self.report_anew(pipeline);
+        if self.retained.as_ref().map_or(0, |retained| retained.bytes) != self.own_bytes {
+            self.retained = None;
+            self.retained = Some(Retained::new(pipeline, self.own_bytes));
         }
-    }
-
-    #[cold]
-    fn report_anew(&mut self, pipeline: &stagelight::Pipeline) {
-        self.withdraw_report();
-        pipeline.retain(self.bytes as i64);
-        self.reported = Some((pipeline.clone(), self.bytes));
-    }
-
-    fn withdraw_report(&mut self) {
-        self.reported.take().inspect(|(pipeline, bytes)| pipeline.retain(-(*bytes as i64)));
-    }
-}
-
-impl Drop for Scratch {
-    fn drop(&mut self) {
-        self.all_bytes.fetch_sub(self.bytes, Relaxed);
-        self.withdraw_report();
     }
 }

@@ -1,14 +1,18 @@
 //! What all calls of a compiled pipeline share: its variants, and a workspace for each thread.
+//!
+//! Nothing here ever waits for a lock, so a fork at any moment leaves the child able to call it.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use crossbeam_utils::CachePadded;
+use once_cell::race::OnceBox;
 use spin::mutex::SpinMutex;
+use stagelight::internal::cores;
 
-use super::block::Guard;
+use super::block::Guards;
+use super::block_pool::{CALLS_PER_EPOCH, Owner};
 use super::scratch::Scratch;
-use super::threads::cores;
+use super::threads::thread_number;
 use super::variant::Variant;
 use crate::arguments::Arguments;
 use crate::error::Result;
@@ -20,30 +24,55 @@ pub(super) struct Shared {
     pub(super) pipeline: Pipeline,
     pub(super) outputs: Vec<Func>,
     pub(super) arguments: Arguments,
-    /// What the first variant is compiled for, from which the others differ as calls need. The
-    /// interpreter has none.
+    /// The options of the first variant, which each call adapts to its buffers and to the profiler's
+    /// state. This is `None` if the pipeline is interpreted.
     pub(super) options: Option<Options>,
-    guard: Option<Guard>,
-    variants: Mutex<Vec<Arc<Variant>>>,
+    /// Owns the large blocks that this pipeline's buffers leave in the process's pool.
+    pub(super) owner: Owner,
+    guards: Guards,
+    variants: OnceBox<VariantNode>,
     /// Their number is a power of two. Their locks are only ever tried, so nothing spins on them.
     workspaces: Box<[CachePadded<SpinMutex<Workspace>>]>,
-    /// Scratch bytes over all workspaces.
-    scratch_bytes: Arc<AtomicUsize>,
 }
 
-/// What a thread keeps from one run to the next.
+/// A node of a linked list that only grows, and so needs no lock.
+#[derive(Debug)]
+struct VariantNode {
+    variant: Arc<Variant>,
+    next: OnceBox<VariantNode>,
+}
+
+/// What a thread keeps from one call to the next.
 #[derive(Debug)]
 pub(super) struct Workspace {
-    pub(super) prepared: Prepared,
+    pub(super) last_call: LastCall,
     pub(super) scratch: Scratch,
+    /// How many calls have been made with this workspace. It wraps.
+    calls: u32,
 }
 
-/// The words of a thread's last call. While only addresses change, nothing is checked again.
+/// The arguments of the last call. If the next differs only in addresses, it needs no checks.
 #[derive(Debug, Default)]
-pub(super) struct Prepared {
+pub(super) struct LastCall {
+    /// The arguments as compiled code reads them.
     pub(super) words: Vec<i64>,
-    /// `None` unless `words` passed this variant's checks.
+    /// The variant whose checks `words` passed, if they did.
     pub(super) variant: Option<Arc<Variant>>,
+}
+
+impl Workspace {
+    fn new(guards: Guards) -> Self {
+        Self { last_call: LastCall::default(), scratch: Scratch::new(guards), calls: 0 }
+    }
+
+    /// Counts a finished call, so that large blocks that calls no longer need can expire.
+    #[inline]
+    pub(super) fn count_call(&mut self, owner: &Owner) {
+        self.calls = self.calls.wrapping_add(1);
+        if self.calls.is_multiple_of(CALLS_PER_EPOCH) {
+            owner.end_epoch();
+        }
+    }
 }
 
 impl Shared {
@@ -51,57 +80,51 @@ impl Shared {
         pipeline: &Pipeline,
         outputs: &[Func],
         options: Option<Options>,
-        guard: Option<Guard>,
+        guards: Guards,
     ) -> Self {
-        let mut shared = Self {
+        let workspaces = (2 * cores() + 2).next_power_of_two();
+        let workspace = |_| SpinMutex::new(Workspace::new(guards)).into();
+        Self {
             pipeline: pipeline.clone(),
             outputs: outputs.to_vec(),
             arguments: Arguments::new(pipeline, outputs),
             options,
-            guard,
-            variants: Mutex::default(),
-            workspaces: Box::default(),
-            scratch_bytes: Arc::default(),
-        };
-        let count = (2 * cores() + 2).next_power_of_two();
-        shared.workspaces =
-            (0..count).map(|_| SpinMutex::new(shared.new_workspace()).into()).collect();
-        shared
-    }
-
-    fn new_workspace(&self) -> Workspace {
-        Workspace {
-            prepared: Prepared::default(),
-            scratch: Scratch::new(self.scratch_bytes.clone(), self.guard),
+            owner: Owner::default(),
+            guards,
+            variants: OnceBox::new(),
+            workspaces: (0..workspaces).map(workspace).collect(),
         }
     }
 
-    pub(super) fn variants(&self) -> MutexGuard<'_, Vec<Arc<Variant>>> {
-        self.variants.lock().unwrap_or_else(PoisonError::into_inner)
+    /// The variants that have been compiled, oldest first.
+    pub(super) fn variants(&self) -> impl Iterator<Item = &Arc<Variant>> {
+        std::iter::successors(self.variants.get(), |node| node.next.get()).map(|node| &node.variant)
     }
 
-    /// No lock is held while compiling, so racing threads may both compile; one result is kept.
+    /// Returns the variant for `options`, and compiles it if there is none yet. Racing threads may
+    /// each compile it, and one result is kept.
     pub(super) fn variant(&self, options: &Options) -> Result<Arc<Variant>> {
-        let find = |variants: &[Arc<Variant>]| {
-            variants.iter().find(|variant| variant.options == *options).cloned()
-        };
-        if let Some(variant) = find(&self.variants()) {
-            return Ok(variant);
+        if let Some(known) = self.variants().find(|known| known.options == *options) {
+            return Ok(known.clone());
         }
         let variant = Arc::new(Variant::compile(&self.pipeline, &self.outputs, options)?);
-        let mut variants = self.variants();
-        Ok(find(&variants).unwrap_or_else(|| variants.push_mut(variant).clone()))
+        let new_node = || Box::new(VariantNode { variant: variant.clone(), next: OnceBox::new() });
+        let mut node = self.variants.get_or_init(new_node);
+        while node.variant.options != *options {
+            node = node.next.get_or_init(new_node);
+        }
+        Ok(node.variant.clone())
     }
 
-    /// Lends `work` this thread's usual workspace, whose memory is warm in its cache, or any that is free.
+    /// Lends `work` a workspace: this thread's usual one, whose memory is warm in its cache, or else
+    /// any that is free, or else a temporary one.
     #[inline]
     pub(super) fn with_workspace<R>(&self, work: impl FnOnce(&mut Workspace) -> R) -> R {
-        static THREADS: AtomicUsize = AtomicUsize::new(0);
-        thread_local!(static THREAD: usize = THREADS.fetch_add(1, Ordering::Relaxed));
-        let (own, last) = (THREAD.with(|&thread| thread), self.workspaces.len() - 1);
+        let usual = thread_number();
+        let mask = self.workspaces.len() - 1;
         let mut free =
-            (own..=own + last).find_map(|place| self.workspaces[place & last].try_lock());
-        let mut new = None;
-        work(free.as_deref_mut().unwrap_or_else(|| new.insert(self.new_workspace())))
+            (usual..=usual + mask).find_map(|index| self.workspaces[index & mask].try_lock());
+        let mut temporary = None;
+        work(free.as_deref_mut().unwrap_or_else(|| temporary.insert(Workspace::new(self.guards))))
     }
 }

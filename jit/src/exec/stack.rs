@@ -1,12 +1,18 @@
-//! A stack deep enough for the compiler and the interpreter.
+//! The thread on which the compiler and the interpreter run.
+
+use stagelight::internal::{SignalMask, leave_creator};
 
 use crate::ErrorKind;
 use crate::error::Result;
 
-/// Passes recurse as deep as the [`limits`](crate::limits) allow. Only what they touch is resident.
+/// Passes recurse as deeply as the [`limits`](crate::limits) allow, which would overflow a usual
+/// stack. Only the pages that they touch take memory.
 const DEEP_STACK_BYTES: usize = 64 << 20;
 
-/// Runs `work` on a thread with a large stack, under the caller's profiler. A panic in it resumes here.
+/// Runs `work` on a new thread with a large stack, and waits for it. A panic in it resumes here.
+///
+/// The thread has the caller's profiler. Like all of Stagelight's threads, it blocks signals, and has
+/// the default floating-point mode, the process's cores and a normal scheduling policy.
 pub(super) fn on_deep_stack<T: Send>(
     subject: &str,
     work: impl FnOnce() -> Result<T> + Send,
@@ -15,13 +21,13 @@ pub(super) fn on_deep_stack<T: Send>(
     std::thread::scope(|scope| {
         let builder =
             std::thread::Builder::new().name("stagelight-jit".into()).stack_size(DEEP_STACK_BYTES);
-        let thread = {
-            let _signals = stagelight::internal::SignalMask::block_all();
-            builder.spawn_scoped(scope, || {
-                let _current = profiler.make_current();
-                work()
-            })
-        };
+        let blocked = SignalMask::block_all();
+        let thread = builder.spawn_scoped(scope, || {
+            leave_creator();
+            let _current = profiler.make_current();
+            work()
+        });
+        drop(blocked);
         let thread = thread.map_err(|error| {
             ErrorKind::Allocation.of(
                 subject,

@@ -1,309 +1,152 @@
-//! Parallel loops.
-//!
-//! The caller posts a loop on a board and starts on it at once. Helpers, which are jobs on a rayon
-//! pool, take loops from the board and claim chunks from the same counter. When no chunks are left the
-//! caller closes the loop and waits only for helpers that have joined, so a sleeping or busy helper
-//! delays nobody, and loops can nest without deadlock.
-#![allow(unsafe_code)]
+//! The threads that run parallel loops, and the choice of whether a loop is worth sharing.
 
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
-use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU8, AtomicUsize};
-use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
-use std::thread::{self, Thread};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU8, AtomicUsize};
 use std::time::{Duration, Instant};
 
-use crossbeam_utils::CachePadded;
 use rayon::{ThreadPool, ThreadPoolBuilder};
-use stagelight::internal::{ForkLocal, SignalMask};
+use stagelight::internal::{ForkLocal, cores, spawn};
 
-/// How long a thread spins before it sleeps. Waking one takes about as long.
-const PATIENCE: Duration = Duration::from_micros(50);
-/// A chunk is this fraction of a thread's fair share of what is left, so chunks shrink towards the end.
-const CHUNKS_PER_SHARE: i64 = 4;
+use super::handoff::{Board, Body, Chunks, Iterations, run_alone};
+
 /// A loop that takes less than this on one thread is over before a helper could be of use.
-const BRIEF: Duration = Duration::from_micros(5);
+const SHORT_LOOP: Duration = Duration::from_micros(5);
+/// After a trial has found a loop worth sharing, it gets another after this many quick shared runs.
 const RUNS_BETWEEN_TRIALS: u8 = 16;
 const MAX_THREADS: usize = 1024;
-const CLOSED: usize = 1 << (usize::BITS - 1);
 
-pub(super) fn cores() -> usize {
-    static CORES: LazyLock<usize> =
-        LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
-    *CORES
+/// A small number that no other thread of the process has.
+#[inline]
+pub(super) fn thread_number() -> usize {
+    static NEXT: AtomicUsize = AtomicUsize::new(0);
+    thread_local!(static NUMBER: usize = NEXT.fetch_add(1, Relaxed));
+    NUMBER.with(|&number| number)
 }
 
 /// The threads that run parallel loops: the caller, and helpers from a rayon pool.
 #[derive(Debug)]
 pub struct Threads {
-    helpers: usize,
-    given: Option<Arc<ThreadPool>>,
-    crew: ForkLocal<Crew>,
+    helper_count: usize,
+    /// A forked child has none of its parent's threads, so it starts helpers of its own.
+    helpers: ForkLocal<Helpers>,
 }
 
-#[derive(Debug)]
-struct Crew {
-    /// `None` if no thread could be started: the caller then does all the work.
+struct Helpers {
+    /// This is `None` if the threads could not be started. The caller then does all the work.
     pool: Option<Arc<ThreadPool>>,
+    is_users_pool: bool,
     board: Arc<Board>,
 }
 
-#[derive(Debug, Default)]
-struct Board {
-    state: Mutex<Posted>,
-    /// Changes with each new loop, for helpers to spin on.
-    posts: CachePadded<AtomicUsize>,
-}
-
-#[derive(Debug, Default)]
-struct Posted {
-    loops: Vec<Arc<Loop>>,
-    /// Helpers that will look at the board again before they stop.
-    helpers: usize,
-}
-
-/// What is remembered of one loop: how many more short runs to share before trying it alone.
-#[derive(Debug)]
-pub(super) struct History(AtomicU8);
-
-impl Default for History {
-    fn default() -> Self {
-        Self(1.into())
-    }
-}
-
-type Share<'a> = dyn Fn(&mut Chunks<'_>) + Sync + 'a;
-
-struct Loop {
-    next: CachePadded<AtomicI64>,
-    last: i64,
-    threads: i64,
-    abandoned: AtomicBool,
-    /// How many helpers are in it, and [`CLOSED`] once no more may join.
-    joined: AtomicUsize,
-    /// Valid only between joining and leaving.
-    share: *const Share<'static>,
-    caller: Thread,
-}
-
-// SAFETY: `share` points to something `Sync`, and the rest is `Send` and `Sync`.
-unsafe impl Send for Loop {}
-// SAFETY: as above.
-unsafe impl Sync for Loop {}
-
-impl std::fmt::Debug for Loop {
+impl std::fmt::Debug for Helpers {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "Loop({:?}..={})", *self.next, self.last)
+        self.pool.fmt(f)
     }
 }
 
-/// One thread's claims on a loop: each a first and a last counter.
-pub(super) struct Chunks<'a> {
-    claimed: Option<(i64, i64)>,
-    /// `None` if the first claim was everything.
-    more: Option<&'a Loop>,
-    abandoned: &'a AtomicBool,
-}
-
-impl Chunks<'_> {
-    pub(super) fn next(&mut self) -> Option<(i64, i64)> {
-        self.claimed.take().or_else(|| self.more?.claim())
-    }
-
-    /// Stops every thread from starting another chunk.
-    pub(super) fn abandon(&self) {
-        self.abandoned.store(true, Relaxed);
+impl Helpers {
+    fn start(count: usize) -> Self {
+        let builder = ThreadPoolBuilder::new().num_threads(count).spawn_handler(|thread| {
+            spawn(&format!("stagelight-{}", thread.index()), || thread.run()).map(drop)
+        });
+        let pool = builder.build().ok().map(Arc::new);
+        Self { pool, is_users_pool: false, board: Arc::new(Board::new(count)) }
     }
 }
 
-impl Loop {
-    fn claim(&self) -> Option<(i64, i64)> {
-        let size = |first: i64| 1 + (self.last - first) / (CHUNKS_PER_SHARE * self.threads);
-        let advance = |first: i64| {
-            (first <= self.last && !self.abandoned.load(Relaxed)).then(|| first + size(first))
-        };
-        self.next
-            .fetch_update(Relaxed, Relaxed, advance)
-            .ok()
-            .map(|first| (first, first + size(first) - 1))
-    }
-
-    fn has_work(&self) -> bool {
-        self.next.load(Relaxed) <= self.last && !self.abandoned.load(Relaxed)
-    }
-
-    fn help(&self) {
-        if self
-            .joined
-            .fetch_update(Acquire, Relaxed, |joined| (joined < CLOSED).then_some(joined + 1))
-            .is_err()
-        {
-            return;
-        }
-        if let claimed @ Some(_) = self.claim() {
-            // SAFETY: the caller keeps `share` alive until everyone who joined has left.
-            unsafe {
-                (*self.share)(&mut Chunks { claimed, more: Some(self), abandoned: &self.abandoned })
-            };
-        }
-        if self.joined.fetch_sub(1, AcqRel) == CLOSED + 1 {
-            self.caller.unpark();
-        }
-    }
+/// What earlier runs of a parallel loop have shown about its length.
+///
+/// A loop that is quick when shared might be quicker still on one thread. So now and then it gets a
+/// *trial*, in which the caller times the first eighth alone.
+#[derive(Debug)]
+pub(super) struct LoopHistory {
+    quick_runs_until_trial: AtomicU8,
 }
 
-fn alone(first: i64, last: i64, own: impl FnOnce(&mut Chunks<'_>)) -> bool {
-    let abandoned = AtomicBool::new(false);
-    own(&mut Chunks {
-        claimed: (first <= last).then_some((first, last)),
-        more: None,
-        abandoned: &abandoned,
-    });
-    !abandoned.into_inner()
-}
-
-/// Spins until `is_ready`, and returns false if patience ran out first.
-fn spin_until(is_ready: impl Fn() -> bool) -> bool {
-    let mut started = None;
-    while !is_ready() {
-        if started.get_or_insert_with(Instant::now).elapsed() > PATIENCE {
-            return false;
-        }
-        std::hint::spin_loop();
-    }
-    true
-}
-
-impl Board {
-    fn lock(&self) -> MutexGuard<'_, Posted> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn help(&self) {
-        let mut is_patient = true;
-        loop {
-            let mut posted = self.lock();
-            let (posts, open) = (
-                self.posts.load(Relaxed),
-                posted.loops.iter().find(|open| open.has_work()).cloned(),
-            );
-            if open.is_none() && !is_patient {
-                posted.helpers -= 1;
-                return;
-            }
-            drop(posted);
-            is_patient = open.map(|open| open.help()).is_some()
-                || spin_until(|| self.posts.load(Relaxed) != posts);
-        }
+impl Default for LoopHistory {
+    fn default() -> Self {
+        Self { quick_runs_until_trial: 1.into() }
     }
 }
 
 impl Threads {
     /// `count` threads in all, from 1 to 1024: the caller, and a pool that starts when first needed.
     pub fn new(count: usize) -> Self {
-        Self { helpers: count.clamp(1, MAX_THREADS) - 1, given: None, crew: ForkLocal::new() }
+        Self { helper_count: count.clamp(1, MAX_THREADS) - 1, helpers: ForkLocal::new() }
     }
 
     /// The caller, helped by every thread of your own pool.
+    ///
+    /// A child that is forked after this call has none of the pool's threads. It leaves the pool alone,
+    /// and starts as many threads of its own.
     pub fn with_pool(pool: Arc<ThreadPool>) -> Self {
-        Self { helpers: pool.current_num_threads(), given: Some(pool), crew: ForkLocal::new() }
+        let helper_count = pool.current_num_threads();
+        let board = Arc::new(Board::new(helper_count));
+        let helpers = ForkLocal::new();
+        helpers.get_or_init(|| Helpers { pool: Some(pool), is_users_pool: true, board });
+        Self { helper_count, helpers }
     }
 
+    /// The threads for calls that name none: one for each of the process's cores.
     #[inline]
     pub(super) fn global() -> &'static Self {
-        static GLOBAL: LazyLock<Threads> = LazyLock::new(|| Threads::new(cores()));
-        &GLOBAL
+        static GLOBAL: ForkLocal<Threads> = ForkLocal::new();
+        GLOBAL.get_or_init(|| Self::new(cores()))
     }
 
-    fn crew(&self) -> &Crew {
-        self.crew.get_or_init(|| {
-            let builder = ThreadPoolBuilder::new()
-                .num_threads(self.helpers)
-                .thread_name(|index| format!("stagelight-{index}"));
-            let pool = self.given.clone().or_else(|| {
-                let _signals = SignalMask::block_all();
-                builder.build().ok().map(Arc::new)
-            });
-            Crew { pool, board: Arc::default() }
-        })
+    /// Whether loops may run on threads that Stagelight started, which block signals.
+    pub(super) fn has_own_helpers(&self) -> bool {
+        self.helper_count > 0 && !self.helpers.get().is_some_and(|helpers| helpers.is_users_pool)
     }
 
-    /// Runs the counters `first..=last`: `own` on this thread, and `share` on each helper that comes.
-    /// Neither may unwind. Returns false if a chunk was abandoned.
+    /// Runs a parallel loop: `own_body` on this thread, and `helper_body` on each helper that joins.
+    /// Neither may unwind. Returns false if the loop was abandoned.
     pub(super) fn run(
         &self,
-        (mut first, last): (i64, i64),
-        History(history): &History,
-        mut own: impl FnMut(&mut Chunks<'_>),
-        share: &Share<'_>,
+        (mut first, last): Iterations,
+        LoopHistory { quick_runs_until_trial }: &LoopHistory,
+        mut own_body: impl FnMut(&mut Chunks<'_>),
+        helper_body: &Body<'_>,
     ) -> bool {
-        if self.helpers == 0 || first >= last {
-            return alone(first, last, own);
+        if self.helper_count == 0 || first >= last {
+            return run_alone((first, last), own_body);
         }
         let started = Instant::now();
-        if history.load(Relaxed) == 0 {
-            // A first chunk shows whether the loop is brief.
-            let (count, trial) = (last - first + 1, 1 + (last - first) / 8);
-            if !alone(first, first + trial - 1, &mut own) {
+        if quick_runs_until_trial.load(Relaxed) == 0 {
+            let count = last - first + 1;
+            let tried = 1 + (last - first) / 8;
+            if !run_alone((first, first + tried - 1), &mut own_body) {
                 return false;
             }
-            first += trial;
-            if started.elapsed().as_nanos() * count as u128 <= BRIEF.as_nanos() * trial as u128 {
-                return alone(first, last, own);
+            first += tried;
+            let elapsed = started.elapsed();
+            if elapsed.as_nanos() * count as u128 <= SHORT_LOOP.as_nanos() * tried as u128 {
+                return run_alone((first, last), own_body);
             }
-            history.store(RUNS_BETWEEN_TRIALS, Relaxed);
+            quick_runs_until_trial.store(RUNS_BETWEEN_TRIALS, Relaxed);
         }
-        let completed = self.share_out(first, last, own, share);
-        // It may be the sharing that made it this long, which only a trial can tell.
-        if started.elapsed() < 2 * BRIEF {
-            history.store(history.load(Relaxed).saturating_sub(1), Relaxed);
+        let is_complete = self.share((first, last), own_body, helper_body);
+        // Sharing itself takes time, so a short loop may have taken this long.
+        if started.elapsed() < 2 * SHORT_LOOP {
+            let runs = quick_runs_until_trial.load(Relaxed);
+            quick_runs_until_trial.store(runs.saturating_sub(1), Relaxed);
         }
-        completed
+        is_complete
     }
 
-    fn share_out(
+    fn share(
         &self,
-        first: i64,
-        last: i64,
-        own: impl FnOnce(&mut Chunks<'_>),
-        share: &Share<'_>,
+        iterations: Iterations,
+        own_body: impl FnOnce(&mut Chunks<'_>),
+        helper_body: &Body<'_>,
     ) -> bool {
-        let wanted = self.helpers.min((last - first) as usize);
-        let Crew { pool: Some(pool), board } = self.crew() else { return alone(first, last, own) };
-        // SAFETY: only the lifetime changes, and this function outlasts every use: see `Loop::help`.
-        let share =
-            unsafe { std::mem::transmute::<*const Share<'_>, *const Share<'static>>(share) };
-        let (next, threads) = (AtomicI64::new(first).into(), wanted as i64 + 1);
-        let each = Arc::new(Loop {
-            next,
-            last,
-            threads,
-            abandoned: false.into(),
-            joined: 0.into(),
-            share,
-            caller: thread::current(),
-        });
-        let claimed = each.claim();
-
-        let mut posted = board.lock();
-        posted.loops.push(each.clone());
-        let absent = wanted.min(self.helpers - posted.helpers);
-        posted.helpers += absent;
-        board.posts.fetch_add(1, Relaxed);
-        drop(posted);
-        for _ in 0..absent {
+        let Helpers { pool, board, .. } =
+            self.helpers.get_or_init(|| Helpers::start(self.helper_count));
+        let Some(pool) = pool else { return run_alone(iterations, own_body) };
+        board.run(iterations, own_body, helper_body, || {
             let board = board.clone();
             pool.spawn(move || board.help());
-        }
-
-        own(&mut Chunks { claimed, more: Some(&each), abandoned: &each.abandoned });
-        board.lock().loops.retain(|other| !Arc::ptr_eq(other, &each));
-        each.joined.fetch_or(CLOSED, AcqRel);
-        let is_empty = || each.joined.load(Acquire) == CLOSED;
-        if !spin_until(is_empty) {
-            while !is_empty() {
-                thread::park();
-            }
-        }
-        !each.abandoned.load(Relaxed)
+        })
     }
 }

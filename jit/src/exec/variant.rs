@@ -2,11 +2,12 @@
 
 use std::time::Instant;
 
+use stagelight::internal::cores;
 use stagelight::{Profiler, Span};
 
 use super::extern_stage::ExternStage;
 use super::stack::on_deep_stack;
-use super::threads::{History, cores};
+use super::threads::LoopHistory;
 use crate::backend::{Backend, Code};
 use crate::bounds::plan::Plan;
 use crate::error::Result;
@@ -18,15 +19,16 @@ use crate::{Func, Pipeline};
 pub(super) struct Variant {
     pub(super) options: Options,
     pub(super) code: Code,
+    /// The checks that a call must pass before the code may run.
     pub(super) plan: Plan,
+    /// The profiler's tables, if the code is instrumented.
     pub(super) rows: Option<Rows>,
-    /// Each buffer's name.
-    pub(super) buffers: Vec<String>,
-    /// By the number that the code knows each func by.
+    pub(super) buffer_names: Vec<String>,
+    /// An entry for each func, by its index in the compiled program. It is `None` unless that is extern.
     pub(super) externs: Vec<Option<ExternStage>>,
     pub(super) has_externs: bool,
-    /// For each function's parallel loop.
-    pub(super) histories: Vec<History>,
+    /// An entry for each function in `code`, about the parallel loop whose body it is.
+    pub(super) loop_histories: Vec<LoopHistory>,
 }
 
 impl Variant {
@@ -35,7 +37,8 @@ impl Variant {
         outputs: &[Func],
         options: &Options,
     ) -> Result<Self> {
-        let (name, started) = (&pipeline.name, Instant::now());
+        let name = &pipeline.name;
+        let started = Instant::now();
         let _span = Profiler::current().keeps_timeline().then(|| Span::start(name, "compile"));
         let variant = on_deep_stack(name, || {
             let mut lowered = lower::lower(pipeline, outputs, options, None)?;
@@ -46,11 +49,11 @@ impl Variant {
                 Vec::from_iter(sources.iter().map(|&func| ExternStage::of(pipeline, func)));
             Ok(Self {
                 options: options.clone(),
-                histories: code.functions.iter().map(|_| History::default()).collect(),
+                loop_histories: code.functions.iter().map(|_| LoopHistory::default()).collect(),
                 code,
                 plan,
                 rows,
-                buffers: nest.buffers.into_iter().map(|buffer| buffer.name).collect(),
+                buffer_names: nest.buffers.into_iter().map(|buffer| buffer.name).collect(),
                 has_externs: externs.iter().any(Option::is_some),
                 externs,
             })

@@ -118,7 +118,7 @@ impl Expr {
 
     /// A plain number, which has the type `default` until it adopts another.
     fn plain(value: Scalar, default: Type) -> Self {
-        let mut number = Self::of(value.cast(default));
+        let mut number = Self::of(value.cast_in_default_mode(default));
         Arc::get_mut(&mut number.0).expect("it is new").literal = Some(value);
         number
     }
@@ -158,7 +158,7 @@ impl Expr {
         let Some(value) = self.literal() else { return self.clone() };
         let fits = || (ty.int_range().0..=ty.int_range().1).contains(&value.int());
         if ty.is_float() || (ty.is_int() && value.ty.is_int() && fits()) {
-            return Self::of(value.cast(ty));
+            return Self::of(value.cast_in_default_mode(ty));
         }
         Self::invalid(
             ErrorKind::Type,

@@ -15,7 +15,7 @@ impl Pipeline {
     /// call fails with that as its [`source`](std::error::Error::source), and if it panics the
     /// panic resumes in the caller.
     ///
-    /// It must write every point of its output, which holds stale values until then.
+    /// Every point of its output is zero until the closure writes it.
     ///
     /// The func is computed at the root unless placed with
     /// [`compute_at`](super::Schedule::compute_at); it has no loops of its own to schedule.
@@ -40,7 +40,6 @@ impl Pipeline {
                 ))),
             }
         }
-        // The closure is handed reused memory, which need not hold valid bools.
         if T::TYPE == Type::Bool {
             self.keep_error(Err(ErrorKind::Type.of(
                 &name,

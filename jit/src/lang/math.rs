@@ -220,6 +220,8 @@ impl Format {
 impl Expr {
     /// Checks that this is a float, and builds a function of it with the constants for its type.
     fn elementary(&self, name: &str, build: impl FnOnce(&Format, &Self) -> Self) -> Self {
+        // The coefficients are computed here, on the user's thread.
+        let _float_mode = stagelight::internal::DefaultFloatMode::enter();
         let format = if self.ty() == Type::F64 { &DOUBLE } else { &SINGLE };
         self.require(name, FLOATS, || build(format, &self.cast_to(self.ty())))
     }

@@ -150,7 +150,7 @@ impl Expr {
     /// [`cast`](Self::cast), to a type chosen at run time.
     pub fn cast_to(&self, ty: Type) -> Self {
         match self.literal() {
-            Some(value) => Self::of(value.cast(ty)),
+            Some(value) => Self::of(value.cast_in_default_mode(ty)),
             None if self.ty() == ty => self.clone(),
             None => Self::new(Kind::Arith(Arith::Cast), ty, vec![self.clone()]),
         }

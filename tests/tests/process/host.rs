@@ -211,7 +211,7 @@ fn the_perf_map_names_compiled_code_on_request() {
             .inspect(|_| std::fs::remove_file(&path).unwrap())
             .unwrap_or_default()
     };
-    // `perf record` sets the second, and Cranelift then writes a map of its own.
+    // `perf record` sets the second.
     for variable in ["STAGELIGHT_PERF_MAP", "PERF_BUILDID_DIR"] {
         assert_eq!(
             map_of(variable, "1")

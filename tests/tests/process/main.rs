@@ -3,6 +3,7 @@
 mod c_library;
 mod guest;
 mod host;
+mod jit_host;
 mod tutorial;
 
 use std::process::{Command, Output};

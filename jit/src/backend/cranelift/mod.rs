@@ -1,20 +1,20 @@
 //! The back end for 128-bit vectors: SSE and Neon.
 //!
 //! Cranelift's optimiser is off. It would move arithmetic down to its first use, away from the loads
-//! that feed it and past the profiler's tokens, and the low-level IR has had what it would gain.
+//! that feed it and past the profiler's tokens. Little is lost, because the builder of the low-level IR
+//! has already shared equal values and hoisted invariant ones.
 
 mod arith;
 mod translate;
 
+use cranelift_codegen::binemit::Reloc;
 use cranelift_codegen::cursor::FuncCursor;
-use cranelift_codegen::ir::{InstBuilder, MemFlagsData, Value, types};
+use cranelift_codegen::ir::{ExternalName, InstBuilder, MemFlagsData, Value, types};
 use cranelift_codegen::isa::{self, OwnedTargetIsa, TargetIsa};
 use cranelift_codegen::settings::{self, Configurable};
-use cranelift_codegen::{CodegenError, Context};
-use cranelift_module::{FuncId, ModuleReloc};
-pub(super) use translate::signature;
+use cranelift_codegen::{CodegenError, Context, FinalizedMachReloc, FinalizedRelocTarget};
 
-use super::object::Object;
+use super::object::{Object, Relocation};
 use crate::error::Result;
 use crate::lir::Function;
 use crate::target::Machine;
@@ -33,7 +33,7 @@ pub fn emit_token_store(cursor: &mut FuncCursor<'_>, slot: Value, token: u32) {
     cursor.ins().sequence_point();
 }
 
-/// Cranelift's view of `target`. For the wide targets it only maps their code, so SSE2 serves.
+/// Returns Cranelift's code generator for `target`. Errors name `subject`.
 pub(super) fn isa(target: Target, subject: &str) -> Result<OwnedTargetIsa> {
     let builder = match target {
         Target::Host => cranelift_native::builder().map_err(String::from),
@@ -66,6 +66,7 @@ pub(super) fn isa(target: Target, subject: &str) -> Result<OwnedTargetIsa> {
     builder.finish(settings::Flags::new(shared)).map_err(|cause| Error::internal(subject, cause))
 }
 
+/// Compiles one function, with its assembly as text if `with_assembly` is set.
 pub(super) fn compile(
     function: &Function,
     machine: Machine,
@@ -83,13 +84,25 @@ pub(super) fn compile(
     })?;
     let code =
         context.compiled_code().ok_or_else(|| Error::internal(name, "Cranelift kept no code"))?;
-    // The id would matter only if the code referred to its own address, which it never does.
-    let relocation = |own| ModuleReloc::from_mach_reloc(own, &context.func, FuncId::from_u32(0));
+    let relocations = code.buffer.relocs().iter().map(|found| relocation(name, found));
     Ok(Object {
         name: name.clone(),
         bytes: code.code_buffer().to_vec(),
-        relocations: code.buffer.relocs().iter().map(relocation).collect(),
+        relocations: relocations.collect::<Result<_>>()?,
         stack_bytes: code.buffer.frame_layout().map_or(0, |frame| frame.frame_to_fp_offset),
         assembly: code.vcode.clone(),
     })
+}
+
+/// Converts a relocation of the function `name`. With the settings above, Cranelift makes only one kind.
+fn relocation(name: &str, found: &FinalizedMachReloc) -> Result<Relocation> {
+    match *found {
+        FinalizedMachReloc {
+            offset,
+            kind: Reloc::Abs8,
+            target: FinalizedRelocTarget::ExternalName(ExternalName::LibCall(callee)),
+            addend: 0,
+        } => Ok(Relocation { offset: offset as usize, callee }),
+        _ => Err(Error::internal(name, format!("it needs the relocation {found:?}"))),
+    }
 }

@@ -32,7 +32,7 @@ pub(super) struct Translator<'a> {
 
 /// Returns the signature of a function that takes `words` words and returns a status, as every
 /// compiled function and runtime function does.
-pub(in crate::backend) fn signature(convention: CallConv, words: usize) -> Signature {
+fn signature(convention: CallConv, words: usize) -> Signature {
     Signature {
         params: vec![AbiParam::new(types::I64); words],
         returns: vec![AbiParam::new(types::I32)],

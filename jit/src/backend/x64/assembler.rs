@@ -14,7 +14,7 @@ use iced_x86::{
 use crate::target::Machine;
 
 /// The forms of each mnemonic in 64-bit mode, the shortest first.
-static FORMS: LazyLock<Vec<Vec<Code>>> = LazyLock::new(|| {
+pub(super) static FORMS: LazyLock<Vec<Vec<Code>>> = LazyLock::new(|| {
     let mut forms = vec![Vec::new(); Mnemonic::values().len()];
     for code in Code::values().filter(|code| code.op_code().mode64()) {
         forms[code.mnemonic() as usize].push(code);

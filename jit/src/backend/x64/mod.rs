@@ -10,13 +10,33 @@ mod layout;
 mod moves;
 mod select;
 
-use iced_x86::{Decoder, DecoderOptions, FastFormatter};
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use iced_x86::{Decoder, DecoderOptions, Encoder, FastFormatter};
+use stagelight::internal::without_forks;
 
 use super::object::Object;
 use crate::Error;
 use crate::error::Result;
 use crate::lir::Function;
 use crate::target::Machine;
+
+/// Builds the tables that the assembler and `iced-x86` would otherwise build on first use. Each is
+/// built under a lock, which a child that was forked meanwhile would wait on for ever.
+pub(super) fn build_tables(with_assembly: bool) {
+    static HAS_ENCODER: AtomicBool = AtomicBool::new(false);
+    if !HAS_ENCODER.load(Ordering::Acquire) {
+        without_forks(|| {
+            LazyLock::force(&assembler::FORMS);
+            let _ = Encoder::new(64);
+        });
+        HAS_ENCODER.store(true, Ordering::Release);
+    }
+    if with_assembly {
+        without_forks(|| disassemble(&[]));
+    }
+}
 
 pub(super) fn compile(
     function: &Function,
