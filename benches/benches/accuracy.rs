@@ -1,4 +1,4 @@
-//! Is the report true? Errors are the largest gap between a reported and a true share of thread time.
+//! Measures how accurate the report is. An error is the largest gap between a reported and a true share of thread time.
 
 use std::process::{Command, ExitCode};
 use std::time::Duration;
@@ -115,12 +115,13 @@ fn run_scenario(board: &mut Scoreboard, name: &str, scenario: &Scenario, peer: O
     board.at_most(&format!("{name}: total against a stopwatch"), total, 0.01, percent);
 }
 
-/// How often the printed interval holds the truth. Wall shares have a truth only in serial code.
+/// Measures how often the reported 95% interval contains the true value. True shares of wall time are
+/// known only for serial code, so parallel code is checked by thread time.
 fn coverage(board: &mut Scoreboard) {
     let mut rng = fastrand::Rng::with_seed(7);
     let holds = (0..300).map(|trial| {
-        let (nesting, share) =
-            (if trial % 2 == 0 { InSerialLoop } else { InTasks }, 0.05 + 0.9 * rng.f64());
+        let nesting = if trial % 2 == 0 { InSerialLoop } else { InTasks };
+        let share = 0.05 + 0.9 * rng.f64();
         let costs = Buffer::from_fn(&[64, 2], |at| {
             (200_000.0 * [share, 1.0 - share][at[1] as usize]) as i32
         });
@@ -145,7 +146,8 @@ fn coverage(board: &mut Scoreboard) {
 
 /// Two vectorised funcs computed for each `width` points. The first does its work `repeats` times over.
 fn vector_code(width: u32, repeats: i32) -> (Compiled, Func) {
-    let ([x, y, piece], mut p) = (Var::named(["x", "y", "piece"]), Pipeline::new("vector code"));
+    let [x, y, piece] = Var::named(["x", "y", "piece"]);
+    let mut p = Pipeline::new("vector code");
     let work = |seed: stagelight_jit::Expr, steps: i32| {
         (0..steps).map(|step| (&seed + step).sqrt()).sum::<stagelight_jit::Expr>()
     };
@@ -156,7 +158,8 @@ fn vector_code(width: u32, repeats: i32) -> (Compiled, Func) {
     (p.compile(&[second]).unwrap(), second)
 }
 
-/// Doubling a func's work adds its share to the run time, which needs no profiler to measure.
+/// Checks a func's reported share without relying on a profiler: doubling the func's work should
+/// lengthen the run by that share. Returns the difference in percentage points.
 fn doubling(name: &str, width: u32, rounds: usize) -> f64 {
     let time = |(compiled, output): &(Compiled, Func), block: u64| {
         let mut result = Buffer::<f32>::new(&[2048, 256]);
@@ -164,7 +167,9 @@ fn doubling(name: &str, width: u32, rounds: usize) -> f64 {
             compiled.call().output(*output, &mut result).run().unwrap()
         })
     };
-    let (once, twice, profiler) = (vector_code(width, 1), vector_code(width, 2), Profiler::new());
+    let once = vector_code(width, 1);
+    let twice = vector_code(width, 2);
+    let profiler = Profiler::new();
     let samples = alternate(rounds, &mut [&mut || time(&once, 20), &mut || time(&twice, 20)]);
     let gained = samples[1].over(&samples[0]).median().value - 1.0;
     let _current = profiler.make_current();
@@ -183,11 +188,12 @@ fn main() -> ExitCode {
                 std::hint::spin_loop();
             }
         });
-        // Until the parent closes the pipe.
+        // Keep spinning until the parent closes the pipe.
         let _ = std::io::stdin().read_line(&mut String::new());
         return ExitCode::SUCCESS;
     }
-    let (mut board, peer) = (Scoreboard::from_arguments(), Peer::ahead_of_time());
+    let mut board = Scoreboard::from_arguments();
+    let peer = Peer::ahead_of_time();
     row("error in points, median of 5", ["ours", "Halide", "total off by"]);
     for (name, scenario) in scenarios() {
         if board.wants(name) {

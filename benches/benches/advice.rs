@@ -1,4 +1,5 @@
-//! Following each piece of advice makes its pipeline faster, and the tuned pipelines get next to none.
+//! Checks that following each rule of advice makes a pipeline faster, and that the tuned pipelines get
+//! almost no advice.
 
 use std::cell::RefCell;
 use std::process::ExitCode;
@@ -26,7 +27,8 @@ fn advice_for(mut workload: Workload, threads: &Threads) -> Vec<Advice> {
 }
 
 fn main() -> ExitCode {
-    let (mut board, threads) = (Scoreboard::from_arguments(), Threads::new(2));
+    let mut board = Scoreboard::from_arguments();
+    let threads = Threads::new(2);
     let whole = |count: f64| count.to_string();
     row("rule", ["fires", "once mended", "before", "after", "faster by"]);
     for lesson in LESSONS {

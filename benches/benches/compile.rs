@@ -1,4 +1,4 @@
-//! From a definition to code, and to a first output, beside Halide's JIT.
+//! Measures the time from a definition to code and to a first output, and compares it with Halide's JIT.
 
 use std::process::{Command, ExitCode};
 use std::time::Instant;
@@ -10,7 +10,7 @@ use stagelight_benches::timing::{Estimate, Sample, alternate, show};
 use stagelight_benches::{Workload, memory};
 use stagelight_pipelines::{APPS, App, Buffers, Tuning};
 
-/// Names the pipeline, and Halide's schedule if it is its turn, in a child process.
+/// Set in a child process to a pipeline's name, and then `ours` or the number of a Halide schedule.
 const CHILD: &str = "STAGELIGHT_BENCH_FIRST_OUTPUT";
 
 /// Seconds from definition to callable code or, given buffers, to the first output.
@@ -26,7 +26,7 @@ fn child(request: &str) {
     let (name, schedule) = request.split_once(' ').unwrap();
     let app = App::named(name).unwrap();
     let mut buffers = Workload::of(&app, app.size).buffers;
-    // Making the picture took memory that is no concern of either side.
+    // Reset the peak of resident memory, so that making the picture counts for neither side.
     std::fs::write("/proc/self/clear_refs", "5").unwrap();
     let seconds = match schedule.parse() {
         Ok(schedule) => Peer::jit().unwrap().time_jit(name, schedule, Some(&mut buffers)),
@@ -58,10 +58,12 @@ fn main() -> ExitCode {
         return ExitCode::SUCCESS;
     }
     let mut board = Scoreboard::from_arguments();
-    let (peer, profiler) =
-        (Peer::ahead_of_time().and_then(|ahead| Some((ahead, Peer::jit()?))), Profiler::new());
+    let peer = Peer::ahead_of_time().and_then(|ahead| Some((ahead, Peer::jit()?)));
+    let profiler = Profiler::new();
     let _instrumented = profiler.make_current();
-    let (mut speedups, mut firsts, mut peaks) = (Vec::new(), Vec::new(), Vec::new());
+    let mut speedups = Vec::new();
+    let mut firsts = Vec::new();
+    let mut peaks = Vec::new();
     row("", ["compile", "Halide", "faster by", "first output", "Halide", "peak memory", "Halide"]);
     for app in APPS.iter().filter(|app| board.wants(app.name)) {
         // Halide compiles the schedule that runs fastest for it.

@@ -27,7 +27,8 @@ fn each(threads: usize, batch: impl Fn() + Sync) -> f64 {
 
 /// Enqueues all the jobs and then runs them, so that both threads' costs count.
 fn queued_job(queue: Queue) -> f64 {
-    let (gate, started) = (UserEvent::new(), Instant::now());
+    let gate = UserEvent::new();
+    let started = Instant::now();
     queue.enqueue_after(&[&gate], "gate", || Ok(()));
     (1..JOBS).for_each(|_| drop(queue.enqueue("job", || Ok(()))));
     gate.complete();
@@ -42,8 +43,8 @@ fn from_rust(what: &str, threads: usize) -> f64 {
     });
     let mut funcs = Pipeline::builder("switches");
     let outer = funcs.func("outer");
-    let (ids, pipeline) =
-        ([outer, funcs.func(FuncSpec::new("inner").inside(outer))], funcs.build());
+    let ids = [outer, funcs.func(FuncSpec::new("inner").inside(outer))];
+    let pipeline = funcs.build();
     match what {
         "switch" => each(threads, || {
             let run = pipeline.start();
@@ -70,7 +71,7 @@ fn other_libraries(rounds: usize) {
     let tracing = || (0..BATCH).for_each(|_| drop(tracing::info_span!("span").entered()));
     row("puffin, off", median(&puffin));
     row("tracing, off", median(&tracing));
-    // Neither is given a consumer, and `tracing` reads no clock, so these are their least costs.
+    // Neither is given a consumer, and `tracing` reads no clock, so these are lower bounds on their costs.
     puffin::set_scopes_on(true);
     row(
         "puffin, on",
@@ -109,9 +110,11 @@ fn million_spans(board: &mut Scoreboard) {
 }
 
 fn main() -> ExitCode {
-    let (mut board, folder) = (Scoreboard::from_arguments(), tempfile::tempdir().unwrap());
+    let mut board = Scoreboard::from_arguments();
+    let folder = tempfile::tempdir().unwrap();
     Profiler::global().configure(|settings| settings.report = stagelight::ReportTo::Off);
-    let (here, program) = (Path::new(env!("CARGO_MANIFEST_DIR")), folder.path().join("interfaces"));
+    let here = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let program = folder.path().join("interfaces");
     let mut compiler = Command::new("cc");
     compiler
         .arg("-O2")
@@ -131,7 +134,8 @@ fn main() -> ExitCode {
             .unwrap();
         String::from_utf8(output.stdout).unwrap().trim().parse().unwrap()
     };
-    let (sides, rounds) = ([&from_rust as &dyn Fn(&str, usize) -> f64, &from_c], board.rounds());
+    let sides = [&from_rust as &dyn Fn(&str, usize) -> f64, &from_c];
+    let rounds = board.rounds();
     let median =
         |measure: &dyn Fn() -> f64| (0..rounds).map(|_| measure()).collect::<Sample>().median();
 

@@ -1,4 +1,5 @@
-//! What profiling costs, beside what Halide's costs. Each sampler is stopped between blocks.
+//! Measures the overhead of profiling, and that of Halide's profiler. Each sampler is stopped between
+//! timed blocks, so that it cannot slow the other side.
 
 use std::cell::RefCell;
 use std::process::ExitCode;
@@ -19,12 +20,13 @@ const SETTLING: Duration = Duration::from_secs(13);
 /// Seconds for each run, on each side.
 struct Timings {
     off: Sample,
-    /// The same as `off`, to show the noise.
+    /// A second measurement without profiling. Its difference from `off` shows the noise.
     control: Sample,
     /// Under a profiler that has watched the workload for less than a second.
     fresh: Sample,
+    /// Under a profiler whose sampler has slowed to its lowest rate.
     settled: Sample,
-    /// Without and with its profiler.
+    /// Halide's times, without and with its profiler.
     halide: Option<[Sample; 2]>,
 }
 
@@ -37,7 +39,8 @@ fn measure(
     rounds: usize,
 ) -> Timings {
     let Workload { name, definition, mut buffers } = workload;
-    let (ours, threads) = (Ours::compile(&definition, Target::Host), Threads::new(2));
+    let ours = Ours::compile(&definition, Target::Host);
+    let threads = Threads::new(2);
     let theirs = peer.and_then(|peer| {
         let plain = peer.fastest(name, "host", &mut buffers)?;
         Some([plain, peer.pipeline(name, plain.schedule, "profile")?])
@@ -71,7 +74,8 @@ fn measure(
     if settle {
         time_ours(Some(&settled), SETTLING);
     }
-    let (mut fresh, mut watched) = (Profiler::new(), Duration::ZERO);
+    let mut fresh = Profiler::new();
+    let mut watched = Duration::ZERO;
     let mut time_fresh = || {
         let started = Instant::now();
         let seconds = time_ours(Some(&fresh), BLOCK);
@@ -149,7 +153,8 @@ fn ten_pipelines(board: &mut Scoreboard, peer: Option<Peer>) {
 fn worst_cases(board: &mut Scoreboard, peer: Option<Peer>) {
     println!();
     row("", ["run", "added", "Halide's run", "added"]);
-    // Each: what its added time is divided by, and the part of Halide's that is allowed.
+    // Each case has a name, a workload, a number of callers, a divisor for its added time (NaN to show
+    // it as a fraction of the run), and the fraction of Halide's overhead that is allowed.
     type Make = fn() -> Workload;
     let cases: [(&str, Make, usize, f64, f64); 4] = [
         ("tiny, per run", cases::tiny, 1, 1.0, 0.2),
@@ -190,7 +195,8 @@ fn worst_cases(board: &mut Scoreboard, peer: Option<Peer>) {
 
 /// The growth of the process when profiling is switched on, and then over ten million runs.
 fn own_memory(board: &mut Scoreboard) {
-    let (threads, profiler) = (Threads::new(2), Profiler::new());
+    let threads = Threads::new(2);
+    let profiler = Profiler::new();
     let workloads = APPS.iter().map(|app| Workload::of(app, [32, 32])).chain([cases::tiny()]);
     let mut all: Vec<_> = workloads
         .map(|workload| (Ours::compile(&workload.definition, Target::Host), workload.buffers))
@@ -204,7 +210,8 @@ fn own_memory(board: &mut Scoreboard) {
     };
     let unprofiled = run(20, 20);
     let _current = profiler.make_current();
-    let (profiled, later) = (run(600, 100_000), run(0, 10_000_000));
+    let profiled = run(600, 100_000);
+    let later = run(0, 10_000_000);
     board.at_most(
         "the profiler's memory, ten pipelines",
         Estimate::exact(profiled - unprofiled),
@@ -221,9 +228,10 @@ fn own_memory(board: &mut Scoreboard) {
 }
 
 fn main() -> ExitCode {
-    let (mut board, peer) = (Scoreboard::from_arguments(), Peer::ahead_of_time());
+    let mut board = Scoreboard::from_arguments();
+    let peer = Peer::ahead_of_time();
     peer.inspect(|peer| peer.set_threads(2));
-    // First, while the heap has no large free blocks that would hide growth.
+    // Memory is measured first, while the heap has no large free blocks that would hide growth.
     if board.wants("memory") {
         own_memory(&mut board);
     }

@@ -1,4 +1,5 @@
-//! How fast the generated code is, beside Halide's: each at its best, and both on older instruction sets.
+//! Compares the speed of the generated code with Halide's, on this processor's widest instruction set
+//! and on older ones.
 
 use std::cell::RefCell;
 use std::process::ExitCode;
@@ -16,9 +17,9 @@ use stagelight_jit::{Buffer, Pipeline, Target, Threads, Var};
 use stagelight_pipelines::{APPS, App, Data, Tuning};
 
 const BLOCK: Duration = Duration::from_millis(15);
-/// The best, and the older instruction sets that both sides are held to.
+/// The instruction sets that both sides are compiled for: the widest available, and two older ones.
 const TARGETS: [Target; 3] = [Target::Host, Target::X86Avx2, Target::X86Sse41];
-/// Integer pipelines that take some floats on the way.
+/// Pipelines that round floats to integers or table indices, which magnifies tiny differences.
 const ROUNDED_FROM_FLOATS: [&str; 4] = ["bilateral_grid", "local_laplacian", "hist", "camera_pipe"];
 
 /// Our time over Halide's, on each of the `TARGETS`.
@@ -49,7 +50,7 @@ struct Bench {
     rounds: usize,
 }
 
-/// Both sides on one workload.
+/// Our time and Halide's for one workload.
 struct Pair {
     ours: f64,
     /// Halide's seconds, our time over that, and the largest gap between the outputs.
@@ -66,7 +67,8 @@ impl Bench {
         if target == Target::X86Sse41 {
             definition.pipeline.fuse_multiply_adds(false);
         }
-        let (ours, pool) = (Ours::compile(&definition, target), Threads::new(self.threads));
+        let ours = Ours::compile(&definition, target);
+        let pool = Threads::new(self.threads);
         self.peer.inspect(|peer| peer.set_threads(self.threads));
         let theirs =
             self.peer.and_then(|peer| peer.fastest(name, &target.to_string(), &mut buffers));
@@ -87,7 +89,8 @@ impl Bench {
 
     /// Prints a row for `family` at `size`.
     fn row(self, board: &Scoreboard, family: &Family, size: [u32; 2]) -> Ratios {
-        let (mut cells, mut largest_gap) = (Vec::new(), None::<f64>);
+        let mut cells = Vec::new();
+        let mut largest_gap = None::<f64>;
         let ratios =
             TARGETS.map(|target| {
                 let is_new = target == Target::Host || target != Target::Host.resolve();
@@ -151,7 +154,8 @@ fn heading(name: &str) {
 }
 
 fn pipelines(board: &mut Scoreboard, peer: Option<Peer>) {
-    // Each has its limits at the usual size: at its best, and on SSE4.1.
+    // Each group has two limits on its time over Halide's at the usual size: one for the widest
+    // instruction set, and one for SSE4.1.
     let groups: [(&str, &[Family], [Option<f64>; 2]); 3] = [
         ("the ten", &Family::ten(), [Some(0.9), Some(0.97)]),
         ("the six", &SIX, [Some(0.9), Some(0.98)]),
@@ -209,9 +213,10 @@ fn kernels(board: &mut Scoreboard, peer: Option<Peer>) {
     }
 }
 
-/// Whether `kernel` is as fast at its own width as at the next that is whole vectors.
+/// Checks that `kernel` is about as fast at its own width as at the next multiple of the vector size.
 fn odd_width(board: &mut Scoreboard, kernel: &Family) {
-    let ([width, height], pool) = (kernel.size, &Threads::new(1));
+    let [width, height] = kernel.size;
+    let pool = &Threads::new(1);
     let [mut odd, mut even] = [width, width.next_multiple_of(64)].map(|width| {
         let Workload { definition, mut buffers, .. } =
             kernel.workload([width, height], Target::Host);
@@ -223,7 +228,8 @@ fn odd_width(board: &mut Scoreboard, kernel: &Family) {
     board.at_most(&what, samples[0].over(&samples[1]).median(), 1.25, times);
 }
 
-/// The two pipelines that are all multiply-adds, against a loop of nothing else in the same rounds.
+/// Compares the two pipelines that consist of multiply-adds with the machine's peak rate, which is
+/// measured in the same rounds.
 fn share_of_peak(board: &mut Scoreboard) {
     let Some(peak) = peak::multiply_adds_per_second(2, BLOCK) else { return };
     println!();
@@ -235,7 +241,8 @@ fn share_of_peak(board: &mut Scoreboard) {
             _ => continue,
         };
         let Workload { definition, mut buffers, .. } = family.workload(family.size, Target::Host);
-        let (ours, pool) = (Ours::compile(&definition, Target::Host), Threads::new(2));
+        let ours = Ours::compile(&definition, Target::Host);
+        let pool = Threads::new(2);
         let work = terms * buffers.output.values().count() as f64;
         let own = &mut || work / ours.time(&mut buffers, &pool, BLOCK);
         let rates = alternate(
@@ -262,7 +269,8 @@ fn tuning_gain(app: &App, rounds: usize) -> Estimate {
     let workload = Workload::of(app, if app.name == "conv_layer" { [20, 8] } else { app.size });
     let [naive, tuned] = [Tuning::Naive, Tuning::Tuned]
         .map(|tuning| Ours::compile(&app.define(tuning), Target::Host));
-    let (pool, buffers) = (Threads::new(2), RefCell::new(workload.buffers));
+    let pool = Threads::new(2);
+    let buffers = RefCell::new(workload.buffers);
     let time = |ours: &Ours| ours.time(&mut buffers.borrow_mut(), &pool, BLOCK);
     let samples = alternate(rounds.min(5), &mut [&mut || time(&naive), &mut || time(&tuned)]);
     let gain = samples[0].over(&samples[1]).median();
@@ -274,12 +282,15 @@ fn tuning_gain(app: &App, rounds: usize) -> Estimate {
 }
 
 fn empty_loop(board: &mut Scoreboard, peer: Option<Peer>) {
-    let (mut p, x, pool) = (Pipeline::new("empty"), Var::new("x"), Threads::new(2));
+    let mut p = Pipeline::new("empty");
+    let x = Var::new("x");
+    let pool = Threads::new(2);
     let output = p.func("empty", [x], x);
     p.schedule(output).parallel(x);
-    let (compiled, [mut ours, mut theirs]) =
-        (p.compile(&[output]).unwrap(), [(); 2].map(|()| Buffer::<i32>::new(&[16])));
-    let (mut call, mut arguments) = (compiled.call(), Arguments::list([&mut theirs]));
+    let compiled = p.compile(&[output]).unwrap();
+    let [mut ours, mut theirs] = [(); 2].map(|()| Buffer::<i32>::new(&[16]));
+    let mut call = compiled.call();
+    let mut arguments = Arguments::list([&mut theirs]);
     call.output(output, &mut ours).threads(&pool);
     peer.inspect(|peer| peer.set_threads(2));
     let mut run = peer
@@ -311,7 +322,8 @@ fn empty_loop(board: &mut Scoreboard, peer: Option<Peer>) {
 }
 
 fn main() -> ExitCode {
-    let (mut board, peer) = (Scoreboard::from_arguments(), Peer::ahead_of_time());
+    let mut board = Scoreboard::from_arguments();
+    let peer = Peer::ahead_of_time();
     pipelines(&mut board, peer);
     kernels(&mut board, peer);
     if board.wants("peak") {

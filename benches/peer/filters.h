@@ -147,7 +147,7 @@ inline Func blur_and_transpose(const Tuning &t, Func source, Expr height) {
     int lanes = t.lanes<float>(), band = t.schedule ? 64 : std::max(16, 2 * lanes);
     transposed.compute_root().tile(x, y, xo, yo, x, y, lanes, band).fuse(yo, c, task).parallel(task).vectorize(x);
     if (t.schedule) {
-        // Through registers, as shuffles.
+        // Unrolling lets Halide transpose in registers, with shuffles.
         transposed.split(y, y, yi, lanes).unroll(yi);
         scan.in(transposed).compute_at(transposed, y).vectorize(x).unroll(y).in().reorder_storage(y, x, c)
             .compute_at(transposed, y).vectorize(y).unroll(x);

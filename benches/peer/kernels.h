@@ -1,4 +1,4 @@
-// Small pipelines that each lean on one thing that a code generator must do well.
+// Small pipelines that each test one thing that a code generator must do well.
 #pragma once
 
 inline Definition matmul_i8(const Tuning &t) {
@@ -14,7 +14,7 @@ inline Definition matmul_i8(const Tuning &t) {
     auto [columns, rows] = t.tile_of_sums();
     output.tile(x, y, xo, yo, x, y, columns, rows).reorder(x, y, yo, xo).vectorize(x, lanes).unroll(x).unroll(y).parallel(xo);
     product.compute_at(output, yo).vectorize(x, lanes).unroll(x).unroll(y);
-    // Vectorising the pair too is what makes a dot product of it.
+    // Vectorising over the pair of terms too lets Halide use a dot-product instruction.
     product.update().split(x, x, xi, lanes).reorder(r.x, xi, x, y, r.y).atomic().vectorize(r.x).vectorize(xi).unroll(x).unroll(y);
     left.compute_root().vectorize(x, t.lanes<int16_t>());
     right.compute_at(output, xo).bound(side, 0, 2).unroll(side).vectorize(x, lanes);

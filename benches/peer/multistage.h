@@ -171,7 +171,7 @@ inline Definition camera_pipe(const Tuning &t) {
     curve.compute_root().vectorize(x, t.lanes<float>());
     output.bound(c, 0, 3).split(y, yo, y, t.schedule == 2 ? 128 : 64, TailStrategy::GuardWithIf).split(y, pair, y, 2);
     output.reorder(x, y, c, pair, yo).parallel(yo).vectorize(x, 2 * lanes);
-    // Whole tiles of the mosaic, so that the selects on parity fold away.
+    // Bounds are aligned to whole tiles of the mosaic, so that the selects on parity fold away.
     curved.store_at(output, yo).compute_at(output, pair).align_bounds(x, 2).align_bounds(y, 2).reorder(c, x, y);
     curved.tile(x, y, x, y, xi, yi, 2 * lanes, 2, TailStrategy::RoundUp).vectorize(xi).unroll(c).unroll(yi);
     demosaiced.compute_at(curved, x).reorder(c, x, y).unroll(c).unroll(y).vectorize(x);
@@ -185,7 +185,7 @@ inline Definition camera_pipe(const Tuning &t) {
         green.store_at(output, yo).compute_at(output, pair).vectorize(x, lanes, TailStrategy::ShiftInwards);
     }
     if (t.schedule == 2) {
-        // The two greens share their loads, and the raw rows are asked for ahead of time.
+        // The two greens share their loads, and the raw rows are prefetched.
         green_at_b.compute_with(green_at_r, x, LoopAlignStrategy::AlignStart);
         denoised.prefetch(raw, y, y, 2);
     }

@@ -87,7 +87,8 @@ inline Definition yuv_to_rgb(const Tuning &t) {
     Expr color = mux(c, {light + 90 * cr, light - 22 * cb - 46 * cr, light + 113 * cb});
     Func output = define({c, x, y}, saturating_cast<uint8_t>(color >> 6));
     output.output_buffer().dim(0).set_bounds(0, 3).dim(1).set_stride(3).set_min(0);
-    // Only a tail that stays in step keeps the chroma's loads dense, and rounding up needs whole vectors.
+    // The chroma loads stay dense only if the last vector is not shifted inwards. Of the two strategies
+    // that do not shift it, RoundUp works only for widths that are whole vectors.
     TailStrategy tail = t.schedule ? TailStrategy::GuardWithIf : TailStrategy::RoundUp;
     output.bound(c, 0, 3).unroll(c).vectorize(x, t.lanes<uint8_t>(), tail).parallel(y, 16);
     return {{luma, u, v}, output};

@@ -54,7 +54,8 @@ pub fn rows() -> Workload {
 pub fn chain() -> Workload {
     let mut p = Pipeline::new("chain");
     let input = p.input::<f32>("input", 2);
-    let (mut links, mut value) = (Vec::new(), input.at((X, Y)));
+    let mut links = Vec::new();
+    let mut value = input.at((X, Y));
     for link in 0..=16 {
         value = links
             .push_mut(p.func(format!("link_{link}"), [X, Y], (value * 1.01 + 0.5).sqrt()))

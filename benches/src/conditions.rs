@@ -7,11 +7,11 @@ pub struct Condition {
     pub name: &'static str,
     /// How many threads.
     pub threads: usize,
-    /// The size for a pipeline of a given usual size.
+    /// Turns a pipeline's usual size into the size to run it at.
     pub resize: fn([u32; 2]) -> [u32; 2],
 }
 
-/// The one that schedules are tuned for comes first.
+/// All the conditions. The first is the one that the schedules are tuned for.
 pub const CONDITIONS: [Condition; 5] = [
     Condition { name: "usual size", threads: 2, resize: |size| size },
     Condition { name: "64x64", threads: 2, resize: |_| [64, 64] },

@@ -30,7 +30,7 @@ fn stereo(p: &mut Pipeline, size: [usize; 2], target: Target) -> Parts {
         [X, Y, C],
         (-2..=2).map(|step| gap.at((X, Y + step, C)).cast::<u16>()).sum::<Expr>(),
     );
-    // The shift rides in the low bits, so the least sum carries it along.
+    // The shift is packed into the low bits of each sum, so the minimum also says which shift won.
     let r = p.rdom([(0, 16)]);
     let cost: Expr = (-2..=2).map(|step| tall.at((X + step, Y, r.x()))).sum();
     let best = p.func("best", [X, Y], u16::MAX);
@@ -59,7 +59,8 @@ fn stereo(p: &mut Pipeline, size: [usize; 2], target: Target) -> Parts {
 fn nl_means(p: &mut Pipeline, size: [usize; 2], target: Target) -> Parts {
     p.fuse_multiply_adds(true);
     let input = p.input::<f32>("input", 2);
-    let (edged, [dx, dy]) = (p.clamp_edges(input), Var::named(["dx", "dy"]));
+    let edged = p.clamp_edges(input);
+    let [dx, dy] = Var::named(["dx", "dy"]);
     let gap = edged.at((X, Y)) - edged.at((X + dx, Y + dy));
     let square = p.func("square", [X, Y, dx, dy], &gap * &gap);
     let tall = p.func(
@@ -143,13 +144,15 @@ fn pyramid_blend(p: &mut Pipeline, size: [usize; 2], target: Target) -> Parts {
 fn depthwise(p: &mut Pipeline, [width, height]: [usize; 2], target: Target) -> Parts {
     const CHANNELS: usize = 96;
     p.fuse_multiply_adds(true);
-    let (input, weights, bias) =
-        (p.input::<f32>("input", 3), p.input::<f32>("weights", 3), p.input::<f32>("bias", 1));
+    let input = p.input::<f32>("input", 3);
+    let weights = p.input::<f32>("weights", 3);
+    let bias = p.input::<f32>("bias", 1);
     let r = p.rdom([(0, 3), (0, 3)]);
     let total = sum(r, weights.at((C, r.x(), r.y())) * input.at((C, X + r.x(), Y + r.y())));
     let output = p.func("depthwise", [C, X, Y], (total + bias.at(C)).clamp(0.0, 6.0));
-    // With the pixels inside the channels, the weights stay in registers.
-    let (group, lanes) = (Var::new("group"), target.lanes::<f32>());
+    // The loop over pixels is inside the loop over channels, so the weights stay in registers.
+    let group = Var::new("group");
+    let lanes = target.lanes::<f32>();
     p.schedule(output)
         .bound(C, 0, CHANNELS as i32)
         .split(C, group, C, lanes)
@@ -168,7 +171,8 @@ fn attention(p: &mut Pipeline, [keys, queries]: [usize; 2], target: Target) -> P
     const FEATURES: usize = 64;
     p.fuse_multiply_adds(true);
     let [query, key, value] = ["query", "key", "value"].map(|name| p.input::<f32>(name, 2));
-    let (features, all) = (p.rdom([(0, FEATURES as i32)]), p.rdom([(0, key.extent(0))]));
+    let features = p.rdom([(0, FEATURES as i32)]);
+    let all = p.rdom([(0, key.extent(0))]);
     let score = p.func("score", [X, Y], 0.0);
     let compare = p.update(
         score,
@@ -189,8 +193,11 @@ fn attention(p: &mut Pipeline, [keys, queries]: [usize; 2], target: Target) -> P
     );
     let output = p.func("attention", [C, Y], mixed.at((C, Y)) / total.at(Y));
 
-    let ((columns, _), rows, lanes) = (tile_of_sums(target), 4, target.lanes::<f32>());
-    let (block, across) = (Var::new("block"), Var::new("across"));
+    let (columns, _) = tile_of_sums(target);
+    let rows = 4;
+    let lanes = target.lanes::<f32>();
+    let block = Var::new("block");
+    let across = Var::new("across");
     p.schedule(output).bound(C, 0, FEATURES as i32).split(Y, STRIP, Y, 16).parallel(STRIP);
     p.schedule(output)
         .split(C, block, C, columns)
@@ -200,8 +207,8 @@ fn attention(p: &mut Pipeline, [keys, queries]: [usize; 2], target: Target) -> P
     p.schedule(mixed).compute_at(output, Y).vectorize(C, columns).unroll(Y, rows);
     p.schedule(mix).reorder([C, Y, all.x()]).vectorize(C, columns).unroll(Y, rows);
     p.schedule(weight).compute_at(output, STRIP).vectorize(X, 4 * lanes);
-    // Each lane takes a query, as the order of a sum of floats is fixed. Four keys at a time are
-    // transposed in registers.
+    // Floats must be summed in order, so each vector lane handles a different query. Four keys at a time
+    // are transposed in registers.
     for (func, update) in [(highest, raise), (total, add)] {
         p.schedule(func).compute_at(output, STRIP).vectorize(Y, 16);
         p.schedule(update).vectorize(Y, 16).unroll(all.x(), 4);
@@ -225,7 +232,8 @@ fn attention(p: &mut Pipeline, [keys, queries]: [usize; 2], target: Target) -> P
 /// The weights come packed, with four for one output side by side.
 fn quantised_dense(p: &mut Pipeline, [width, height]: [usize; 2], target: Target) -> Parts {
     const DEPTH: usize = 512;
-    let (input, weights) = (p.input::<u8>("input", 2), p.input::<i8>("weights", 3));
+    let input = p.input::<u8>("input", 2);
+    let weights = p.input::<i8>("weights", 3);
     let r = p.rdom([(0, 4), (0, DEPTH as i32 / 4)]);
     let total = p.func("total", [X, Y], 0);
     let term = input.at((4 * r.y() + r.x(), Y)).cast::<i32>()
@@ -235,7 +243,8 @@ fn quantised_dense(p: &mut Pipeline, [width, height]: [usize; 2], target: Target
     let output =
         p.func("quantised_dense", [X, Y], (((scaled + 1024) >> 11) + 128).saturating_cast::<u8>());
 
-    let ((columns, rows), band) = (tile_of_sums(target), Var::new("band"));
+    let (columns, rows) = tile_of_sums(target);
+    let band = Var::new("band");
     p.schedule(output).split(X, band, X, columns).reorder([X, Y, band]).parallel(band);
     p.schedule(output).vectorize(X, columns).unroll(Y, rows);
     p.schedule(total).compute_at(output, Y).vectorize(X, columns).unroll(Y, rows);

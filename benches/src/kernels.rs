@@ -1,4 +1,4 @@
-//! Small pipelines that each lean on one thing that the code generator must do well.
+//! Small pipelines that each test one thing that the code generator must do well.
 
 use stagelight_jit::{Buffer, Expr, Pipeline, Target, Var, select, sum};
 use stagelight_pipelines::Data;
@@ -70,8 +70,8 @@ fn pointwise(
 fn row_sum(p: &mut Pipeline, [width, height]: [usize; 2], _: Target) -> Parts {
     const LANES: i32 = 16;
     let input = p.input::<f32>("input", 2);
-    let (steps, lanes) =
-        (p.rdom([(0, (input.extent(0) + (LANES - 1)) / LANES)]), p.rdom([(0, LANES)]));
+    let steps = p.rdom([(0, (input.extent(0) + (LANES - 1)) / LANES)]);
+    let lanes = p.rdom([(0, LANES)]);
     let at = steps.x() * LANES + X;
     let term = select(at.le(input.max(0)), input.at((at.min(input.max(0)), Y)), 0.0);
     let totals = p.func("totals", [X, Y], sum(steps, term));

@@ -1,4 +1,4 @@
-//! For each rule of advice, a pipeline that earns it, and the same pipeline after following it.
+//! For each rule of advice, a pipeline that triggers it, and the same pipeline with the advice followed.
 
 use stagelight::profile::Rule;
 use stagelight_jit::{Buffer, Expr, Func, Pipeline, Target, Var};
@@ -10,14 +10,14 @@ const X: Var = Var::new("x");
 const Y: Var = Var::new("y");
 const PART: Var = Var::new("part");
 
-/// A mistake and its mend.
+/// A scheduling mistake, and the rule of advice that should point it out.
 #[derive(Clone, Copy, Debug)]
 pub struct Lesson {
     /// The rule that should fire.
     pub rule: Rule,
     /// The func that it should name.
     pub func: &'static str,
-    /// The pipeline, mended or not.
+    /// Makes the pipeline: with the mistake if given `false`, and mended if given `true`.
     pub workload: fn(bool) -> Workload,
 }
 
@@ -157,7 +157,7 @@ pub const LESSONS: [Lesson; 10] = [
         rule: Rule::Allocation,
         func: "copy",
         workload: |mended| {
-            // More than a pipeline may retain, so each run gets it from the system again.
+            // The buffer of `copy` is larger than a pipeline may retain, so each run allocates it afresh.
             let mut p = Pipeline::new("lesson");
             let copy = p.func("copy", [X, Y], (X + Y).cast::<f32>());
             let output = p.func("output", [X, Y], copy.at((X, 16 * Y)));

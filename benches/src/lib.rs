@@ -1,4 +1,5 @@
-//! What the benchmarks share: paired timing, tables against targets, workloads, and the peer.
+//! What the benchmarks share: paired timing, tables against targets, workloads, and Halide's
+//! versions of them, which are called the peer.
 
 pub mod cases;
 pub mod conditions;

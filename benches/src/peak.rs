@@ -7,7 +7,8 @@ use stagelight_jit::Target;
 
 use crate::timing::seconds_each;
 
-/// Independent sums: enough to hide the instruction's latency, and few enough for any set of registers.
+/// The number of independent sums. It is enough to hide the instruction's latency, and small enough
+/// that they all stay in registers.
 const SUMS: usize = 12;
 const STEPS: usize = 20_000;
 
@@ -35,8 +36,8 @@ spin!(spin_avx512, "avx512f", _mm512_set1_ps, _mm512_fmadd_ps);
 #[cfg(target_arch = "x86_64")]
 spin!(spin_avx2, "avx2,fma", _mm256_set1_ps, _mm256_fmadd_ps);
 
-/// `f32` multiply-adds a second, on `threads` threads at once for about `block`. `None` if this
-/// processor has no loop here.
+/// `f32` multiply-adds a second, on `threads` threads at once for about `block`. Returns `None`
+/// unless the processor has AVX2 or AVX-512.
 pub fn multiply_adds_per_second(threads: usize, block: Duration) -> Option<f64> {
     let spin: unsafe fn() = match Target::Host.resolve() {
         #[cfg(target_arch = "x86_64")]

@@ -1,4 +1,4 @@
-//! Halide's side, which `benches/peer/install` builds.
+//! Loads and calls Halide's versions of the benchmarks, which `benches/peer/install` builds.
 #![allow(unsafe_code)]
 
 use std::ffi::{CString, c_char, c_int, c_void};
@@ -19,12 +19,12 @@ struct HalideBuffer {
     device: [u64; 2],
     host: *const c_void,
     flags: u64,
-    /// The code (signed, unsigned or float), the bits, and one lane.
+    /// `halide_type_t`, packed: the kind (signed, unsigned or float), the number of bits, and one lane.
     element: u32,
     dimensions: i32,
     dims: *const [i32; 4],
     padding: usize,
-    /// Each one's first coordinate, extent, stride and flags.
+    /// Each dimension's first coordinate, extent, stride and flags.
     own_dims: Vec<[i32; 4]>,
 }
 
@@ -60,10 +60,8 @@ impl<'a> Arguments<'a> {
             .map(|dim| [dim.min, dim.extent as i32, dim.stride as i32, 0])
             .collect();
         let code = if T::TYPE.is_float() { 2 } else { u32::from(!T::TYPE.is_signed()) };
-        let (host, element) = (
-            buffer.as_mut_slice().as_mut_ptr().cast_const().cast(),
-            code | T::TYPE.bits() << 8 | 1 << 16,
-        );
+        let host = buffer.as_mut_slice().as_mut_ptr().cast_const().cast();
+        let element = code | T::TYPE.bits() << 8 | 1 << 16;
         self.buffers.push(HalideBuffer {
             device: [0; 2],
             host,
@@ -90,7 +88,7 @@ pub struct Theirs {
 }
 
 impl Theirs {
-    /// Something to call for each run. It returns false if Halide refuses the buffers.
+    /// Returns a function that runs the pipeline once. That returns false if Halide refuses the buffers.
     pub fn runner(self, arguments: &mut Arguments<'_>) -> impl FnMut() -> bool {
         let mut pointers = arguments.pointers();
         // SAFETY: the buffers are borrowed, and Halide checks their types and sizes.
@@ -105,7 +103,7 @@ impl Theirs {
     }
 }
 
-/// One of the peer's two libraries.
+/// A library of Halide's pipelines: either the one compiled ahead of time, or the one with the JIT.
 #[derive(Clone, Copy, Debug)]
 pub struct Peer(&'static Library);
 
@@ -198,7 +196,8 @@ impl Peer {
         unsafe { self.symbol::<extern "C" fn()>("peer_stop_profiler").unwrap()() }
     }
 
-    /// Sets what the scenarios' funcs call, with their number and their cost in nanoseconds.
+    /// Sets the function that the scenarios' funcs call. It is given a func's index and its cost in
+    /// nanoseconds.
     pub fn set_spin(self, spin: extern "C" fn(c_int, c_int)) {
         // SAFETY: this is the function's signature.
         unsafe {
@@ -216,9 +215,11 @@ impl Peer {
         shares
     }
 
-    /// Seconds from definition to instrumented code or, given buffers, to a first unprofiled output.
+    /// Returns the seconds from definition to instrumented code. If `buffers` are given, it times up to
+    /// the first output instead, without instrumentation.
     pub fn time_jit(self, name: &str, schedule: i32, buffers: Option<&mut Buffers>) -> f64 {
-        let (name, mut arguments) = (CString::new(name).unwrap(), buffers.map(Arguments::of));
+        let name = CString::new(name).unwrap();
+        let mut arguments = buffers.map(Arguments::of);
         let mut pointers = arguments.as_mut().map(Arguments::pointers);
         let pointers = pointers.as_mut().map_or(std::ptr::null_mut(), Vec::as_mut_ptr);
         type Jit = extern "C" fn(*const c_char, c_int, bool, *mut *mut HalideBuffer) -> f64;

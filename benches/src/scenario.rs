@@ -1,4 +1,5 @@
-//! Pipelines whose funcs spin for a set time and add up what they really spent: the truth.
+//! Pipelines whose funcs spin for a set time and measure how long they really took. Those measurements
+//! are the truth that a profiler's report is checked against.
 
 use std::ffi::c_int;
 use std::sync::LazyLock;
@@ -19,14 +20,15 @@ const X: Var = Var::new("x");
 static SPENT: [[AtomicU64; MAX_FUNCS]; 16] =
     [const { [const { AtomicU64::new(0) }; MAX_FUNCS] }; 16];
 
-/// Spins until `nanoseconds` have passed. Looking those up is part of what the func spends.
+/// Spins until `nanoseconds` have passed. That is a closure, so that the time to look up the cost counts
+/// as the func's own.
 fn spin(func: c_int, nanoseconds: impl FnOnce() -> c_int) {
     static CLOCK: LazyLock<quanta::Clock> = LazyLock::new(quanta::Clock::new);
     static THREADS: AtomicUsize = AtomicUsize::new(0);
     thread_local!(static THREAD: usize = THREADS.fetch_add(1, Relaxed) % SPENT.len());
     let started = CLOCK.raw();
-    let (wanted, total) =
-        (nanoseconds() as u64, &SPENT[THREAD.with(|&thread| thread)][func as usize]);
+    let wanted = nanoseconds() as u64;
+    let total = &SPENT[THREAD.with(|&thread| thread)][func as usize];
     if wanted > 0 {
         let spent = std::iter::repeat_with(|| CLOCK.delta_as_nanos(started, CLOCK.raw()))
             .find(|&spent| spent >= wanted);
@@ -49,15 +51,15 @@ fn take_truth(funcs: usize) -> Vec<f64> {
 /// How a scenario's funcs are scheduled.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Nesting {
-    /// Serial stages.
+    /// Each func is a serial stage at the root.
     Root,
-    /// In each task of the output's parallel loop.
+    /// The funcs are computed in each task of the output's parallel loop.
     InTasks,
-    /// In each iteration of the output's serial loop.
+    /// The funcs are computed in each iteration of the output's serial loop.
     InSerialLoop,
-    /// The first alone and the others in a parallel loop, turn and turn about within one stage.
+    /// Within one stage, the first func runs serially and the others in a parallel loop, alternately.
     Phases,
-    /// Each inside the loop of a func that is inside the next one's.
+    /// The funcs are nested, with one more level of loops for each func.
     Deep,
 }
 
@@ -90,7 +92,7 @@ pub struct Trial {
 }
 
 impl Trial {
-    /// The largest gap between a reported and a true share of thread time, in points.
+    /// The largest gap between a reported and a true share of thread time, in percentage points.
     pub fn error(&self) -> f64 {
         let reported = (0..self.truth.len()).map(|func| {
             self.stats
@@ -113,7 +115,7 @@ fn gap(reported: impl IntoIterator<Item = f64>, truth: &[f64]) -> f64 {
 }
 
 impl Scenario {
-    /// `tasks` of `micros` each, split 10:30:60 among three funcs.
+    /// A scenario of `tasks` tasks that take `micros` microseconds each, split 10:30:60 among three funcs.
     pub fn new(nesting: Nesting, tasks: usize, micros: f64, runs: u32) -> Self {
         let costs = Buffer::from_fn(&[tasks, 3], |at| {
             (micros * [100.0, 300.0, 600.0][at[1] as usize]) as i32
@@ -121,7 +123,7 @@ impl Scenario {
         Self { nesting, costs, runs, pause: Duration::ZERO, threads: 2, interval: None }
     }
 
-    /// Adds runs until they hold `work` in all.
+    /// Raises the number of runs until their costs add up to at least `work`.
     pub fn lasting(self, work: Duration) -> Self {
         let each: f64 = self.costs.as_slice().iter().map(|&cost| f64::from(cost) * 1e-9).sum();
         Self { runs: self.runs.max((work.as_secs_f64() / each).ceil() as u32), ..self }
@@ -132,13 +134,14 @@ impl Scenario {
     }
 
     fn define(&self) -> (Pipeline, Func) {
-        let (mut p, funcs) = (Pipeline::new("scenario"), self.size()[1] as i32);
+        let mut p = Pipeline::new("scenario");
+        let funcs = self.size()[1] as i32;
         let mut spinners: Vec<Func> = Vec::new();
         for func in 0..funcs {
-            // At the root each reads the one before, as on Halide's side, and the last is the output.
+            // At the root, each func reads the one before it, as in Halide's version. The last is the output.
             let before = spinners.last().filter(|_| self.nesting == Nesting::Root);
-            let (reads, costs) =
-                (Vec::from_iter(before.map(|before| before.at(X))), self.costs.clone());
+            let reads = Vec::from_iter(before.map(|before| before.at(X)));
+            let costs = self.costs.clone();
             spinners.push(p.extern_func::<i32>(
                 format!("spin_{func}"),
                 [X],
@@ -160,15 +163,16 @@ impl Scenario {
         let output = match self.nesting {
             Nesting::Root => spinners[spinners.len() - 1],
             Nesting::InTasks | Nesting::InSerialLoop => {
-                // The last func is the one with the loop, and calls the outside function itself.
+                // The output takes the last spinner's name, and that spinner is not profiled separately.
+                // So its time counts as the output's own, as in Halide's version.
                 let output = p.func(format!("spin_{}", funcs - 1), [X], sum(&spinners));
                 inside(&mut p, &spinners, output);
                 p.schedule(spinners[spinners.len() - 1]).skip_profiling();
                 output
             }
             Nesting::Phases => {
-                let (pair, parallel) =
-                    (Var::new("pair"), p.func("parallel", [X], sum(&spinners[1..])));
+                let pair = Var::new("pair");
+                let parallel = p.func("parallel", [X], sum(&spinners[1..]));
                 inside(&mut p, &spinners[1..], parallel);
                 let output = p.func("output", [X], sum(&[spinners[0], parallel]));
                 p.schedule(output).split(X, pair, X, 2);
@@ -203,10 +207,12 @@ impl Scenario {
     pub fn ours(&self) -> Trial {
         let mut settings = Settings::default();
         settings.interval = self.interval;
-        let (profiler, threads, [tasks, funcs]) =
-            (Profiler::with(settings), Threads::new(self.threads), self.size());
+        let profiler = Profiler::with(settings);
+        let threads = Threads::new(self.threads);
+        let [tasks, funcs] = self.size();
         let _current = profiler.make_current();
-        let ((pipeline, output), mut result) = (self.define(), Buffer::<i32>::new(&[tasks]));
+        let (pipeline, output) = self.define();
+        let mut result = Buffer::<i32>::new(&[tasks]);
         let compiled = pipeline.compile(&[output]).unwrap();
         let mut call = compiled.call();
         call.output(output, &mut result).threads(&threads);
@@ -222,13 +228,14 @@ impl Scenario {
         }
     }
 
-    /// Halide's error in points, for the two nestings that its side has.
+    /// The error of Halide's profiler in percentage points, or `None` if Halide has no such scenario.
     pub fn theirs(&self, peer: Peer) -> Option<f64> {
         let name = [(Nesting::Root, "root"), (Nesting::InTasks, "nested")]
             .into_iter()
             .find(|named| named.0 == self.nesting && self.size()[1] == 3)?
             .1;
-        let (mut costs, mut result) = (self.costs.clone(), Buffer::new(&[self.size()[0]]));
+        let mut costs = self.costs.clone();
+        let mut result = Buffer::new(&[self.size()[0]]);
         let mut arguments = Arguments::list([&mut costs, &mut result]);
         let mut run = peer.pipeline(name, 0, "profile")?.runner(&mut arguments);
         peer.set_spin(spin_for_halide);

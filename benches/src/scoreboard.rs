@@ -21,12 +21,12 @@ struct Arguments {
     /// Compare only on these instruction sets: host, avx2 or sse41 [default: all]
     #[arg(long)]
     target: Vec<String>,
-    /// Cargo passes this
+    /// Ignored; `cargo bench` passes it to every benchmark
     #[arg(long, hide = true)]
     bench: bool,
 }
 
-/// Keeps the verdicts until the end.
+/// Compares figures with their targets, and prints all the verdicts when the benchmark ends.
 #[derive(Debug)]
 pub struct Scoreboard {
     arguments: Arguments,

@@ -1,4 +1,4 @@
-//! Six pipelines beside the ten, of kinds that those lack: resampling, rank filters and a matrix product.
+//! Six pipelines of kinds that the ten built-in ones lack: resampling, rank filters and a matrix product.
 
 use stagelight_jit::{Expr, Pipeline, Target, Var, maximum, select};
 
@@ -22,7 +22,8 @@ fn resize(p: &mut Pipeline, size: [usize; 2], target: Target) -> Parts {
     let input = p.input::<f32>("input", 2);
     let edged = p.clamp_edges(input);
     let cubic = |var: Var, at: &dyn Fn(Expr) -> Expr| {
-        let (f, first) = ((var * 3 % 4).cast::<f32>() / 4.0, var * 3 / 4);
+        let f = (var * 3 % 4).cast::<f32>() / 4.0;
+        let first = var * 3 / 4;
         let outer = |f: &Expr| -0.5 * f * (1.0 - f) * (1.0 - f);
         let inner = |f: &Expr| 1.0 + f * f * (1.5 * f - 2.5);
         outer(&f) * at(&first - 1)
@@ -40,7 +41,8 @@ fn resize(p: &mut Pipeline, size: [usize; 2], target: Target) -> Parts {
 /// The brightest pixel in each square of 15x15.
 fn max_filter(p: &mut Pipeline, size: [usize; 2], target: Target) -> Parts {
     let input = p.input::<u8>("input", 2);
-    let (edged, r) = (p.clamp_edges(input), p.rdom([(-7, 15)]));
+    let edged = p.clamp_edges(input);
+    let r = p.rdom([(-7, 15)]);
     let tall = p.func("tall", [X, Y], maximum(r, edged.at((X, Y + r.x()))));
     let output = p.func("max_filter", [X, Y], maximum(r, tall.at((X + r.x(), Y))));
     p.schedule(output).parallel(Y).vectorize(X, target.lanes::<u8>().max(32));
@@ -52,7 +54,8 @@ fn max_filter(p: &mut Pipeline, size: [usize; 2], target: Target) -> Parts {
 fn matmul(p: &mut Pipeline, [width, height]: [usize; 2], target: Target) -> Parts {
     p.fuse_multiply_adds(true);
     let [a, b] = ["a", "b"].map(|name| p.input::<f32>(name, 2));
-    let (r, band) = (p.rdom([(0, a.extent(0))]), Var::new("band"));
+    let r = p.rdom([(0, a.extent(0))]);
+    let band = Var::new("band");
     let product = p.func("product", [X, Y], 0.0);
     let add = p.update(product, (X, Y), product.at((X, Y)) + a.at((r.x(), Y)) * b.at((X, r.x())));
     let output = p.func("matmul", [X, Y], product.at((X, Y)));
@@ -107,7 +110,8 @@ fn yuv_to_rgb(p: &mut Pipeline, [width, height]: [usize; 2], target: Target) -> 
 /// Turns a picture by about 16 degrees, with bilinear samples.
 fn rotate(p: &mut Pipeline, size: [usize; 2], target: Target) -> Parts {
     let input = p.input::<f32>("input", 2);
-    let (edged, [x, y]) = (p.clamp_edges(input), [X, Y].map(|var| var.cast::<f32>()));
+    let edged = p.clamp_edges(input);
+    let [x, y] = [X, Y].map(|var| var.cast::<f32>());
     // These factors are exact in binary, so both sides sample the same places.
     let source = [0.96875 * &x + 0.28125 * &y, 0.96875 * y - 0.28125 * x];
     let [(left, across), (top, down)] =

@@ -35,10 +35,10 @@ impl Sample {
         self.ranked(fraction * (self.0.len() - 1) as f64)
     }
 
-    /// The median, with the interval that ranks give for any distribution.
+    /// The median and its 95% interval. The interval comes from ranks, so it holds for any distribution.
     pub fn median(&self) -> Estimate {
-        let (middle, reach) =
-            ((self.0.len() - 1) as f64 / 2.0, 0.98 * (self.0.len() as f64).sqrt());
+        let middle = (self.0.len() - 1) as f64 / 2.0;
+        let reach = 0.98 * (self.0.len() as f64).sqrt();
         Estimate {
             value: self.ranked(middle),
             low: self.ranked(middle - reach),
@@ -51,7 +51,7 @@ impl Sample {
         self.0.iter().zip(&other.0).map(|(&a, &b)| combine(a, b)).collect()
     }
 
-    /// Each measurement over that of the same round.
+    /// Divides each measurement by the one that `other` took in the same round.
     pub fn over(&self, other: &Self) -> Self {
         self.paired(other, |a, b| a / b)
     }
@@ -85,9 +85,10 @@ impl Estimate {
 /// Seconds for each call of `work`, over about `block` and after one call to warm up.
 pub fn seconds_each(block: Duration, mut work: impl FnMut()) -> f64 {
     work();
-    let (started, mut calls) = (Instant::now(), 0_u64);
+    let started = Instant::now();
+    let mut calls = 0_u64;
     while calls == 0 || started.elapsed() < block {
-        // Reading the clock must not count for much, however short the work is.
+        // Calls are made in growing batches, so that reading the clock adds little even to very short work.
         let batch = 1 + calls / 16;
         (0..batch).for_each(|_| work());
         calls += batch;
@@ -97,8 +98,8 @@ pub fn seconds_each(block: Duration, mut work: impl FnMut()) -> f64 {
 
 /// Measures each side once a round, in a new order each time.
 pub fn alternate(rounds: usize, sides: &mut [&mut dyn FnMut() -> f64]) -> Vec<Sample> {
-    let (mut samples, mut order) =
-        (vec![Sample(Vec::new()); sides.len()], Vec::from_iter(0..sides.len()));
+    let mut samples = vec![Sample(Vec::new()); sides.len()];
+    let mut order = Vec::from_iter(0..sides.len());
     let mut rng = fastrand::Rng::with_seed(1);
     for _ in 0..rounds {
         rng.shuffle(&mut order);

@@ -1,4 +1,4 @@
-//! Something to time, on our side.
+//! The pipelines that the benchmarks time with Stagelight's JIT, and their buffers.
 
 use std::time::Duration;
 
@@ -7,7 +7,7 @@ use stagelight_pipelines::{APPS, App, Buffers, Data, Definition, Tuning, test_ca
 
 use crate::timing::seconds_each;
 
-/// A pipeline with its buffers. The peer knows it by the same name.
+/// A pipeline with its buffers. Halide's version has the same name.
 #[derive(Clone, Debug)]
 pub struct Workload {
     /// The pipeline's name.
@@ -120,7 +120,7 @@ pub(crate) fn signed_bytes(extents: &[usize]) -> Data {
     Data::I8(Buffer::from_fn(extents, |at| pattern(at) as i8))
 }
 
-/// From 0 to 1.
+/// A buffer of floats from 0 to 1, which look like noise.
 pub(crate) fn floats(extents: &[usize]) -> Data {
     Data::F32(Buffer::from_fn(extents, |at| f32::from(pattern(at)) / 255.0))
 }

@@ -14,7 +14,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         None => Target::Host,
     };
     let definition = app.define_for(Tuning::Tuned, target);
-    let (pipeline, outputs) = (&definition.pipeline, [definition.output]);
+    let pipeline = &definition.pipeline;
+    let outputs = [definition.output];
     if target.resolve() == Target::Host.resolve() {
         pipeline.lowering(&outputs)?.last().inspect(|(_, loops)| println!("{loops}"));
     }

@@ -3,7 +3,7 @@
 use image::DynamicImage;
 use stagelight_jit::{Buffer, Call, Compiled, Func, Input, Pipeline, Target};
 
-/// About what the buffers of any pipeline take at its [`App::max_pixels`].
+/// Roughly the most memory that the buffers of any pipeline take, at its [`App::max_pixels`].
 const MAX_BYTES: u64 = 4 << 30;
 
 /// Which schedule to use.
@@ -15,7 +15,7 @@ pub enum Tuning {
     Tuned,
 }
 
-/// A pipeline, with the way from a picture to its inputs and from its output to a picture.
+/// A pipeline, with the functions that turn a picture into its inputs and its output into a picture.
 #[derive(Clone, Copy, Debug)]
 pub struct App {
     /// Its name.
@@ -45,9 +45,9 @@ pub struct Definition {
 /// The buffers for one call.
 #[derive(Clone, Debug)]
 pub struct Buffers {
-    /// What is read.
+    /// The buffers that the pipeline reads.
     pub inputs: Vec<Data>,
-    /// What is written.
+    /// The buffer that the pipeline writes.
     pub output: Data,
 }
 
@@ -88,12 +88,12 @@ impl App {
         MAX_BYTES / self.max_pixels
     }
 
-    /// Writes out the algorithm, and a schedule for this processor.
+    /// Defines the algorithm, with a schedule for this processor.
     pub fn define(&self, tuning: Tuning) -> Definition {
         self.define_for(tuning, Target::Host)
     }
 
-    /// Writes out the algorithm, which is the same for every target, and a schedule for `target`.
+    /// Defines the algorithm, which is the same for every target, with a schedule for `target`.
     pub fn define_for(&self, tuning: Tuning, target: Target) -> Definition {
         (self.define)(tuning, target)
     }
@@ -101,6 +101,14 @@ impl App {
     /// Inputs made from `picture`, and a blank output of the same size.
     pub fn buffers(&self, picture: &DynamicImage) -> Buffers {
         (self.buffers)(picture)
+    }
+
+    /// Like [`buffers`](Self::buffers), for raw sensor data in which `white_level` stands for white.
+    /// Returns `None` unless this is `camera_pipe`, `picture` is 16-bit grey and the level is above 0.
+    pub fn raw_buffers(&self, picture: &DynamicImage, white_level: u16) -> Option<Buffers> {
+        let takes_raw = self.name == crate::camera_pipe::APP.name && white_level > 0;
+        let raw = picture.as_luma16().filter(|_| takes_raw)?;
+        Some(crate::sensor::from_raw(raw, white_level))
     }
 
     /// The output as a picture with 16 bits a channel.
@@ -122,7 +130,7 @@ impl Definition {
 }
 
 impl Buffers {
-    /// For a pipeline whose output has the shape and type of its one input.
+    /// Makes the buffers for a pipeline whose output has the shape and type of its one input.
     pub(crate) fn like(input: Data) -> Self {
         let mut output = input.clone();
         with_buffer!(&mut output, buffer => buffer.as_mut_slice().fill(Default::default()));

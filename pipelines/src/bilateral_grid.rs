@@ -39,7 +39,8 @@ fn define(tuning: Tuning, target: Target) -> Definition {
     let binned = p.func("binned", [x, y], (&value, (&value * LEVELS + 0.5).cast::<u8>()));
     let pixel =
         |part| binned.part(part, (x * CELL + r.x() - CELL / 2, y * CELL + r.y() - CELL / 2));
-    let (sample, level) = (pixel(0), pixel(1).cast::<i32>().min(LEVELS as i32));
+    let sample = pixel(0);
+    let level = pixel(1).cast::<i32>().min(LEVELS as i32);
     let grid = p.func("grid", [x, y, z, c], 0.0);
     let splat = p.update(
         grid,
@@ -76,8 +77,8 @@ fn define(tuning: Tuning, target: Target) -> Definition {
             }
         }
         Tuning::Tuned => {
-            // With the levels of a cell side by side, all that a vector of pixels can want fits in a
-            // register or two, and is looked up there.
+            // The brightness levels of a cell are stored next to each other. All the values that a vector
+            // of pixels may look up then fit in one or two registers, so a shuffle replaces a gather.
             for func in [grid, blur_z, blur_x, blur_y, row] {
                 p.schedule(func)
                     .reorder_storage([z, c, x, y])
@@ -88,7 +89,7 @@ fn define(tuning: Tuning, target: Target) -> Definition {
             p.schedule(blur_z).compute_at(blur_x, y);
             p.schedule(grid).compute_at(blur_x, y);
             p.schedule(splat).reorder([c, x, r.x(), r.y()]).unroll(c, 2);
-            // A scatter is scalar, so all that can be done before it is done in vectors.
+            // Adding pixels to the grid cannot be vectorised, so their bins are computed first, in vectors.
             p.schedule(binned).compute_at(splat, r.y()).vectorize(x, 16);
             let lanes = if target.lanes::<f32>() == 8 { 8 } else { 16 };
             p.schedule(output).split(y, strip, y, 64).parallel(strip).vectorize(x, lanes);

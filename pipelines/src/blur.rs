@@ -4,7 +4,7 @@
 //! times. The tuned schedule computes each row once, just before it is needed, and keeps only the last
 //! few: a sliding window.
 
-use image::DynamicImage;
+use image::{DynamicImage, GenericImageView};
 use stagelight_jit::{Pipeline, Target, Var};
 
 use crate::pictures::{MAX_PIXELS, PHOTO, gray, show, with_margin};
@@ -23,10 +23,10 @@ pub(crate) const APP: App = App {
     picture: |output| show(output, |value| value / WHITE),
 };
 
-/// The input is a pixel larger all round than the output, so the algorithm needs no edges.
+/// The input is a pixel larger all round than the output, so no boundary condition is needed.
 fn buffers(picture: &DynamicImage) -> Buffers {
     let samples = gray(picture, |value| (value * WHITE).round() as u16);
-    let input = with_margin(picture, 1, |inside, _| samples[inside]);
+    let input = with_margin(picture.dimensions(), 1, |inside, _| samples[inside]);
     Buffers { inputs: vec![Data::U16(input)], output: Data::U16(gray(picture, |_| 0)) }
 }
 

@@ -4,21 +4,11 @@
 //! fill in the missing colours along edges rather than across them, correct the colours, apply a tone
 //! curve and sharpen. All of it is 8- and 16-bit arithmetic, so vectors hold many pixels.
 
-use image::{ColorType, DynamicImage};
-use stagelight_jit::{Buffer, Expr, Func, Pipeline, Target, Var, select};
+use stagelight_jit::{Expr, Func, Pipeline, Target, Var, select};
 
-use crate::pictures::{MAX_PIXELS, color, gray, show, with_margin};
-use crate::{App, Buffers, Data, Definition, Tuning};
-
-const BLACK: f32 = 25.0;
-const WHITE: f32 = 1023.0;
-/// A real sensor overshoots its white a little.
-const RAW_LIMIT: u16 = 4096;
-/// Sensors have a margin of pixels around the picture.
-const MARGIN: i32 = 8;
-/// From sensor to display colours in warm light, times 256. The last column is an offset.
-const MATRIX: [[i32; 4]; 3] =
-    [[468, -80, -66, -10651], [-93, 305, 293, -8756], [-47, -407, 1484, -6413]];
+use crate::pictures::{MAX_PIXELS, show};
+use crate::sensor::{BLACK, MATRIX, WHITE, buffers};
+use crate::{App, Definition, Tuning};
 
 const X: Var = Var::new("x");
 const Y: Var = Var::new("y");
@@ -38,18 +28,19 @@ fn by_channel([red, green, blue]: [Expr; 3]) -> Expr {
     select(C.expr().eq(0), red, select(C.expr().eq(1), green, blue))
 }
 
-/// Of two estimates, each with the pair of samples that it lies between, takes the smoother one's.
+/// Chooses between two estimates. Each comes with the two samples that it was interpolated from, and the
+/// one whose samples differ less wins, because it does not cross an edge.
 fn smoother((first, a, b): (Expr, Expr, Expr), (second, c, d): (Expr, Expr, Expr)) -> Expr {
     select(a.absd(b).lt(c.absd(d)), first, second)
 }
 
-/// A func over tiles, seen from the tile `(dx, dy)` away.
+/// Returns a function that reads `func` at an offset of `(dx, dy)` tiles from the current one.
 fn near(func: Func) -> impl Fn(i32, i32) -> Expr + Copy {
     move |dx, dy| func.at((X + dx, Y + dy))
 }
 
-/// The colours at the four sites of each tile, as funcs over tiles: `[[Gr, R], [B, Gb]]`, with the two
-/// funcs of green that they share.
+/// Fills in the two missing colours of each pixel. Returns a func of red, green and blue for each site of
+/// a tile, as `[[Gr, R], [B, Gb]]`, and the two funcs that interpolate green at the red and blue sites.
 fn demosaic(p: &mut Pipeline, [gr, r, b, gb]: [Func; 4]) -> ([[Func; 2]; 2], [Func; 2]) {
     let [gr, r, b, gb] = [gr, r, b, gb].map(near);
     let between = |a: Expr, b: Expr| (a.average(&b), a, b);
@@ -64,7 +55,8 @@ fn demosaic(p: &mut Pipeline, [gr, r, b, gb]: [Func; 4]) -> ([[Func; 2]; 2], [Fu
         smoother(between(gb(-1, 0), gb(0, 0)), between(gr(0, 1), gr(0, 0))),
     );
 
-    // Red and blue are averaged from two neighbours, and corrected by how wrong that would be for green.
+    // Red and blue are averaged from two neighbours. The same average is taken of green, whose value is
+    // known here, and its error is added as a correction.
     let [g_r, g_b] = [green_at_r, green_at_b].map(near);
     let estimate = |green: Expr,
                     color: &dyn Fn(i32, i32) -> Expr,
@@ -110,10 +102,12 @@ fn define(tuning: Tuning, target: Target) -> Definition {
     let [strip, row] = Var::named(["strip", "row"]);
     let mut p = Pipeline::new(APP.name);
     let raw = p.input::<u16>("raw", 2);
-    let (gamma, contrast, sharpness) =
-        (p.param("gamma", 2.0_f32), p.param("contrast", 0.4_f32), p.param("sharpness", 32_i16));
+    let gamma = p.param("gamma", 2.0_f32);
+    let contrast = p.param("contrast", 0.4_f32);
+    let sharpness = p.param("sharpness", 32_i16);
 
-    // No pixel may be brighter than all four of its neighbours of the same colour.
+    // Hot pixels are removed by limiting each pixel to the brightest of its four neighbours of the same
+    // colour.
     let brightest =
         raw.at((X - 2, Y)).max(raw.at((X + 2, Y))).max(raw.at((X, Y - 2)).max(raw.at((X, Y + 2))));
     let denoised = p.func("denoised", [X, Y], raw.at((X, Y)).min(brightest));
@@ -121,7 +115,7 @@ fn define(tuning: Tuning, target: Target) -> Definition {
         .map(|(name, dx, dy)| p.func(name, [X, Y], denoised.at((2 * X + dx, 2 * Y + dy))));
     let (sites, greens) = demosaic(&mut p, planes);
 
-    // A gamma, and then an S-curve for contrast.
+    // The tone curve is a table that applies gamma correction and then an S-curve for contrast.
     let linear = ((X.cast::<f32>() - BLACK) / (WHITE - BLACK)).clamp(0.0, 1.0).pow(1.0 / gamma);
     let curve = p.func(
         "curve",
@@ -167,7 +161,8 @@ fn define(tuning: Tuning, target: Target) -> Definition {
             p.schedule(func).compute_root();
         }
     } else {
-        let (bytes, words) = (target.lanes::<u8>(), target.lanes::<u16>().max(16));
+        let bytes = target.lanes::<u8>();
+        let words = target.lanes::<u16>().max(16);
         p.schedule(output)
             .split(Y, strip, Y, 128)
             .split(Y, row, Y, 2)
@@ -188,40 +183,4 @@ fn define(tuning: Tuning, target: Target) -> Definition {
         }
     }
     Definition { pipeline: p, inputs: vec![raw], output }
-}
-
-/// A 16-bit grey picture with only small values is taken as a mosaic. Any other is photographed first.
-fn buffers(picture: &DynamicImage) -> Buffers {
-    let samples = gray(picture, |value| (value * 65535.0).round() as u16);
-    let is_mosaic = picture.color() == ColorType::L16
-        && samples.as_slice().iter().all(|&sample| sample < RAW_LIMIT);
-    let (colors, inverse) =
-        (color(picture, |value| BLACK + (WHITE - BLACK) * value * value), inverse_matrix());
-    let size = [picture.width() as usize, picture.height() as usize];
-    let raw = with_margin(picture, MARGIN, |inside, at| {
-        // The margin repeats the nearest pixel of the same colour.
-        let [x, y] = [0, 1].map(|axis| {
-            (inside[axis] + (inside[axis] - at[axis]) % 2).clamp(0, size[axis] as i32 - 1)
-        });
-        let weights = inverse[[[1, 0], [2, 1]][at[1] as usize % 2][at[0] as usize % 2]];
-        let light = |channel: usize| {
-            weights[channel] * (colors[[x, y, channel as i32]] - MATRIX[channel][3] as f32 / 256.0)
-        };
-        if is_mosaic {
-            samples[[x, y]]
-        } else {
-            (0..3).map(light).sum::<f32>().clamp(0.0, WHITE) as u16
-        }
-    });
-    Buffers { inputs: vec![Data::U16(raw)], output: Data::U8(Buffer::new(&[size[0], size[1], 3])) }
-}
-
-fn inverse_matrix() -> [[f32; 3]; 3] {
-    let at = |row: usize, column: usize| MATRIX[row % 3][column % 3] as f32 / 256.0;
-    let cofactor = |row: usize, column: usize| {
-        at(row + 1, column + 1) * at(row + 2, column + 2)
-            - at(row + 1, column + 2) * at(row + 2, column + 1)
-    };
-    let determinant: f32 = (0..3).map(|column| at(0, column) * cofactor(0, column)).sum();
-    [0, 1, 2].map(|row| [0, 1, 2].map(|column| cofactor(column, row) / determinant))
 }

@@ -10,7 +10,7 @@ use crate::pictures::{color, show};
 use crate::{App, Buffers, Data, Definition, Tuning};
 
 const CHANNELS: usize = 128;
-/// Pictures in a batch; large ones come in fewer.
+/// The most pictures in a batch. There are fewer if they would have more than `BATCH_PIXELS` in all.
 const BATCH: usize = 5;
 const BATCH_PIXELS: usize = 500_000;
 
@@ -62,14 +62,14 @@ fn define(tuning: Tuning, target: Target) -> Definition {
             .vectorize(c, channels)
             .unroll(x, pixels)
             .unroll(r.x(), 2);
-        // The weights of a group are copied side by side, where they stay in the nearest cache.
+        // The weights for a group of channels are copied into a dense buffer, so that they stay in cache.
         let packed = p.wrap(weights, &[conv]);
         p.schedule(packed).compute_at(relu, group).vectorize(x, channels);
     }
     Definition { pipeline: p, inputs: vec![input, weights, bias], output: relu }
 }
 
-/// A fixed number from -1 to 1 for each point.
+/// A pseudo-random number from -1 to 1 that depends only on `point`.
 fn noise(point: &[i32]) -> f32 {
     let hash = point
         .iter()
@@ -80,8 +80,8 @@ fn noise(point: &[i32]) -> f32 {
 /// The channels are the picture's colours at various gains, with a border of one pixel. The weights
 /// pass each channel through, with a little of all the others.
 fn buffers(picture: &DynamicImage) -> Buffers {
-    let (colors, width, height) =
-        (color(picture, |value| value), picture.width() as usize, picture.height() as usize);
+    let colors = color(picture, |value| value);
+    let [width, height] = [picture.width(), picture.height()].map(|side| side as usize);
     let batch = (BATCH_PIXELS / (width * height).max(1)).clamp(1, BATCH);
     let input = Buffer::from_fn(&[CHANNELS, width + 2, height + 2, batch], |at| {
         let [x, y] =

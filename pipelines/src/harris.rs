@@ -20,7 +20,8 @@ pub(crate) const APP: App = App {
         inputs: vec![Data::F32(color(picture, |value| value))],
         output: Data::F32(gray(picture, |_| 0.0)),
     },
-    // The response goes as contrast to the fourth. Corners come out light, and edges dark.
+    // The response grows as the fourth power of contrast, so its fourth root is shown. Corners come out
+    // light, and edges dark.
     picture: |output| show(output, |value| 0.25 + 3.0 * value.abs().sqrt().sqrt().copysign(value)),
 };
 
@@ -48,7 +49,8 @@ fn define(tuning: Tuning, target: Target) -> Definition {
     );
     let [sxx, syy, sxy] =
         [0, 1, 2].map(|part| sum_of_three(&|step| columns.part(part, (x + step, y))));
-    let (determinant, trace) = (&sxx * &syy - &sxy * &sxy, sxx + syy);
+    let determinant = &sxx * &syy - &sxy * &sxy;
+    let trace = sxx + syy;
     let output = p.func("harris", [x, y], determinant - 0.04 * (&trace * &trace));
 
     match tuning {

@@ -1,8 +1,8 @@
 //! Histogram equalisation of brightness, keeping colour.
 //!
-//! A histogram scatters, so its pixels cannot be counted in parallel into one table. Counting each
-//! row into a table of its own can be, and the tables are then summed. A scan turns the counts into
-//! the curve that spreads brightness evenly.
+//! Threads cannot count pixels into one histogram without a race. So each row gets a histogram of its
+//! own, in parallel, and these are then summed. A running sum turns the counts into the curve that
+//! spreads brightness evenly.
 
 use stagelight_jit::{Pipeline, Target, Var, select};
 
@@ -45,7 +45,7 @@ fn define(tuning: Tuning, target: Target) -> Definition {
     let pixels = input.extent(0).cast::<f32>() * input.extent(1).cast::<f32>();
     let curve = p.func("curve", [bin], below.at(bin).cast::<f32>() * (255.0 / pixels));
 
-    // To YCbCr and back, with the new brightness in the middle.
+    // Convert to YCbCr, replace Y with the equalised brightness, and convert back.
     let equalised = curve.at(level.at((x, y)).cast::<i32>());
     let [cr, cb] = [(0, 0.713), (2, 0.564)]
         .map(|(channel, scale)| (rgb.at((x, y, channel)) - brightness.at((x, y))) * scale);
@@ -65,7 +65,7 @@ fn define(tuning: Tuning, target: Target) -> Definition {
         p.schedule(row_counts).parallel(y).vectorize(bin, 16);
         p.schedule(count_row).parallel(y).unroll(across.x(), 4);
         p.schedule(add_rows).reorder([bin, down.x()]).vectorize(bin, 16);
-        // With the channels unrolled, the selects go and what they share is computed once.
+        // Unrolling the channels removes the selects, and lets the channels share their common terms.
         p.schedule(output)
             .bound(c, 0, 3)
             .reorder([c, x, y])

@@ -34,11 +34,13 @@ fn blur_and_transpose(
 ) -> Func {
     let scan = p.func(format!("{name}_scan"), [X, Y, C], source.at((X, Y, C)));
     let r = p.rdom([(1, &height - 1)]);
-    // Even an empty domain counts as its first point, which a picture of one row lacks.
+    // Bounds inference includes the first point of a domain even if the domain is empty. In a picture of
+    // one row that point is outside, so rows are clamped.
     let inside = |row: Expr| row.clamp(0, &height - 1);
     let back = &height - 1 - r.x();
     let [down, up] = [(r.x().expr(), -1), (back, 1)].map(|(row, step)| {
-        let (row, before) = (inside(row.clone()), inside(row + step));
+        let before = inside(&row + step);
+        let row = inside(row);
         let mixed = (1.0 - alpha) * scan.at((X, before, C)) + alpha * scan.at((X, &row, C));
         p.update(scan, (X, row, C), mixed)
     });
@@ -46,8 +48,8 @@ fn blur_and_transpose(
 
     p.schedule(transposed).compute_root();
     if tuning == Tuning::Tuned {
-        // A band of columns is scanned while it is in cache, and leaves as a band of rows.
-        // Four rows at a time, which lets the compiler transpose in registers.
+        // Each task scans a band of columns, and writes it out as a band of rows while it is still in
+        // cache. It writes four rows at a time, which lets the compiler transpose in registers.
         let [band, task, block, four] = Var::named(["band", "task", "block", "four"]);
         p.schedule(transposed)
             .tile([X, Y], [block, band], [X, Y], [32, 64])

@@ -22,6 +22,7 @@ mod hist;
 mod iir_blur;
 mod local_laplacian;
 mod pictures;
+mod sensor;
 mod stencil_chain;
 mod unsharp;
 

@@ -31,7 +31,8 @@ pub(crate) const APP: App = App {
     picture: |output| show(output, |value| value / 65535.0),
 };
 
-/// A Gaussian pyramid: each level, and the half-way funcs that are shrunk in `y` only.
+/// Builds a Gaussian pyramid on `base`. Returns its levels, and the intermediate funcs between them,
+/// which are downsampled in `y` only.
 fn pyramid(p: &mut Pipeline, name: &str, vars: &[Var], base: Func) -> (Vec<Func>, Vec<Func>) {
     let at = |func: Func, x: Expr, y: Expr| {
         func.at([x, y]
@@ -40,7 +41,8 @@ fn pyramid(p: &mut Pipeline, name: &str, vars: &[Var], base: Func) -> (Vec<Func>
             .collect::<Vec<_>>())
     };
     let shrink = |tap: &dyn Fn(i32) -> Expr| (tap(-1) + tap(2) + 3.0 * (tap(0) + tap(1))) * 0.125;
-    let (mut levels, mut halves) = (vec![base], Vec::new());
+    let mut levels = vec![base];
+    let mut halves = Vec::new();
     for level in 1..PYRAMID_LEVELS {
         let half = p.func(
             format!("{name}_{level}_y"),
@@ -57,7 +59,7 @@ fn pyramid(p: &mut Pipeline, name: &str, vars: &[Var], base: Func) -> (Vec<Func>
     (levels, halves)
 }
 
-/// Linear interpolation at `var` in something of half the size.
+/// Upsamples by two along `var`, by linear interpolation. `at` reads the coarser level.
 fn grow(var: Var, at: impl Fn(Expr) -> Expr) -> Expr {
     at((var - 1) / 2).lerp(at((var + 1) / 2), 0.75 - 0.5 * (var % 2).cast::<f32>())
 }
@@ -112,7 +114,7 @@ fn define(tuning: Tuning, target: Target) -> Definition {
     }
     outputs.reverse();
 
-    // Colour comes back as a ratio. The offset keeps black from dividing by zero.
+    // Each colour is scaled by the ratio of new to old brightness. The offset avoids dividing by zero.
     let gain = p.func("gain", [X, Y], (outputs[0].at((X, Y)) + 0.01) / (gray.at((X, Y)) + 0.01));
     let output = p.func(
         "local_laplacian",
@@ -134,7 +136,8 @@ fn define(tuning: Tuning, target: Target) -> Definition {
         p.schedule(gray).parallel(Y).vectorize(X, lanes);
         p.schedule(output).reorder([X, c, Y]).parallel(Y).vectorize(X, 16);
         p.schedule(gain).compute_at(output, Y).vectorize(X, lanes);
-        // Each level has a quarter of the points of the one before: the smallest are not worth more code.
+        // Each level has a quarter of the points of the one before. The smallest take so little time that
+        // vectorising them would only lengthen compilation.
         for level in 1..5 {
             p.schedule(copies[level])
                 .split(Y, strip, Y, 16)

@@ -1,4 +1,4 @@
-//! Between pictures and planar buffers.
+//! Conversions between pictures and planar buffers.
 
 use image::{DynamicImage, ImageBuffer, Luma, Rgb};
 use stagelight_jit::{Buffer, Element, Expr, Func, Shape, Var};
@@ -40,24 +40,25 @@ fn planes<T: Element>(samples: &[u16], extents: &[usize], convert: impl Fn(f32) 
     Buffer::from_vec(data, Shape::planar(extents)).expect("there is a sample for each point")
 }
 
-/// `x` and `y`. `convert` gets values from 0 to 1.
+/// The picture's brightness as a buffer over `x` and `y`. `convert` is given values from 0 to 1.
 pub(crate) fn gray<T: Element>(picture: &DynamicImage, convert: impl Fn(f32) -> T) -> Buffer<T> {
     planes(&picture.to_luma16(), &[picture.width() as usize, picture.height() as usize], convert)
 }
 
-/// `x`, `y`, and red, green and blue.
+/// The picture as a buffer over `x`, `y` and the channels red, green and blue. `convert` is given values
+/// from 0 to 1.
 pub(crate) fn color<T: Element>(picture: &DynamicImage, convert: impl Fn(f32) -> T) -> Buffer<T> {
     planes(&picture.to_rgb16(), &[picture.width() as usize, picture.height() as usize, 3], convert)
 }
 
-/// A buffer over `picture` and a margin around it. `value` gets the nearest point of the picture, and
-/// then the point itself.
+/// A buffer over a picture of `size` and a margin around it. For each point, `value` is given the nearest
+/// point inside the picture, and the point itself.
 pub(crate) fn with_margin(
-    picture: &DynamicImage,
+    size: (u32, u32),
     margin: i32,
     value: impl Fn([i32; 2], [i32; 2]) -> u16,
 ) -> Buffer<u16> {
-    let size = [picture.width() as i32, picture.height() as i32];
+    let size = [size.0 as i32, size.1 as i32];
     let shape =
         Shape::planar(&size.map(|size| (size + 2 * margin) as usize)).at_origin(&[-margin; 2]);
     let data =
@@ -66,7 +67,7 @@ pub(crate) fn with_margin(
     Buffer::from_vec(data.collect(), shape).expect("there is a value for each point")
 }
 
-/// A planar grey or colour buffer as a picture. `convert` gives values from 0 to 1.
+/// A planar grey or colour buffer as a picture. `convert` must return values from 0 to 1.
 pub(crate) fn show(data: &Data, convert: impl Fn(f32) -> f32) -> DynamicImage {
     let dims = with_buffer!(data, buffer => buffer.shape().dims());
     let (width, height) = (dims[0].extent, dims[1].extent);

@@ -1,7 +1,7 @@
-//! Whether the median run under the command, which profiles, is as fast as the library's without.
+//! Checks that a profiled run under the command is about as fast as an unprofiled run in the library.
 //!
-//! The ten pipelines go through `stagelight run`. The six are a user's own: this program runs
-//! them, under `stagelight record`.
+//! The ten built-in pipelines go through `stagelight run`. Six others stand for a user's own: this
+//! program runs them itself, under `stagelight record`.
 
 use std::process::{Command, ExitCode};
 use std::time::{Duration, Instant};
@@ -50,8 +50,8 @@ fn be_recorded((name, size, threads, runs): Job<'_>) {
 
 /// The median run, and the time that the command spent outside its runs.
 fn command(job @ (name, [width, height], threads, runs): Job<'_>) -> [f64; 2] {
-    let (mut command, folder) =
-        (Command::new(env!("CARGO_BIN_EXE_stagelight")), tempfile::tempdir().unwrap());
+    let mut command = Command::new(env!("CARGO_BIN_EXE_stagelight"));
+    let folder = tempfile::tempdir().unwrap();
     if App::named(name).is_some() {
         command.args(["run", name, "--json", &format!("--size={width}x{height}")]);
         command.args([format!("--threads={threads}"), format!("--runs={runs}")]);
@@ -68,10 +68,11 @@ fn command(job @ (name, [width, height], threads, runs): Job<'_>) -> [f64; 2] {
 }
 
 fn compare(name: &str, usual_size: [u32; 2], condition: Condition, rounds: usize) -> Estimate {
-    let (size, pool) = ((condition.resize)(usual_size), Threads::new(condition.threads));
+    let size = (condition.resize)(usual_size);
+    let pool = Threads::new(condition.threads);
     let Workload { definition, mut buffers, .. } = workload(name, size);
     let ours = Ours::compile(&definition, Target::Host);
-    // With three or more, the median is not the first.
+    // With at least three runs, the slow first one cannot be the median.
     let runs = ((BLOCK.as_secs_f64() / ours.time(&mut buffers, &pool, BLOCK)) as u64).max(3);
     let mut library = || time_runs(&ours, &mut buffers, &pool, runs)[0];
     let mut around = Vec::new();

@@ -12,7 +12,8 @@ const WORK: &str = "STAGELIGHT_BENCH_WORK";
 const COMPARISONS: u32 = 100;
 
 fn program(work: i32) {
-    let ([x, y], mut p) = (Var::named(["x", "y"]), Pipeline::new("guarded"));
+    let [x, y] = Var::named(["x", "y"]);
+    let mut p = Pipeline::new("guarded");
     let work = p.param("work", work);
     let [suspect_steps, other_steps] = [p.rdom([(0, work)]), p.rdom([(0, 60)])];
     let suspect = p.func(
@@ -27,7 +28,8 @@ fn program(work: i32) {
     );
     p.schedule(output).parallel(y).vectorize(x, 8);
     p.schedule(suspect).compute_at(output, y).vectorize(x, 8);
-    let (compiled, mut result) = (p.compile(&[output]).unwrap(), Buffer::<f32>::new(&[512, 128]));
+    let compiled = p.compile(&[output]).unwrap();
+    let mut result = Buffer::<f32>::new(&[512, 128]);
     (0..50).for_each(|_| compiled.call().output(output, &mut result).run().unwrap());
 }
 
@@ -45,12 +47,11 @@ fn main() -> ExitCode {
         program(work.parse().unwrap());
         return ExitCode::SUCCESS;
     }
-    let (mut board, folder, this) = (
-        Scoreboard::from_arguments(),
-        tempfile::tempdir().unwrap(),
-        std::env::current_exe().unwrap(),
-    );
-    let (mut false_alarms, mut caught) = (0, 0);
+    let mut board = Scoreboard::from_arguments();
+    let folder = tempfile::tempdir().unwrap();
+    let this = std::env::current_exe().unwrap();
+    let mut false_alarms = 0;
+    let mut caught = 0;
     for _ in 0..COMPARISONS {
         for (name, work) in [("old", 40), ("same", 40), ("slower", 55)] {
             let five_times = [

@@ -43,7 +43,7 @@ pub(crate) enum Command {
     /// Compare two profiles, per run
     #[command(after_help = "Example:\n  stagelight diff old.json new.json --fail-above 5")]
     Diff(Diff),
-    /// Add up profiles from several processes or machines
+    /// Add up profiles from several processes or machines, counting each recording once
     #[command(after_help = "Example:\n  stagelight merge run-*.json -o all.json")]
     Merge(Merge),
 }
@@ -59,6 +59,9 @@ pub(crate) struct Run {
     /// The size of the generated picture [default: the pipeline's own]
     #[arg(long, value_name = "WxH", value_parser = size)]
     pub(crate) size: Option<[u32; 2]>,
+    /// For camera_pipe, the raw value that stands for white [default: that of the fewest of 10, 12, 14 or 16 bits that fit]
+    #[arg(long, value_name = "N", requires = "input", value_parser = value_parser!(u16).range(1..))]
+    pub(crate) white_level: Option<u16>,
     /// Save the result as PNG or JPEG
     #[arg(long, value_name = "IMAGE")]
     pub(crate) output: Option<PathBuf>,
@@ -187,7 +190,7 @@ fn size(text: &str) -> Result<[u32; 2], &'static str> {
     sides.ok_or("give a width and a height of at least 1, such as 1920x1080")
 }
 
-/// As a fraction.
+/// Parses a percentage, such as `5` or `5%`, into a fraction.
 fn percent(text: &str) -> Result<f64, &'static str> {
     let number = text.trim().trim_end_matches('%').trim().parse::<f64>().ok();
     number

@@ -8,19 +8,21 @@ use std::collections::HashMap;
 use stagelight::Profile;
 use stagelight::profile::{FuncKind, FuncStats, PipelineStats, Recording};
 
-/// The noise of a median run time when a side has too few recordings to show its own.
+/// The least noise, as a fraction of the median run, when a side has too few recordings to measure it.
 const FLOOR_FOR_FEW: f64 = 0.10;
 const ENOUGH_RECORDINGS: usize = 3;
-/// The width of a histogram's bucket.
+/// The least noise otherwise. It is the relative width of a bucket in the histogram of run times.
 const FLOOR: f64 = 0.01;
-/// Twice the standard error of a median, in median absolute deviations times √n.
+/// Twice the standard error of a median of n values is this, times their median absolute deviation,
+/// over √n. The factor 1.4826 turns that deviation into a standard deviation, and 1.2533 is how much
+/// less precise a median is than a mean.
 const NOISE_PER_DEVIATION: f64 = 2.0 * 1.2533 * 1.4826;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Change {
     pub(crate) old: f64,
     pub(crate) new: f64,
-    /// A difference up to this is to be expected.
+    /// The largest difference that chance alone would explain.
     pub(crate) noise: f64,
 }
 
@@ -38,27 +40,28 @@ impl Change {
     }
 }
 
-/// Times are nanoseconds in a median run.
+/// How one pipeline changed. Times are nanoseconds in a median run, and memory is bytes at the peak.
 #[derive(Debug)]
 pub(crate) struct Comparison<'a> {
     pub(crate) time: Change,
     pub(crate) memory: Change,
-    /// The largest change of time first.
+    /// The funcs, starting with the one whose time changed the most.
     pub(crate) funcs: Vec<FuncChange<'a>>,
 }
 
 #[derive(Debug)]
 pub(crate) struct FuncChange<'a> {
     pub(crate) name: &'a str,
-    /// "added" or "removed".
+    /// "added" or "removed", if the func is on one side only.
     pub(crate) presence: Option<&'static str>,
     pub(crate) time: Change,
     pub(crate) memory: Change,
 }
 
-type Pairs<'a, T> = Vec<(Option<&'a T>, Option<&'a T>)>;
+/// Old and new items side by side. At least one of each pair is present.
+pub(crate) type Pairs<'a, T> = Vec<(Option<&'a T>, Option<&'a T>)>;
 
-/// Pairs items with equal keys, in order, and leaves the others alone.
+/// Pairs old and new items that have equal keys, in order. An item without a match is paired with `None`.
 fn pair_by<'a, T, K: Eq + std::hash::Hash>(
     old: impl DoubleEndedIterator<Item = &'a T>,
     new: impl Iterator<Item = &'a T>,
@@ -82,7 +85,7 @@ fn pair_by<'a, T, K: Eq + std::hash::Hash>(
     pairs
 }
 
-/// Pairs pipelines by name. Among several of one name, the unchanged ones find each other first.
+/// Pairs pipelines by name. Where several share a name, those with equal fingerprints are paired first.
 pub(crate) fn pair<'a>(old: &'a Profile, new: &'a Profile) -> Pairs<'a, PipelineStats> {
     let ran = |profile: &'a Profile| {
         profile.pipelines.iter().filter(|pipeline| {
@@ -105,7 +108,8 @@ fn median(mut values: Vec<f64>) -> f64 {
     values.get(values.len() / 2).map_or(0.0, |upper| upper.midpoint(values[(values.len() - 1) / 2]))
 }
 
-/// Medians and their deviations, so that one disturbed recording changes nothing.
+/// Compares the medians of `figure` over the old and the new recordings. The noise comes from the median
+/// absolute deviation, so one disturbed recording affects neither the figures nor the noise.
 fn over_recordings(
     recordings: &[Vec<Recording>; 2],
     figure: impl Fn(usize, &Recording) -> f64,
@@ -122,18 +126,20 @@ fn over_recordings(
     Change { old, new, noise: NOISE_PER_DEVIATION * median(deviations.collect()) * counts.sqrt() }
 }
 
-/// The middle of `shares`, whose mean has a sampling `margin`. A mean is surer than a median, so it is
-/// the mean, but no recording may pull at it further than sampling would explain.
+/// A func's typical share of a run, given its share in each recording and the sampling `margin` of their
+/// mean. This is a winsorised mean: a mean is more precise than a median, but each share is first clamped
+/// to the distance from the median that sampling error would explain.
 fn typical_share(shares: Vec<f64>, margin: f64) -> f64 {
     let count = shares.len().max(1) as f64;
-    let (middle, reach) = (median(shares.clone()), margin * count.sqrt());
+    let middle = median(shares.clone());
+    let reach = margin * count.sqrt();
     shares.iter().map(|share| share.min(middle + reach).max(middle - reach)).sum::<f64>() / count
 }
 
 /// A pipeline, and one func's row in it if it has one.
 type Side<'a> = (&'a PipelineStats, Option<(usize, &'a FuncStats)>);
 
-/// A func's part of the median `run`.
+/// How a func's part of the median run changed, given how the whole `run` did.
 fn change_of_func(sides: [Side<'_>; 2], recordings: &[Vec<Recording>; 2], run: Change) -> Change {
     let part = |side: usize, recording: &Recording| {
         let part = sides[side].1.and_then(|(row, _)| recording.func_ns.get(row));
@@ -160,7 +166,7 @@ pub(crate) fn compare<'a>(old: &'a PipelineStats, new: &'a PipelineStats) -> Com
     let memory = over_recordings(&recordings, |_, recording| recording.memory_peak as f64);
 
     let rows = |side: &'a PipelineStats| side.funcs.iter().enumerate().collect::<Vec<_>>();
-    let (old_rows, new_rows) = (rows(old), rows(new));
+    let [old_rows, new_rows] = [old, new].map(rows);
     let changes = pair_by(old_rows.iter(), new_rows.iter(), |(_, func)| &func.name)
         .into_iter()
         .filter_map(|(before, after)| {

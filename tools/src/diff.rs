@@ -1,35 +1,42 @@
 //! `diff`: two profiles side by side, and a gate on regressions.
 
 use std::fmt::Write as _;
-use std::io::Write as _;
 use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use stagelight::Profile;
-use stagelight::internal::plain_text;
 use stagelight::internal::units::{bytes, count, time};
+use stagelight::internal::{Align, Cell, Table, plain_text};
 use stagelight::profile::PipelineStats;
-use tabwriter::TabWriter;
 
 use crate::arguments::Diff;
-use crate::compare::{Change, Comparison, FuncChange, compare, pair};
-use crate::files;
+use crate::compare::{Change, Comparison, FuncChange, Pairs, compare, pair};
+use crate::sources::{self, Input};
+use crate::{files, labels};
 
+/// The exit status when the gate fails.
 const REGRESSION: u8 = 1;
-/// Funcs shown for a pipeline: those that changed the most.
+/// At most this many funcs are shown for a pipeline, starting with those that changed the most.
 const MAX_ROWS: usize = 40;
 
 pub(crate) fn diff(arguments: &Diff) -> Result<ExitCode> {
-    let (old, new) = (files::load(&arguments.old)?, files::load(&arguments.new)?);
-    let (text, failed) = render(&old, &new, arguments.fail_above)?;
-    files::write(None, |out| out.write_all(text.as_bytes()))?;
+    let mut inputs = [Input::load(&arguments.old)?, Input::load(&arguments.new)?];
+    let (mut text, failed) = render(&inputs[0].profile, &inputs[1].profile, arguments.fail_above)?;
+    if sources::share_a_recording(&mut inputs) {
+        text.insert_str(
+            0,
+            "warning: a recording is in both files, so it is compared with itself\n\n",
+        );
+    }
+    files::print_styled(&text)?;
     Ok(ExitCode::from(if failed { REGRESSION } else { 0 }))
 }
 
-/// The text, and whether the gate fails.
+/// Returns the comparison as styled text, and whether the gate fails.
 pub(crate) fn render(old: &Profile, new: &Profile, limit: Option<f64>) -> Result<(String, bool)> {
-    let (mut out, mut failures) = (String::new(), Vec::new());
+    let mut out = String::new();
+    let mut failures = Vec::new();
     if old.machines.iter().any(|machine| !new.machines.contains(machine))
         || old.machines.len() != new.machines.len()
     {
@@ -45,24 +52,22 @@ pub(crate) fn render(old: &Profile, new: &Profile, limit: Option<f64>) -> Result
         pairs.iter().any(|pair| pair.0.is_some_and(|old| old.runs > 0) && pair.1.is_some()),
         "there is nothing to compare: no pipeline of the same name ran in both profiles"
     );
-    for pair in pairs {
+    for (name, &pair) in headings(&pairs).iter().zip(&pairs) {
         match pair {
             (old, Some(new)) if new.runs == 0 => {
-                let name = plain_text(&new.name);
                 writeln!(out, "{name}  every run failed ({})\n", count(new.failed_runs))?;
                 if limit.is_some() && old.is_some_and(|old| old.runs > 0) {
                     failures.push(format!("{name}: it worked before, and now every run fails"));
                 }
             }
-            (Some(old), Some(new)) if old.runs == 0 => {
-                writeln!(out, "{}  works now; every run failed before\n", plain_text(&new.name))?;
+            (Some(old), Some(_)) if old.runs == 0 => {
+                writeln!(out, "{name}  works now; every run failed before\n")?;
             }
             (Some(old), Some(new)) => {
                 let comparison = compare(old, new);
                 let describe = |runs: u64, recordings: usize| {
                     format!("{} in {}", count(runs), count(recordings as u64))
                 };
-                let name = plain_text(&new.name);
                 writeln!(
                     out,
                     "{name}  (runs in recordings: {} → {})",
@@ -80,10 +85,8 @@ pub(crate) fn render(old: &Profile, new: &Profile, limit: Option<f64>) -> Result
                         .map(|failure| format!("{name}: {failure}")),
                 );
             }
-            (Some(only), None) => writeln!(out, "{}  removed\n", plain_text(&only.name))?,
-            (_, only) => only
-                .iter()
-                .try_for_each(|only| writeln!(out, "{}  added\n", plain_text(&only.name)))?,
+            (Some(_), None) => writeln!(out, "{name}  removed\n")?,
+            (None, _) => writeln!(out, "{name}  added\n")?,
         }
     }
     failures.iter().try_for_each(|failure| writeln!(out, "FAIL  {failure}"))?;
@@ -97,7 +100,23 @@ pub(crate) fn render(old: &Profile, new: &Profile, limit: Option<f64>) -> Result
     Ok((out, !failures.is_empty()))
 }
 
-/// Another pool, or other programs on the cores, change times whatever the code does.
+/// A different heading for each pair of pipelines: the name, and the fingerprints if the name is shared.
+fn headings(pairs: &Pairs<'_, PipelineStats>) -> Vec<String> {
+    let latest = Vec::from_iter(pairs.iter().filter_map(|&(old, new)| new.or(old)));
+    let suffixes = labels::suffixes(latest.iter().copied());
+    let heading = |index: usize| {
+        let PipelineStats { name, fingerprint, .. } = latest[index];
+        let suffix = &suffixes[index];
+        let changed =
+            pairs[index].0.filter(|old| !suffix.is_empty() && old.fingerprint != *fingerprint);
+        let before = changed.map_or(String::new(), |old| format!(" {} →", labels::tag(old)));
+        plain_text(&format!("{name}{before}{suffix}")).into_owned()
+    };
+    (0..latest.len()).map(heading).collect()
+}
+
+/// Describes a change in the number of working threads. A different thread pool, or other programs on
+/// the same cores, would change the times even if the code had not changed.
 fn change_of_threads(old: &PipelineStats, new: &PipelineStats) -> Option<String> {
     let (before, after) = (old.most_threads()?, new.most_threads()?);
     if before != after {
@@ -120,6 +139,7 @@ fn size(size: f64) -> String {
     bytes(size as u64)
 }
 
+/// A sentence for each figure that grew by more than `limit` and by more than its noise.
 fn regressions(comparison: &Comparison<'_>, limit: f64) -> Vec<String> {
     let most = |of: fn(&FuncChange<'_>) -> Change| {
         let worst = comparison
@@ -151,15 +171,24 @@ fn regressions(comparison: &Comparison<'_>, limit: f64) -> Vec<String> {
 }
 
 fn table(comparison: &Comparison<'_>) -> Result<String> {
-    let mut table = TabWriter::new(Vec::new());
+    let mut table = Table::new([
+        ("figure", Align::Left),
+        ("old", Align::Right),
+        ("new", Align::Right),
+        ("change", Align::Right),
+        ("noise", Align::Right),
+        ("verdict", Align::Left),
+    ]);
     let mut row = |name: &str, change: Change, show: fn(f64) -> String, verdict: &str| {
-        let (fraction, noise) = (signed(change.fraction()), format!("±{}", show(change.noise)));
-        writeln!(
-            table,
-            "  {name}\t{:>9} → {:>9}\t{fraction:>9}\t{noise:>10}\t{verdict}",
+        let cells = [
+            name.into(),
             show(change.old),
-            show(change.new)
-        )
+            show(change.new),
+            signed(change.fraction()),
+            format!("±{}", show(change.noise)),
+            verdict.into(),
+        ];
+        table.row(cells.map(Cell::from));
     };
     let verdict = |change: Change, [more, less]: [&'static str; 2]| match change.difference() {
         0.0 => "same",
@@ -167,8 +196,8 @@ fn table(comparison: &Comparison<'_>) -> Result<String> {
         ..0.0 => less,
         _ => more,
     };
-    row("median run", comparison.time, nanos, verdict(comparison.time, ["slower", "faster"]))?;
-    row("peak memory", comparison.memory, size, verdict(comparison.memory, ["larger", "smaller"]))?;
+    row("median run", comparison.time, nanos, verdict(comparison.time, ["slower", "faster"]));
+    row("peak memory", comparison.memory, size, verdict(comparison.memory, ["larger", "smaller"]));
     for func in comparison.funcs.iter().take(MAX_ROWS) {
         let name: String = plain_text(func.name).chars().take(40).collect();
         row(
@@ -176,18 +205,20 @@ fn table(comparison: &Comparison<'_>) -> Result<String> {
             func.time,
             nanos,
             func.presence.unwrap_or(verdict(func.time, ["slower", "faster"])),
-        )?;
+        );
         if func.memory.difference() != 0.0 {
             row(
                 "    its peak memory",
                 func.memory,
                 size,
                 verdict(func.memory, ["larger", "smaller"]),
-            )?;
+            );
         }
     }
     if let Some(rest @ 1..) = comparison.funcs.len().checked_sub(MAX_ROWS) {
-        writeln!(table, "    and {} more, which changed less", count(rest as u64))?;
+        table.note(format!("  and {} more, which changed less", count(rest as u64)));
     }
-    Ok(String::from_utf8(table.into_inner()?)?)
+    let mut text = String::new();
+    table.render(&mut text)?;
+    Ok(text)
 }

@@ -24,7 +24,7 @@ pub(crate) fn write(
     }
 }
 
-/// Fails as [`write()`] would before its first byte, and leaves the file as it is.
+/// Checks that [`write()`] could open `path`, without changing the file.
 pub(crate) fn check_writable(path: &Path) -> Result<()> {
     // Opening and closing a named pipe would end its reader's input.
     if path.metadata().is_ok_and(|existing| existing.file_type().is_fifo()) {
@@ -38,7 +38,7 @@ pub(crate) fn check_writable(path: &Path) -> Result<()> {
     if is_open { Ok(()) } else { abandoned }
 }
 
-/// Prints text with ANSI styles, which stay only on a terminal.
+/// Prints text that has ANSI styles. They are removed unless standard output is a terminal.
 pub(crate) fn print_styled(text: &str) -> Result<()> {
     let mut stdout = anstream::AutoStream::auto(io::stdout().lock());
     print(&mut stdout, |out| out.write_all(text.as_bytes()))
@@ -49,7 +49,7 @@ fn print(mut out: impl Write, fill: impl FnOnce(&mut dyn Write) -> io::Result<()
         .context("cannot write to standard output")
 }
 
-/// A reader that has had enough, as `head` does, is no error.
+/// Treats a broken pipe as success, because a reader such as `head` may stop early on purpose.
 fn unless_reader_left(written: io::Result<()>) -> io::Result<()> {
     written.or_else(
         |error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) },

@@ -1,4 +1,4 @@
-//! Damaged profiles, through the reader and everything that takes what it accepts.
+//! A fuzz test: it damages a saved profile, and gives whatever the reader accepts to every command.
 
 use std::io::sink;
 use std::panic::catch_unwind;
@@ -11,6 +11,8 @@ use stagelight::report::Options;
 use crate::{diff, export, html};
 
 const ORIGINAL: &[u8] = include_bytes!("../tests/fixtures/version-1.json");
+
+const CLEAR_SCREEN: &str = "\u{1b}[2J";
 
 /// Changes one value somewhere inside `value`, or shortens one list.
 fn mutate(value: &mut Value, rng: &mut Rng) {
@@ -29,7 +31,7 @@ fn mutate(value: &mut Value, rng: &mut Rng) {
         }
         Value::Array(items) => items.truncate(rng.usize(..=items.len())),
         _ => {
-            let odd = json!([0, 1, u64::MAX, u64::MAX / 3, 1e308, 1e-320, null, "\u{1b}[0m"]);
+            let odd = json!([0, 1, u64::MAX, u64::MAX / 3, 1e308, 1e-320, null, CLEAR_SCREEN]);
             *value = rng.choice(odd.as_array().unwrap()).unwrap().clone();
         }
     }
@@ -48,7 +50,8 @@ fn use_in_every_way(profile: &Profile, original: &Profile) {
     for (old, new) in [(original, profile), (profile, original)] {
         // With its name changed, a pipeline has nothing to be compared with.
         if let Ok((comparison, _)) = diff::render(old, new, Some(0.05)) {
-            text.extend(comparison.into_bytes());
+            // The comparison has styles of its own, so look only for the sequence from the file.
+            assert!(!comparison.contains(CLEAR_SCREEN));
         }
     }
     assert!(!text.contains(&0x1b), "a file can send commands to the terminal");
@@ -59,7 +62,8 @@ fn no_change_to_a_file_makes_any_command_panic() {
     let original = Profile::from_json(ORIGINAL).unwrap();
     let saved: Value = serde_json::from_slice(ORIGINAL).unwrap();
     let is_accepted = |seed| {
-        let (mut saved, rng) = (saved.clone(), &mut Rng::with_seed(seed));
+        let mut saved = saved.clone();
+        let rng = &mut Rng::with_seed(seed);
         (0..rng.u8(1..4)).for_each(|_| mutate(&mut saved, rng));
         let Ok(profile) = Profile::from_json(saved.to_string().as_bytes()) else { return false };
         use_in_every_way(&profile, &original);

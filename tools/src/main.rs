@@ -8,12 +8,15 @@ mod files;
 #[cfg(test)]
 mod fuzz;
 mod html;
+mod jpeg;
+mod labels;
 mod list;
 mod merge;
 mod picture;
 mod record;
 mod report;
 mod run;
+mod sources;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -22,7 +25,7 @@ use arguments::Command;
 use clap::Parser;
 use stagelight::internal::plain_text;
 
-/// The status of any error, usage errors included. A failed gate has another.
+/// The exit status for any error, including a mistake in the arguments.
 const ERROR: u8 = 2;
 
 fn main() -> ExitCode {
@@ -40,7 +43,8 @@ fn main() -> ExitCode {
     })
 }
 
-/// A message on standard error, which may be closed. It may quote a file, so it is made plain.
+/// Prints a message on standard error, unless that is closed. Control characters are escaped, because
+/// the message may quote a file.
 fn say(message: std::fmt::Arguments<'_>) {
     let _ = writeln!(io::stderr(), "stagelight: {}", plain_text(&message.to_string()));
 }

@@ -7,11 +7,11 @@ use stagelight::Profile;
 
 use crate::arguments::Merge;
 use crate::files;
+use crate::sources::{self, Input};
 
 pub(crate) fn merge(arguments: &Merge) -> Result<ExitCode> {
-    let profiles =
-        arguments.files.iter().map(|path| files::load(path)).collect::<Result<Vec<_>>>()?;
-    let merged = Profile::merge(profiles);
+    let inputs = arguments.files.iter().map(|path| Input::load(path)).collect::<Result<_>>()?;
+    let merged = Profile::merge(sources::without_repeats(inputs)?);
     files::write(Some(&arguments.output), |file| merged.write_json(file))?;
     Ok(ExitCode::SUCCESS)
 }

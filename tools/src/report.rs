@@ -77,7 +77,8 @@ fn keep_pipeline(profile: &mut Profile, wanted: &str) -> Result<()> {
 fn options(arguments: &Report) -> Options {
     let mut settings = Settings::default();
     settings.read_environment().iter().for_each(|error| say(format_args!("{error}")));
-    let (usual, top) = (Options::default(), arguments.top.map(|top| top as usize));
+    let usual = Options::default();
+    let top = arguments.top.map(|top| top as usize);
     Options {
         sort: arguments.sort.unwrap_or(settings.sort),
         pipelines: top.unwrap_or(usual.pipelines),

@@ -15,7 +15,7 @@ use crate::arguments::{Run, Schedule};
 use crate::files;
 use crate::picture::{self, Destination};
 
-/// How long to go on without `--runs`.
+/// How long to keep running when `--runs` is not given.
 const DEFAULT_TIME: Duration = Duration::from_secs(1);
 /// The significant digits of the median.
 const DIGITS: u8 = 3;
@@ -23,7 +23,8 @@ const DIGITS: u8 = 3;
 pub(crate) fn run(arguments: &Run) -> Result<ExitCode> {
     let app = App::named(&arguments.name.to_lowercase()).context("there is no such pipeline")?;
     let output = arguments.output.as_deref().map(Destination::new).transpose()?;
-    // On, unless the environment says off. The profiler itself reports any value that it cannot read.
+    // Profiling is on unless the environment turns it off. Errors are ignored here, because the profiler
+    // itself reports any value that it cannot read.
     Profiler::global().configure(|settings| {
         settings.enabled = true;
         settings.read_environment();
@@ -35,7 +36,12 @@ pub(crate) fn run(arguments: &Run) -> Result<ExitCode> {
         }
         None => picture::generate(&app, arguments.size.unwrap_or(app.size))?,
     };
-    let mut buffers = app.buffers(&picture);
+    let mut buffers = match arguments.white_level {
+        Some(white_level) => app.raw_buffers(&picture.pixels, white_level).context(
+            "--white-level is only for camera_pipe with a 16-bit grey PNG as its input: leave it out",
+        )?,
+        None => app.buffers(&picture.pixels),
+    };
 
     let started = Instant::now();
     let tuning =
@@ -67,18 +73,19 @@ pub(crate) fn run(arguments: &Run) -> Result<ExitCode> {
         });
         files::write(None, |out| writeln!(out, "{summary}"))?;
     }
-    // While the pipeline is alive, the report can say what it retains.
+    // Report before the pipeline is dropped, so that the report includes the memory that it retains.
     stagelight::shutdown();
     Ok(ExitCode::SUCCESS)
 }
 
-/// The runs' times in nanoseconds, and their exact sum.
+/// Runs `call` repeatedly. Returns a histogram of the times in nanoseconds, and their exact sum.
 fn time_runs(call: &mut Call<'_>, runs: Option<u64>) -> Result<(Histogram<u64>, Duration)> {
     let style = ProgressStyle::with_template("running {wide_bar} {percent}%")?;
     let progress = ProgressBar::new(runs.unwrap_or(DEFAULT_TIME.as_millis() as u64))
         .with_style(style)
         .with_finish(ProgressFinish::AndClear);
-    let (mut times, mut total) = (Histogram::new(DIGITS)?, Duration::ZERO);
+    let mut times = Histogram::new(DIGITS)?;
+    let mut total = Duration::ZERO;
     while runs.map_or(total < DEFAULT_TIME, |runs| times.len() < runs) {
         let started = Instant::now();
         call.run()?;
@@ -90,7 +97,7 @@ fn time_runs(call: &mut Call<'_>, runs: Option<u64>) -> Result<(Histogram<u64>, 
     Ok((times, total))
 }
 
-/// All NaNs count as one, since their bits may depend on the schedule.
+/// Hashes the output. Every NaN is hashed as the same value, since its bits may depend on the schedule.
 fn checksum(output: &Data) -> String {
     let mut hasher = fnv::FnvHasher::default();
     output.values().for_each(|value| {

@@ -1,7 +1,7 @@
 //! The Trace Event format, which Perfetto opens.
 //!
-//! The timeline's spans are one process. Another shows each pipeline's total time as a flame chart,
-//! so that a profile without a timeline has something to show too.
+//! The trace has two processes. The first holds the timeline's spans. The second shows each pipeline's
+//! total time as a flame chart, so that a profile without a timeline has something to show too.
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
@@ -13,10 +13,13 @@ use stagelight::Profile;
 use stagelight::internal::depth_first;
 use stagelight::profile::{PipelineStats, Spans};
 
+use crate::labels::labelled;
+
+/// The ids of the two processes.
 const TIMELINE: u32 = 1;
 const TOTALS: u32 = 2;
 
-/// Times are in microseconds.
+/// A "complete" event, which has a start and a duration, both in microseconds.
 #[derive(Serialize)]
 struct Slice<'a> {
     ph: char,
@@ -64,22 +67,21 @@ pub(crate) fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     events.push(&label("process_name", (TIMELINE, 0), "timeline"))?;
     let tracks = timeline(&profile.spans, events)?;
     events.push(&label("process_name", (TOTALS, 0), "totals over all runs"))?;
-    profile
-        .pipelines
-        .iter()
-        .zip(tracks + 1..)
-        .try_for_each(|(pipeline, tid)| totals(pipeline, tid, events))?;
+    for ((name, pipeline), tid) in labelled(&profile.pipelines).zip(tracks + 1..) {
+        totals(&name, pipeline, tid, events)?;
+    }
     out.write_all(b"\n]}\n")
 }
 
-/// Returns how many tracks it used.
+/// Writes the spans, and returns the number of tracks that they took.
 fn timeline(spans: &Spans, events: &mut Events<'_>) -> io::Result<usize> {
     // Perfetto drops a slice that partly overlaps another on its track, so such a span goes to a
     // further track of its thread. Each track has its id and the ends of its open slices.
     let mut tracks: Vec<Vec<(usize, Vec<Duration>)>> = vec![Vec::new(); spans.threads.len()];
     let mut used = 0;
     for span in &spans.timeline {
-        let (own, end) = (&mut tracks[span.thread], span.start.saturating_add(span.time));
+        let own = &mut tracks[span.thread];
+        let end = span.start.saturating_add(span.time);
         let fits = |(_, open): &mut (usize, Vec<Duration>)| {
             open.truncate(open.partition_point(|&end| end > span.start));
             open.last().is_none_or(|&outer| end <= outer)
@@ -107,13 +109,20 @@ fn timeline(spans: &Spans, events: &mut Events<'_>) -> io::Result<usize> {
     Ok(used)
 }
 
-fn totals(pipeline: &PipelineStats, tid: usize, events: &mut Events<'_>) -> io::Result<()> {
+/// Writes a flame chart of the pipeline's total time on the track `tid`.
+fn totals(
+    name: &str,
+    pipeline: &PipelineStats,
+    tid: usize,
+    events: &mut Events<'_>,
+) -> io::Result<()> {
     let track = (TOTALS, tid);
-    events.push(&label("thread_name", track, &pipeline.name))?;
-    let mut whole = Slice::new([&pipeline.name, "pipeline"], track, Duration::ZERO, pipeline.time);
+    events.push(&label("thread_name", track, name))?;
+    let mut whole = Slice::new([name, "pipeline"], track, Duration::ZERO, pipeline.time);
     whole.args.insert("runs".into(), pipeline.runs as f64);
     events.push(&whole)?;
-    let (inclusive, mut start) = (pipeline.inclusive_times(), Duration::ZERO);
+    let inclusive = pipeline.inclusive_times();
+    let mut start = Duration::ZERO;
     // A func's own time comes first, then the funcs inside it.
     for (_, index) in depth_first(pipeline.funcs.iter().map(|func| func.parent))
         .into_iter()

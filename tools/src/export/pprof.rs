@@ -9,6 +9,7 @@ use stagelight::Profile;
 use stagelight::internal::plain_text;
 
 use super::{ancestry, timed_funcs};
+use crate::labels;
 
 /// Strings are indices into `string_table`, whose first entry is empty.
 #[derive(Message)]
@@ -37,7 +38,7 @@ struct ValueType {
 
 #[derive(Message)]
 struct Sample {
-    /// The innermost first.
+    /// The stack, from the innermost frame outwards.
     #[prost(uint64, repeated, tag = "1")]
     location_id: Vec<u64>,
     #[prost(int64, repeated, tag = "2")]
@@ -74,7 +75,8 @@ impl Pprof {
 
     /// Adds a function and its one location, and returns their id.
     fn frame(&mut self, name: &str) -> u64 {
-        let (id, name) = (self.function.len() as u64 + 1, self.string(name));
+        let id = self.function.len() as u64 + 1;
+        let name = self.string(name);
         self.function.push(Function { id, name });
         self.location.push(Location { id, line: vec![Line { function_id: id }] });
         id
@@ -94,10 +96,12 @@ fn build(profile: &Profile) -> Pprof {
         pprof.sample_type.push(value_type);
     }
     pprof.default_sample_type = pprof.sample_type[0].kind;
-    for pipeline in &profile.pipelines {
-        // pprof joins frames of one name, and an output is often named after its pipeline.
-        let root = pprof.frame(&format!("pipeline {}", pipeline.name));
-        let frames: Vec<u64> = pipeline.funcs.iter().map(|func| pprof.frame(&func.name)).collect();
+    for (pipeline, suffix) in profile.pipelines.iter().zip(labels::suffixes(&profile.pipelines)) {
+        // pprof adds up all frames that have the same name. So the root gets a prefix, as an output func
+        // is often named after its pipeline, and the funcs of two schedules get their pipeline's suffix.
+        let mut frame = |name: &str| pprof.frame(&format!("{name}{suffix}"));
+        let root = frame(&format!("pipeline {}", pipeline.name));
+        let frames: Vec<u64> = pipeline.funcs.iter().map(|func| frame(&func.name)).collect();
         for (index, func) in timed_funcs(pipeline) {
             let values = [
                 func.time.as_nanos(),
@@ -127,7 +131,8 @@ pub(crate) fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
 fn a_saved_profile_decodes_to_its_stacks() {
     let profile =
         Profile::from_json(include_bytes!("../../tests/fixtures/version-1.json")).unwrap();
-    let (mut gzipped, mut bytes) = (Vec::new(), Vec::new());
+    let mut gzipped = Vec::new();
+    let mut bytes = Vec::new();
     write(&profile, &mut gzipped).unwrap();
     io::copy(&mut flate2::read::GzDecoder::new(&gzipped[..]), &mut bytes).unwrap();
     let pprof = Pprof::decode(&bytes[..]).unwrap();

@@ -1,7 +1,7 @@
 //! The report as one page that needs nothing else.
 //!
-//! Figures are spelled here, as in the text report, and the page's script lays them out. Names reach
-//! the page only as JSON, and the script sets them only as text.
+//! Figures are formatted here, as in the text report, and the page's script lays them out. Names reach
+//! the page only as JSON, and the script inserts them only as text, so no name can become markup.
 
 use std::io::{self, Write};
 use std::time::Duration;
@@ -12,6 +12,8 @@ use stagelight::Profile;
 use stagelight::internal::plain_text;
 use stagelight::internal::units::{bytes, count, number, percent, time};
 use stagelight::profile::{FuncKind, FuncStats, PipelineStats, Rule, SlowRun, SpanStats, Spans};
+
+use crate::labels::labelled;
 
 const HISTOGRAM_BARS: usize = 48;
 
@@ -24,7 +26,8 @@ struct Page {
     threads: Vec<Thread>,
 }
 
-/// For each depth of nesting, the start, length and name of each span in turn.
+/// One thread's spans. There is a row for each depth of nesting, with three numbers for each span: its
+/// start, its length and the index of its name.
 #[derive(Serialize)]
 struct Thread {
     name: String,
@@ -39,11 +42,9 @@ pub(crate) fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
         .take(60)
         .map(|c| if c.is_ascii_alphanumeric() { c.into() } else { format!("&#{};", u32::from(c)) })
         .collect();
-    let (style, data, script) = (
-        include_str!("page.css"),
-        data(profile)?,
-        [include_str!("page.js"), include_str!("timeline.js")].concat(),
-    );
+    let style = include_str!("page.css");
+    let data = data(profile)?;
+    let script = [include_str!("page.js"), include_str!("timeline.js")].concat();
     write!(
         out,
         "<!doctype html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n\
@@ -54,11 +55,13 @@ pub(crate) fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     )
 }
 
-/// JSON that cannot end the element that it is in.
+/// The page's data as JSON. Each `<` is escaped, so that no name can close the `<script>` element.
 fn data(profile: &Profile) -> serde_json::Result<String> {
     let page = Page {
         machines: profile.describe_machines(),
-        pipelines: profile.pipelines.iter().map(pipeline).collect(),
+        pipelines: labelled(&profile.pipelines)
+            .map(|(name, stats)| pipeline(&name, stats))
+            .collect(),
         spans: profile.spans.statistics.iter().map(span).collect(),
         dropped: profile.spans.dropped,
         threads: threads(&profile.spans),
@@ -66,7 +69,7 @@ fn data(profile: &Profile) -> serde_json::Result<String> {
     Ok(serde_json::to_string(&page)?.replace('<', "\\u003c"))
 }
 
-/// A figure to sort by, and its text.
+/// A table cell: the number to sort by, and the text to show, which is empty for zero.
 fn cell(value: Option<f64>, spell: impl Fn(f64) -> String) -> Value {
     json!([value.unwrap_or(0.0), value.filter(|&value| value != 0.0).map_or(String::new(), spell)])
 }
@@ -75,7 +78,7 @@ fn time_cell(duration: Duration) -> Value {
     json!([duration.as_secs_f64(), time(duration)])
 }
 
-fn pipeline(stats: &PipelineStats) -> Value {
+fn pipeline(name: &str, stats: &PipelineStats) -> Value {
     let latency = &stats.latency;
     let first = latency.first().map_or(String::new(), |first| format!("first run {}", time(first)));
     let failed = if stats.failed_runs > 0 {
@@ -116,7 +119,7 @@ fn pipeline(stats: &PipelineStats) -> Value {
         json!({ "func": plain_text(&advice.func), "evidence": plain_text(&advice.evidence), "suggestion": advice.suggestion, "stake": stake })
     });
     json!({
-        "name": plain_text(&stats.name),
+        "name": plain_text(name),
         "total": time(stats.time),
         "tiles": tiles,
         "advice": advice.collect::<Vec<_>>(),
@@ -128,7 +131,8 @@ fn pipeline(stats: &PipelineStats) -> Value {
 }
 
 fn func(stats: &PipelineStats, func: &FuncStats) -> Value {
-    let (details, share) = (&func.details, stats.share(func.time));
+    let details = &func.details;
+    let share = stats.share(func.time);
     let inlined: Vec<_> = details.inlined.iter().map(|inlined| plain_text(&inlined.name)).collect();
     let about = [
         ("type", &details.element_type),
@@ -171,7 +175,7 @@ fn histogram(stats: &PipelineStats) -> Vec<Value> {
     let (Some(&(low, _)), Some(&(high, _))) = (buckets.first(), buckets.last()) else {
         return Vec::new();
     };
-    // No narrower than a bucket, or some bars would be empty for no reason.
+    // A bar is at least as wide as a bucket of the histogram. Otherwise some bars could never be filled.
     let step = ((high / low).ln() / HISTOGRAM_BARS as f64).max(0.008);
     let bar_of = |time: f64| (((time / low).ln() / step) as usize).min(HISTOGRAM_BARS - 1);
     let mut bars = vec![0; bar_of(high) + 1];
@@ -218,9 +222,10 @@ fn threads(spans: &Spans) -> Vec<Thread> {
         .collect();
     let origin = spans.timeline.first().map_or(Duration::ZERO, |span| span.start);
     for span in &spans.timeline {
-        let (rows, start) =
-            (&mut threads[span.thread].rows, (span.start - origin).as_nanos() as u64);
-        // The first row that is free by now. Spans come by start time, so this is their depth.
+        let rows = &mut threads[span.thread].rows;
+        let start = (span.start - origin).as_nanos() as u64;
+        // Take the first row whose last span has ended. Spans are sorted by start, so that row is the
+        // depth of this span.
         let free = rows
             .iter()
             .position(|row| row[row.len() - 3].saturating_add(row[row.len() - 2]) <= start)

@@ -33,7 +33,7 @@ function timelineSection({ threads, spans, dropped }) {
   const end = Math.max(1, ...rows.map((row) => row.at(-3) + row.at(-2)));
   const canvas = h("canvas", { style: `height: ${AXIS_HEIGHT + lanes.length * ROW_HEIGHT}px` });
   const readout = h("p.readout.soft", {});
-  // Start where single spans can be told apart.
+  // Start zoomed in far enough that single spans can be told apart.
   const twelfth = rows[0]?.[3 * 12];
   let [from, length] = twelfth ? [rows[0][0], Math.max(1, twelfth - rows[0][0])] : [0, end];
 

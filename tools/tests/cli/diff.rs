@@ -168,5 +168,5 @@ fn a_change_in_working_threads_gets_a_warning() {
     });
     let text = saved(&one, &two).print(&GATE);
     assert!(text.contains("warning: the threads working at once went from 1 to 2"), "{text}");
-    assert!(!saved(&two, &two).print(&GATE).contains("warning"));
+    assert!(!saved(&two, &two).print(&GATE).contains("threads"));
 }

@@ -3,6 +3,9 @@
 mod diff;
 mod help;
 mod made_up;
+mod merge;
+mod names;
+mod pictures;
 mod record;
 mod report;
 mod run;

@@ -1,4 +1,4 @@
-//! `report` and `merge`.
+//! `report`.
 
 use std::process::Stdio;
 
@@ -154,20 +154,6 @@ fn a_failed_command_names_the_cause_and_leaves_the_output_alone() {
     folder.refuses(&["report", "out", "-o", "./out"], "would replace the profile");
     folder.refuses(&["reprot"], "'report'");
     assert_eq!(std::fs::read_to_string(folder.path("out")).unwrap(), "kept");
-}
-
-#[test]
-fn merging_adds_files_up() {
-    let folder = Folder::new();
-    folder.print(&["merge", VERSION_1, VERSION_1, VERSION_1, "-o", "sum.json"]);
-    let (one, sum) = (
-        Profile::load(VERSION_1).unwrap().pipelines.remove(0),
-        Profile::load(folder.path("sum.json")).unwrap().pipelines.remove(0),
-    );
-    assert_eq!(
-        (sum.runs, sum.time, sum.recordings.len(), sum.latency.later_runs()),
-        (24, 3 * one.time, 3, 21)
-    );
 }
 
 #[test]
