@@ -12,17 +12,18 @@ use stagelight_benches::peer::{Arguments, Peer};
 use stagelight_benches::scoreboard::{Scoreboard, largest, percent, row, smallest, times};
 use stagelight_benches::six::SIX;
 use stagelight_benches::timing::{Estimate, alternate, seconds_each, show};
-use stagelight_benches::{Family, Ours, Workload, cases, peak};
+use stagelight_benches::{Family, Ours, Workload, cases, peak, widest};
 use stagelight_jit::{Buffer, Pipeline, Target, Threads, Var};
 use stagelight_pipelines::{APPS, App, Data, Tuning};
 
 const BLOCK: Duration = Duration::from_millis(15);
-/// The instruction sets that both sides are compiled for: the widest available, and two older ones.
-const TARGETS: [Target; 3] = [Target::Host, Target::X86Avx2, Target::X86Sse41];
 /// Pipelines that round floats to integers or table indices, which magnifies tiny differences.
 const ROUNDED_FROM_FLOATS: [&str; 4] = ["bilateral_grid", "local_laplacian", "hist", "camera_pipe"];
 
-/// Our time over Halide's, on each of the `TARGETS`.
+/// The instruction sets that both sides are compiled for: the widest available, and two older ones.
+const COLUMNS: [Target; 3] = [Target::Host, Target::X86Avx2, Target::X86Sse41];
+
+/// Our time over Halide's, in each of the `COLUMNS`.
 type Ratios = [Option<Estimate>; 3];
 
 /// The largest difference between the outputs, as a fraction of the largest value. Integer arithmetic
@@ -63,6 +64,7 @@ impl Bench {
         Workload { name, mut definition, mut buffers }: Workload,
         target: Target,
     ) -> Pair {
+        let halides_target = if target == widest() { Target::Host } else { target };
         // Halide fuses only where there is an instruction for it, so this keeps the algorithms alike.
         if target == Target::X86Sse41 {
             definition.pipeline.fuse_multiply_adds(false);
@@ -70,8 +72,9 @@ impl Bench {
         let ours = Ours::compile(&definition, target);
         let pool = Threads::new(self.threads);
         self.peer.inspect(|peer| peer.set_threads(self.threads));
-        let theirs =
-            self.peer.and_then(|peer| peer.fastest(name, &target.to_string(), &mut buffers));
+        let theirs = self
+            .peer
+            .and_then(|peer| peer.fastest(name, &halides_target.to_string(), &mut buffers));
         let gap = theirs.map(|theirs| {
             let mut own = buffers.clone();
             ours.run(&mut own, &pool);
@@ -92,11 +95,11 @@ impl Bench {
         let mut cells = Vec::new();
         let mut largest_gap = None::<f64>;
         let ratios =
-            TARGETS.map(|target| {
-                let is_new = target == Target::Host || target != Target::Host.resolve();
-                let is_wanted = is_new
-                    && board.wants_target(&target.to_string())
-                    && Target::runnable().any(|own| own == target.resolve());
+            COLUMNS.map(|column| {
+                let target = if column == Target::Host { widest() } else { column };
+                let is_wanted = column != widest()
+                    && board.wants_target(&column.to_string())
+                    && Target::runnable().any(|own| own == target);
                 let Some(Pair { ours, theirs }) =
                     is_wanted.then(|| self.pair(family.workload(size, target), target))
                 else {
@@ -218,9 +221,8 @@ fn odd_width(board: &mut Scoreboard, kernel: &Family) {
     let [width, height] = kernel.size;
     let pool = &Threads::new(1);
     let [mut odd, mut even] = [width, width.next_multiple_of(64)].map(|width| {
-        let Workload { definition, mut buffers, .. } =
-            kernel.workload([width, height], Target::Host);
-        let ours = Ours::compile(&definition, Target::Host);
+        let Workload { definition, mut buffers, .. } = kernel.workload([width, height], widest());
+        let ours = Ours::compile(&definition, widest());
         move || ours.time(&mut buffers, pool, BLOCK) / f64::from(width)
     });
     let samples = alternate(board.rounds(), &mut [&mut odd, &mut even]);
@@ -240,8 +242,8 @@ fn share_of_peak(board: &mut Scoreboard) {
             "matmul" => f64::from(family.size[0]),
             _ => continue,
         };
-        let Workload { definition, mut buffers, .. } = family.workload(family.size, Target::Host);
-        let ours = Ours::compile(&definition, Target::Host);
+        let Workload { definition, mut buffers, .. } = family.workload(family.size, widest());
+        let ours = Ours::compile(&definition, widest());
         let pool = Threads::new(2);
         let work = terms * buffers.output.values().count() as f64;
         let own = &mut || work / ours.time(&mut buffers, &pool, BLOCK);
@@ -258,7 +260,7 @@ fn share_of_peak(board: &mut Scoreboard) {
 
 fn tiny_call(board: &mut Scoreboard, peer: Option<Peer>) {
     let Pair { ours, theirs } =
-        Bench { peer, threads: 1, rounds: board.rounds() }.pair(cases::tiny(), Target::Host);
+        Bench { peer, threads: 1, rounds: board.rounds() }.pair(cases::tiny(), widest());
     println!();
     row("a tiny call", [ours].into_iter().chain(theirs.map(|(time, ..)| time)).map(show));
     theirs.inspect(|&(_, ratio, _)| board.at_most("a tiny call, over Halide's", ratio, 1.0, times));
@@ -267,8 +269,8 @@ fn tiny_call(board: &mut Scoreboard, peer: Option<Peer>) {
 fn tuning_gain(app: &App, rounds: usize) -> Estimate {
     // The naive convolution takes seconds at full size.
     let workload = Workload::of(app, if app.name == "conv_layer" { [20, 8] } else { app.size });
-    let [naive, tuned] = [Tuning::Naive, Tuning::Tuned]
-        .map(|tuning| Ours::compile(&app.define(tuning), Target::Host));
+    let [naive, tuned] =
+        [Tuning::Naive, Tuning::Tuned].map(|tuning| Ours::compile(&app.define(tuning), widest()));
     let pool = Threads::new(2);
     let buffers = RefCell::new(workload.buffers);
     let time = |ours: &Ours| ours.time(&mut buffers.borrow_mut(), &pool, BLOCK);

@@ -1,9 +1,9 @@
 //! The cases in which profiling costs the most.
 
-use stagelight_jit::{Buffer, Pipeline, Target, Var};
+use stagelight_jit::{Buffer, Pipeline, Var};
 use stagelight_pipelines::{Buffers, Data, Definition};
 
-use crate::Workload;
+use crate::{Workload, widest};
 
 const X: Var = Var::new("x");
 const Y: Var = Var::new("y");
@@ -21,7 +21,7 @@ fn small_blur(name: &'static str, [width, height]: [usize; 2], by_row: bool) -> 
         [X, Y],
         (blur_x.at((X, Y)) + blur_x.at((X, Y + 1)) + blur_x.at((X, Y + 2))) / 3,
     );
-    let lanes = Target::Host.lanes::<u16>().max(16);
+    let lanes = widest().lanes::<u16>().max(16);
     p.schedule(output).vectorize(X, lanes);
     p.schedule(blur_x).compute_root().vectorize(X, lanes);
     if by_row {

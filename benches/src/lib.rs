@@ -15,4 +15,4 @@ pub mod six;
 pub mod timing;
 mod workload;
 
-pub use workload::{Family, Ours, Workload};
+pub use workload::{Family, Ours, Workload, widest};

@@ -6,6 +6,7 @@ use std::time::Duration;
 use stagelight_jit::Target;
 
 use crate::timing::seconds_each;
+use crate::widest;
 
 /// The number of independent sums. It is enough to hide the instruction's latency, and small enough
 /// that they all stay in registers.
@@ -39,15 +40,15 @@ spin!(spin_avx2, "avx2,fma", _mm256_set1_ps, _mm256_fmadd_ps);
 /// `f32` multiply-adds a second, on `threads` threads at once for about `block`. Returns `None`
 /// unless the processor has AVX2 or AVX-512.
 pub fn multiply_adds_per_second(threads: usize, block: Duration) -> Option<f64> {
-    let spin: unsafe fn() = match Target::Host.resolve() {
+    let spin: unsafe fn() = match widest() {
         #[cfg(target_arch = "x86_64")]
         Target::X86Avx512 => spin_avx512,
         #[cfg(target_arch = "x86_64")]
         Target::X86Avx2 => spin_avx2,
         _ => return None,
     };
-    let each = (SUMS * STEPS) as f64 * f64::from(Target::Host.lanes::<f32>());
-    // SAFETY: the host's target has the features that its loop needs.
+    let each = (SUMS * STEPS) as f64 * f64::from(widest().lanes::<f32>());
+    // SAFETY: the processor can run that target, which has the features that its loop needs.
     let rate = || each / seconds_each(block, || unsafe { spin() });
     std::thread::scope(|scope| {
         let others = Vec::from_iter((1..threads).map(|_| scope.spawn(rate)));

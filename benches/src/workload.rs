@@ -133,3 +133,8 @@ pub(crate) fn tile_of_sums(target: Target) -> (u32, u32) {
         _ => (8, 4),
     }
 }
+
+/// The widest target that this processor can run, even if [`Target::Host`] would not choose it.
+pub fn widest() -> Target {
+    Target::runnable().next().unwrap_or(Target::Host)
+}

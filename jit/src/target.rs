@@ -10,7 +10,7 @@ use crate::{Element, ErrorKind, Type};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Target {
-    /// The widest of the others that this processor can run.
+    /// The widest of the others that this processor can run, leaving out AVX-512.
     #[default]
     Host,
     /// x86-64 with SSE4.1: no AVX, no FMA.
@@ -22,6 +22,8 @@ pub enum Target {
     /// x86-64 with AVX2, FMA and BMI2. AVX-VNNI is used too if this processor has it.
     X86Avx2,
     /// x86-64 with AVX-512 F, BW, DQ and VL. VBMI and VNNI are used too if this processor has them.
+    ///
+    /// It must be asked for, because it has not yet had the long differential run that AVX2 has.
     X86Avx512,
 }
 
@@ -70,7 +72,8 @@ impl Target {
     /// The target that [`Host`](Self::Host) stands for on this processor. Any other target is
     /// returned as it is.
     pub fn resolve(self) -> Self {
-        if self == Self::Host { Self::runnable().next().unwrap_or(self) } else { self }
+        let widest_proven = || Self::runnable().find(|&target| target != Self::X86Avx512);
+        if self == Self::Host { widest_proven().unwrap_or(self) } else { self }
     }
 
     /// How many values of `T` fill one vector register: the natural count for

@@ -114,15 +114,17 @@ impl Emitter<'_, '_> {
     /// Emits a piece of the bool vector `id`, as a mask for lanes of `bits`.
     fn mask(&mut self, id: Id, bits: u32, piece: Piece) -> Value {
         let node = self.graph[id].clone();
-        let op = match node.op {
-            Op::Arith(op) => op,
-            Op::AtMostZero { .. } => return self.index_mask(id, bits, piece),
+        let (op, operands) = match node.op {
+            Op::Arith(op) => (op, node.operands),
+            Op::AtMostZero { .. } => match self.offsets_and_limit(node.operands[0]) {
+                Some(sides) => (Arith::Le, sides.into_iter().collect()),
+                None => return self.mask_by_lane(id, bits, piece),
+            },
             op => unreachable!("{op:?} is not a lowered bool"),
         };
-        let natural =
-            if op.is_comparison() { self.graph[node.operands[0]].ty.bits() } else { bits };
+        let natural = if op.is_comparison() { self.graph[operands[0]].ty.bits() } else { bits };
         if bits == natural {
-            self.apply(op, &node.operands, |emitter, id| emitter.vector(id, bits, piece))
+            self.apply(op, &operands, |emitter, id| emitter.vector(id, bits, piece))
         } else if bits > natural {
             let narrow = self.vector(id, bits / 2, piece);
             self.builder.resize_mask(narrow, bits)
@@ -133,21 +135,19 @@ impl Emitter<'_, '_> {
         }
     }
 
-    /// Emits the mask for the test `index <= 0`. If the index is exactly a base plus a vector of
-    /// offsets, the offsets are compared with the negated base, clamped so that it fits their type.
-    /// Otherwise each lane is tested alone.
-    fn index_mask(&mut self, id: Id, bits: u32, piece: Piece) -> Value {
-        let split = self.graph.lane_offsets(self.graph[id].operands[0]);
-        let comparison = split.filter(|split| split.is_exact).and_then(|split| {
-            let (low, high) = self.graph[split.offsets].range.ints();
-            let limit = self.graph.sum(0, &[(split.base, -1)]);
-            let limit =
-                (low > i32::MIN.into()).then(|| self.graph.clamped(limit, (low - 1, high)))?;
-            Some(self.graph.node(Op::Arith(Arith::Le), Type::Bool, &[split.offsets, limit]))
-        });
-        if let Some(comparison) = comparison {
-            return self.vector(comparison, bits, piece);
-        }
+    /// Restates `index <= 0` as `offsets <= limit` in 32 bits, if the index is exactly a base plus a
+    /// vector of offsets. The limit is the negated base, clamped so that it fits.
+    ///
+    /// The comparison gets no node, because the simplifier would turn that back into the original.
+    fn offsets_and_limit(&mut self, index: Id) -> Option<[Id; 2]> {
+        let split = self.graph.lane_offsets(index).filter(|split| split.is_exact)?;
+        let (low, high) = self.graph[split.offsets].range.ints();
+        let limit = self.graph.sum(0, &[(split.base, -1)]);
+        (low > i32::MIN.into()).then(|| [split.offsets, self.graph.clamped(limit, (low - 1, high))])
+    }
+
+    /// Emits a piece of the bool vector `id` by testing each lane alone.
+    fn mask_by_lane(&mut self, id: Id, bits: u32, piece: Piece) -> Value {
         let ty = Type::int(bits, true);
         let ones = self.assemble(id, ty, piece, |emitter, lane| {
             let holds = emitter.graph.lane(id, lane);

@@ -26,6 +26,14 @@ fn random_algorithms_under_random_schedules() {
     }
 }
 
+/// The mask for a comparison of coordinates was once restated as itself, without end.
+#[test]
+fn a_comparison_of_coordinates_that_simplifies_to_itself() {
+    for target in targets() {
+        assert_eq!(check(101_924, target, &Threads::new(2)), Outcome::Equal);
+    }
+}
+
 /// Compares funcs of `input.at((x, 0..3))`, vectorised by `lanes`, over an odd size.
 fn compare(p: &mut Pipeline, input: (Input, Type), values: Vec<Expr>, lanes: u32, rng: &mut Rng) {
     let funcs: Vec<Func> = values.iter().map(|value| p.func("f", [X], value)).collect();
