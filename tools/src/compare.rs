@@ -172,7 +172,8 @@ pub(crate) fn compare<'a>(old: &'a PipelineStats, new: &'a PipelineStats) -> Com
         .filter_map(|(before, after)| {
             let func_time =
                 change_of_func([(old, before.copied()), (new, after.copied())], &recordings, time);
-            let (before, after) = (before.map(|row| row.1), after.map(|row| row.1));
+            let before = before.map(|row| row.1);
+            let after = after.map(|row| row.1);
             let [old_bytes, new_bytes] =
                 [before, after].map(|func| func.map_or(0.0, |func| func.memory_peak as f64));
             let func = after.or(before).filter(|func| {

@@ -118,11 +118,13 @@ fn headings(pairs: &Pairs<'_, PipelineStats>) -> Vec<String> {
 /// Describes a change in the number of working threads. A different thread pool, or other programs on
 /// the same cores, would change the times even if the code had not changed.
 fn change_of_threads(old: &PipelineStats, new: &PipelineStats) -> Option<String> {
-    let (before, after) = (old.most_threads()?, new.most_threads()?);
+    let before = old.most_threads()?;
+    let after = new.most_threads()?;
     if before != after {
         return Some(format!("at once went from {before} to {after}"));
     }
-    let (before, after) = (old.threads()?, new.threads()?);
+    let before = old.threads()?;
+    let after = new.threads()?;
     (before.max(after) > 1.2 * before.min(after))
         .then(|| format!("on average went from {before:.1} to {after:.1}"))
 }

@@ -26,7 +26,8 @@ impl PipelineBuilder {
     /// Adds a func. Funcs are numbered from 0 in the order added. A parent that is not an earlier
     /// func of this builder is ignored.
     pub fn func(&mut self, func: impl Into<FuncSpec>) -> FuncId {
-        let (mut func, id) = (func.into(), FuncId(self.0.funcs.len() as u32));
+        let mut func = func.into();
+        let id = FuncId(self.0.funcs.len() as u32);
         func.parent = func.parent.filter(|parent| parent.0 < id.0);
         self.0.funcs.push(func);
         id

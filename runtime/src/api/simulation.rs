@@ -64,8 +64,10 @@ impl Simulation {
 
     /// Lets `time` pass, with every thread staying where it is.
     pub fn advance(&self, time: Duration) {
-        let (mut due, mut ticker) = (self.due.lock(), self.sampler.ticker.lock());
-        let (start, end) = (self.now(), self.now() + time);
+        let mut due = self.due.lock();
+        let mut ticker = self.sampler.ticker.lock();
+        let start = self.now();
+        let end = self.now() + time;
         while *due < end {
             let now = start.max(*due);
             ticker.pace.watch_load(now, Duration::default);

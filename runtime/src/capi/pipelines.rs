@@ -161,7 +161,8 @@ pub unsafe extern "C" fn stagelight_pipeline_create(
     guarded(|| {
         // SAFETY: the caller vouches for both arrays.
         let (funcs, counts) = unsafe { (array(funcs, num_funcs)?, array(counts, num_counts)?) };
-        let (mut builder, pipeline) = (Pipeline::builder(name.required()?), required(pipeline)?);
+        let mut builder = Pipeline::builder(name.required()?);
+        let pipeline = required(pipeline)?;
         for (id, func) in (0..).zip(funcs) {
             let [element_type, shape, schedule, storage, inputs] =
                 [func.element_type, func.shape, func.schedule, func.storage, func.inputs]
@@ -240,7 +241,8 @@ pub extern "C" fn stagelight_run_begin(
     run: Out<'_, *mut stagelight_worker>,
 ) -> stagelight_status {
     guarded(|| {
-        let (pipeline, run) = (&required(pipeline)?.0, required(run)?);
+        let pipeline = &required(pipeline)?.0;
+        let run = required(run)?;
         run.write(Handle::publish(
             Part::Run(Run::start(pipeline, FuncId::OUTSIDE)),
             pipeline.clone(),

@@ -48,7 +48,8 @@ fn find(event: stagelight_event) -> Outcome<(Event, Option<Arc<UserEvent>>)> {
 
 /// Makes an event only if there is room to keep it.
 fn register(make: impl FnOnce() -> (Event, Option<Arc<UserEvent>>)) -> Outcome<stagelight_event> {
-    let (mut events, id) = (events(), unique_id());
+    let mut events = events();
+    let id = unique_id();
     if events.len() >= STAGELIGHT_MAX_EVENTS {
         return Err(STAGELIGHT_OUT_OF_RESOURCES);
     }
@@ -63,7 +64,8 @@ pub extern "C" fn stagelight_queue_create(
     queue: Out<'_, *mut stagelight_queue>,
 ) -> stagelight_status {
     guarded(|| {
-        let (queue, new) = (required(queue)?, if profiled { Queue::stamping } else { Queue::new });
+        let queue = required(queue)?;
+        let new = if profiled { Queue::stamping } else { Queue::new };
         queue.write(Box::into_raw(Box::new(stagelight_queue(
             new().or(Err(STAGELIGHT_OUT_OF_RESOURCES))?,
         ))));
@@ -98,12 +100,10 @@ pub unsafe extern "C" fn stagelight_enqueue(
     event: Out<'_, stagelight_event>,
 ) -> stagelight_status {
     guarded(|| {
-        let (queue, name, job, data) = (
-            &required(queue)?.0,
-            name.required()?.into_owned(),
-            required(job)?,
-            data.expose_provenance(),
-        );
+        let queue = &required(queue)?.0;
+        let name = name.required()?.into_owned();
+        let job = required(job)?;
+        let data = data.expose_provenance();
         // SAFETY: the caller vouches for the array.
         let after = unsafe { array(after, num_after) }?
             .iter()

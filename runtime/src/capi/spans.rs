@@ -53,8 +53,8 @@ pub extern "C" fn stagelight_label_get(
 ) -> stagelight_status {
     static LABELS: ForkLocal<Lock<BTreeMap<[String; 2], &'static Handle>>> = ForkLocal::new();
     guarded(|| {
-        let (mut key, label) =
-            ([name.required()?, category.or_empty()].map(String::from), required(label)?);
+        let mut key = [name.required()?, category.or_empty()].map(String::from);
+        let label = required(label)?;
         let mut labels = LABELS.get_or_init(Lock::default).lock();
         // Labels are never freed, and a profiler tells no more names than this apart.
         if labels.len() >= MAX_NAMES && !labels.contains_key(&key) {

@@ -152,7 +152,8 @@ impl Description {
 
     #[inline]
     pub(crate) fn row(&self, func: FuncId) -> Option<usize> {
-        let (index, special) = (func.0 as usize, !func.0 as usize);
+        let index = func.0 as usize;
+        let special = !func.0 as usize;
         if index < self.funcs.len() {
             Some(index)
         } else {

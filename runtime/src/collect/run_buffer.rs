@@ -217,7 +217,8 @@ impl RunBuffer {
         }
         for (func, usage) in stats.funcs.iter_mut().zip(&totals.usage) {
             func.memory_peak = func.memory_peak.max(usage.peak);
-            let (allocations, bytes_allocated) = (usage.buffers, usage.bytes);
+            let allocations = usage.buffers;
+            let bytes_allocated = usage.bytes;
             func.counters.add(&Counters { allocations, bytes_allocated, ..Counters::default() }, 1);
         }
     }

@@ -36,8 +36,8 @@ impl Sums {
     #[inline]
     pub(super) fn absorb(&self, other: &Self) {
         for (totals, more) in self.groups.iter().zip(&other.groups) {
-            let (before, added) =
-                (totals.each_ref().map(Cell::get), more.each_ref().map(Cell::take));
+            let before = totals.each_ref().map(Cell::get);
+            let added = more.each_ref().map(Cell::take);
             (0..GROUP)
                 .for_each(|place| totals[place].set(before[place].wrapping_add(added[place])));
         }

@@ -118,6 +118,7 @@ impl Clock {
             let behind = (self.origin + self.units(true_time)).max(earlier) - reading;
             // If this fails, another thread has made the same correction.
             let _ = offset.compare_exchange(old_offset, old_offset + behind, Relaxed, Relaxed);
+            latest.fetch_max(self.read(), Relaxed);
         } else if after - before < MOST_SKEW {
             latest.fetch_max(reading, Relaxed);
             lead.store(nanos(self.time_at(reading)) as i64 - nanos(after) as i64, Relaxed);

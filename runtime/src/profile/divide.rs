@@ -67,7 +67,8 @@ impl PipelineStats {
 }
 
 fn keep_whole(stage: &StageStats, root: &FuncStats, members: &[usize], rows: &mut [Row]) {
-    let (row, time) = (&mut rows[stage.func], nanos(stage.time));
+    let row = &mut rows[stage.func];
+    let time = nanos(stage.time);
     row.time = row.time.saturating_add(time);
     if root.kind != FuncKind::Waiting {
         row.thread_time = row.thread_time.saturating_add(time);
@@ -85,13 +86,15 @@ fn keep_whole(stage: &StageStats, root: &FuncStats, members: &[usize], rows: &mu
 }
 
 fn divide_stage(stage: &StageStats, members: &[usize], rows: &mut [Row]) {
-    let (samples, time) = (&stage.samples, nanos(stage.time));
+    let samples = &stage.samples;
+    let time = nanos(stage.time);
     let margin_squared = |moments| (samples.estimate(moments).margin * time as f64).powi(2);
     let seen = || samples.funcs.iter().filter(|seen| seen.wall.0 > 0.0);
     let is_clocked = members.len() == 1 && seen().all(|seen| seen.func == stage.func);
     let last = seen().next_back().map(|seen| seen.func);
     // Rounding the running sum, not each share, makes the rows add up exactly.
-    let (mut share_so_far, mut given) = (0.0, 0);
+    let mut share_so_far = 0.0;
+    let mut given = 0;
     for seen in seen() {
         share_so_far += samples.estimate(seen.wall).value;
         let is_last = last == Some(seen.func);

@@ -93,7 +93,9 @@ impl Adviser<'_> {
     }
 
     fn vectors(&mut self, func: &FuncStats) {
-        let (counters, details, name) = (&func.counters, &func.details, &func.name);
+        let counters = &func.counters;
+        let details = &func.details;
+        let name = &func.name;
         let scalar = ratio(counters.scalar_stores as f64, counters.points_computed as f64).min(1.0);
         let register_bytes = details.register_bytes.max(LEAST_REGISTER_BYTES);
         let filled = details.vector_bytes as f64 / register_bytes as f64;
@@ -168,11 +170,11 @@ impl Adviser<'_> {
     fn threads(&mut self, stage: &StageStats, members: &[&FuncStats], any_parallel: bool) {
         let root = members[0];
         let owner = members.iter().max_by_key(|func| func.counters.parallel_loops).unwrap_or(&root);
-        let (loops, tasks) =
-            (owner.counters.parallel_loops as f64, owner.counters.parallel_tasks as f64);
+        let loops = owner.counters.parallel_loops as f64;
+        let tasks = owner.counters.parallel_tasks as f64;
         let per_loop = ratio(tasks, loops);
-        let (loop_time, task_time) =
-            (stage.time.div_f64(loops.max(1.0)), stage.time.div_f64(tasks.max(1.0)));
+        let loop_time = stage.time.div_f64(loops.max(1.0));
+        let task_time = stage.time.div_f64(tasks.max(1.0));
         if loops == 0.0 {
             let can_gain = self.pipeline.per_run(stage.time) >= 5 * SHORTEST_LOOP
                 && !root.details.is_sequential;
@@ -277,7 +279,8 @@ impl Adviser<'_> {
     }
 
     fn allocation(&mut self) {
-        let (pipeline, funcs) = (self.pipeline, || self.pipeline.funcs.iter());
+        let pipeline = self.pipeline;
+        let funcs = || self.pipeline.funcs.iter();
         let Some(func) = funcs()
             .filter(|func| func.num_allocs > 0)
             .max_by_key(|func| (func.counters.bytes_fresh, func.memory_total))

@@ -81,7 +81,8 @@ pub(super) struct Estimate {
 impl Samples {
     /// Adds the part of `tick` that is one run's, given that run's own funcs.
     pub(crate) fn add_tick(&mut self, tick: &Tick<'_>, own: &[FuncSample]) {
-        let (weight, runs) = (tick.weight.as_secs_f64() * 1e3, tick.runs as f64);
+        let weight = tick.weight.as_secs_f64() * 1e3;
+        let runs = tick.runs as f64;
         self.ticks += 1;
         self.runs.add(Moments::of(weight, 1.0, runs, runs));
         for all in tick.funcs {

@@ -158,13 +158,15 @@ impl Spans {
         let mut path: Vec<usize> = Vec::new();
         for (depth, span) in self.nested() {
             path.truncate(depth);
-            let (parent, stats) = (path.last().copied(), &self.statistics[span.name]);
+            let parent = path.last().copied();
+            let stats = &self.statistics[span.name];
             let place = *node_at.entry((parent, span.name)).or_insert_with(|| {
                 let measurements = stats
                     .measurements
                     .iter()
                     .map(|of| (of.name.clone(), of.unit.clone(), Vec::new()));
-                let (name, category) = (stats.name.clone(), stats.category.clone());
+                let name = stats.name.clone();
+                let category = stats.category.clone();
                 nodes.push((
                     parent,
                     SpanNode {

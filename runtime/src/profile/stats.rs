@@ -243,8 +243,8 @@ impl PipelineStats {
                 stage.time
             }
         };
-        let (whole, median) =
-            (self.stages.iter().map(usual).sum::<Duration>(), self.latency.quantile(0.5));
+        let whole = self.stages.iter().map(usual).sum::<Duration>();
+        let median = self.latency.quantile(0.5);
         let extras = run.stages.iter().filter_map(|own| {
             let place = self.stages.binary_search_by_key(&own.func, |stage| stage.func).ok()?;
             let share = ratio(usual(&self.stages[place]).as_secs_f64(), whole.as_secs_f64());

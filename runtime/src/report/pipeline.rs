@@ -141,7 +141,8 @@ fn advice(out: &mut String, stats: &PipelineStats) -> fmt::Result {
                 format!(" About {} a run is at stake.", time(stats.per_run(advice.at_stake))),
             ),
         };
-        let (func, evidence) = (name(&advice.func), plain_text(&advice.evidence));
+        let func = name(&advice.func);
+        let evidence = plain_text(&advice.evidence);
         let text = format!("{BOLD}{func}{BOLD:#}: {evidence}.{stake} Try: {}.", advice.suggestion);
         paragraph(out, &format!("  {NOTICE}{label:<9}{NOTICE:#}"), &text)?;
     }
@@ -157,7 +158,8 @@ fn advice(out: &mut String, stats: &PipelineStats) -> fmt::Result {
 
 fn details(out: &mut String, stats: &PipelineStats) -> fmt::Result {
     for (id, func) in stats.funcs.iter().enumerate() {
-        let (details, counters) = (&func.details, &func.counters);
+        let details = &func.details;
+        let counters = &func.counters;
         let texts = [
             ("type", &details.element_type),
             ("shape", &details.shape),
@@ -239,7 +241,8 @@ pub(super) fn render_brief(out: &mut String, pipelines: &[PipelineStats]) -> fmt
         let slowest = slowest.map_or(String::new(), |func| {
             format!("{} {}", name(&func.name), percent(stats.share(func.time)))
         });
-        let (median, heap) = (time(stats.latency.quantile(0.5)), bytes(stats.memory_peak));
+        let median = time(stats.latency.quantile(0.5));
+        let heap = bytes(stats.memory_peak);
         table.row(
             [name(&stats.name), time(stats.time), count(stats.runs), median, heap, slowest]
                 .map(Cell::from),

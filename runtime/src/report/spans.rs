@@ -39,11 +39,9 @@ pub(super) fn render(out: &mut String, spans: &Spans, options: &Options) -> fmt:
         };
         return writeln!(out, "\n  There is no timeline: {mend}.");
     }
-    let (nested, names) = (
-        spans.nested(),
-        Vec::from_iter(
-            spans.statistics.iter().map(|stats| [name(&stats.name), name(&stats.category)]),
-        ),
+    let nested = spans.nested();
+    let names = Vec::from_iter(
+        spans.statistics.iter().map(|stats| [name(&stats.name), name(&stats.category)]),
     );
     if !options.per_run {
         writeln!(out)?;

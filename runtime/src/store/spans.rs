@@ -73,7 +73,8 @@ impl SpanStore {
                 let none = Totals { count: 0, total: 0, own: 0, min: u64::MAX, max: 0 };
                 self.totals.resize(span.name as usize + 1, none);
             }
-            let (totals, time) = (&mut self.totals[span.name as usize], span.end - span.start);
+            let totals = &mut self.totals[span.name as usize];
+            let time = span.end - span.start;
             totals.count += 1;
             totals.total += time;
             totals.own += time.saturating_sub(span.in_children);

@@ -156,7 +156,7 @@ fn a_file_that_cannot_be_written_gets_one_message_and_keeps_its_old_contents() {
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("old.json"), "old").unwrap();
     for (scenario, path, cause) in [
-        ("return", "missing/new.json", "not found"),
+        ("return", "missing/new.json", "No such file"),
         ("full disk", "old.json", "too large"),
         ("return", "/dev/full", "No space"),
     ] {

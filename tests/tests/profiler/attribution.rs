@@ -301,7 +301,8 @@ fn nested_parallel_loops_inside_a_par_iter_neither_hang_nor_mix() {
                 assert_eq!(result[[1999, 7]], 1999 * [21, 23][call % 2]);
             });
         });
-        for stats in profiler.snapshot().pipelines {
+        let profile = profiler.snapshot();
+        for stats in ["a", "b"].map(|name| profile.pipeline(name).unwrap()) {
             assert_eq!(stats.runs, 32);
             let rows = if stats.name == "a" { 8 } else { 10 };
             let inner = stats.func(&format!("{} inner", stats.name)).unwrap();

@@ -43,6 +43,9 @@ fn a_run_is_counted_whole_or_not_at_all_across_resets() {
         profiler.reset();
         whole_runs(&profiler.snapshot());
     });
+    profiler.reset();
+    during_runs(&profiler, std::thread::yield_now);
+    assert_eq!(whole_runs(&profiler.snapshot()), 40_000);
 }
 
 #[test]
@@ -59,10 +62,9 @@ fn what_began_before_a_reset_is_not_counted_after_it() {
     let open = (pipeline.start(), stagelight::span!("straddles"));
     profiler.reset();
     drop(open);
-    assert_eq!(
-        (whole_runs(&profiler.snapshot()), profiler.snapshot().spans.statistics.len()),
-        (0, 0)
-    );
+    drop((pipeline.start(), stagelight::span!("straddles")));
+    let profile = profiler.snapshot();
+    assert_eq!((profile.pipelines[0].runs, profile.spans.statistics[0].count), (1, 1));
 }
 
 #[test]

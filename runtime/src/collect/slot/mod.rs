@@ -56,7 +56,8 @@ impl Slot {
 
     #[cold]
     fn claim() -> &'static Self {
-        let (mut link, mut place) = (&FIRST, 0);
+        let mut link = &FIRST;
+        let mut place = 0;
         loop {
             let slot: &'static Self = link.get_or_init(|| {
                 Box::new(CachePadded::new(Self {

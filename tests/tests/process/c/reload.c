@@ -30,7 +30,8 @@ static void *use(void *library) {
   for (int session = 0; session < 2; session++) {
     stagelight_worker *run;
     CALL(stagelight_run_begin)(pipeline, &run);
-    assert(threads() == 3);
+    // Beside the main thread and this one, there are the sampler and the thread that reports at exit.
+    assert(threads() == 4);
     CALL(stagelight_end)(run, false);
     CALL(stagelight_shutdown)();
     CALL(stagelight_shutdown)();
