@@ -103,6 +103,12 @@ impl Emitter<'_, '_> {
             );
         }
         let lanes = self.register_lanes(split.offsets, 32);
+        // All the offsets are stored before any is loaded. Loads that wait for a store would fill the
+        // processor's queues, and keep it from starting on the next register of offsets.
+        for lane in piece.within(self.graph[split.offsets].lanes).step_by(lanes as usize) {
+            let offsets = self.vector(split.offsets, 32, Piece::around(lane as u32, lanes));
+            self.store_offsets(offsets);
+        }
         self.assemble(split.offsets, ty, piece, |emitter, lane| {
             let part = Piece::around(lane.into(), lanes);
             let address = emitter.vector_address(buffer, split, part);
@@ -117,6 +123,13 @@ impl Emitter<'_, '_> {
     /// because one store and a load per lane are cheaper than extracting every lane from the
     /// register.
     fn offset_in_lane(&mut self, offsets: Value, lane: u32) -> Value {
+        let start = self.store_offsets(offsets);
+        let offset = self.builder.load(Ty::scalar(Type::I32), start.plus(4 * lane), None);
+        self.builder.extend(offset, true, 64)
+    }
+
+    /// Stores a vector of offsets on the stack, unless it is there already, and returns where it is.
+    fn store_offsets(&mut self, offsets: Value) -> Pointer {
         let holding = |wanted: Option<Value>| {
             self.offset_stack_slots.iter().position(|&(_, held)| held == wanted)
         };
@@ -131,7 +144,6 @@ impl Emitter<'_, '_> {
             self.offset_stack_slots[place].1 = Some(offsets);
             self.builder.store(offsets, start);
         }
-        let offset = self.builder.load(Ty::scalar(Type::I32), start.plus(4 * lane), None);
-        self.builder.extend(offset, true, 64)
+        start
     }
 }
