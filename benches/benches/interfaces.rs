@@ -140,11 +140,16 @@ fn main() -> ExitCode {
         |measure: &dyn Fn() -> f64| (0..rounds).map(|_| measure()).collect::<Sample>().median();
 
     row("", ["Rust", "2 threads", "C", "2 threads"]);
+    let clock = quanta::Clock::new();
+    let reading =
+        median(&|| each(1, || (0..BATCH).for_each(|_| _ = std::hint::black_box(clock.raw()))));
+    row("a reading of the clock", [show(reading.value)]);
+    let span_limit = 2.0 * reading.value + 10e-9;
     for (what, limit) in [
         ("switch", 1e-9),
         ("span, off", 1e-9),
-        ("span, on", 30e-9),
-        ("span, on the timeline", 30e-9),
+        ("span, on", span_limit),
+        ("span, on the timeline", span_limit),
     ] {
         let costs: Vec<Estimate> = sides
             .iter()

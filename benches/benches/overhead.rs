@@ -137,16 +137,18 @@ fn ten_pipelines(board: &mut Scoreboard, peer: Option<Peer>) {
         [String::new()].into_iter().chain(means.iter().flatten().map(|mean| percent(mean.value))),
     );
     let [_, Some(fresh), Some(settled), halide] = means else { return };
-    board.at_most("settled, geometric mean", settled, 0.01, percent);
-    board.at_most("settled, worst pipeline", overhead(worst), 0.02, percent);
+    board.at_most("first second, geometric mean", fresh, 0.006, percent);
+    board.at_most("settled, geometric mean", settled, 0.003, percent);
+    board.at_most("settled, worst pipeline", overhead(worst), 0.015, percent);
     if let Some(halide) = halide {
-        board.at_most(
-            "settled, against a quarter of Halide's",
-            settled,
-            halide.value / 4.0,
-            percent,
-        );
-        board.at_most("first second, against half of Halide's", fresh, halide.value / 2.0, percent);
+        for (when, ours) in [("first second", fresh), ("settled", settled)] {
+            board.at_most(
+                &format!("{when}, against a quarter of Halide's"),
+                ours,
+                halide.value / 4.0,
+                percent,
+            );
+        }
     }
 }
 

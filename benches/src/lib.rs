@@ -6,6 +6,7 @@ pub mod conditions;
 pub mod further;
 pub mod kernels;
 pub mod lessons;
+pub mod loaded;
 pub mod memory;
 pub mod peak;
 pub mod peer;

@@ -52,13 +52,19 @@ pub(crate) struct Arguments {
 }
 
 /// For each buffer and dimension, the stride that code is compiled for, or 0 for any.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct KnownStrides(Vec<[i8; crate::limits::DIMENSIONS]>);
 
 impl KnownStrides {
     /// The strides for when every buffer is dense in its first dimension.
     pub(crate) fn planar(arguments: &Arguments) -> Self {
         Self::of(arguments.buffers.iter().map(|_| None))
+    }
+
+    /// The names of the buffers that have another layout.
+    pub(crate) fn not_planar<'a>(&self, arguments: &'a Arguments) -> impl Iterator<Item = &'a str> {
+        let layouts = self.0.iter().zip(Self::planar(arguments).0).zip(&arguments.buffers);
+        layouts.filter(|((own, planar), _)| *own != planar).map(|(_, buffer)| &*buffer.name)
     }
 
     /// Chooses the strides to compile in for buffers of these shapes. A missing shape counts as

@@ -1,5 +1,7 @@
 //! From an algorithm and a schedule to the low-level IR: every step, in order.
 
+use std::hash::BuildHasher;
+
 use crate::arguments::{Arguments, KnownStrides};
 use crate::bounds::plan::{self, Plan};
 use crate::error::Result;
@@ -11,7 +13,7 @@ use crate::target::Machine;
 use crate::{Error, Func, Pipeline, emit, lir, nest};
 
 /// What one variant of a pipeline's code is compiled for.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Options {
     pub(crate) strides: KnownStrides,
     pub(crate) addressing: Addressing,
@@ -28,6 +30,21 @@ impl Options {
             addressing: Addressing { machine, has_small_buffers: true },
             is_profiled: stagelight::is_enabled(),
             uses_stack: true,
+        }
+    }
+
+    /// A hash of everything that the code depends on, so that unlike code never shares a record.
+    fn fingerprint(&self, pipeline: &Pipeline, outputs: &[Func]) -> u64 {
+        fnv::FnvBuildHasher::default().hash_one((pipeline.fingerprint(outputs), self))
+    }
+
+    /// The target, and the buffers that are not planar, in a few words for the report.
+    fn describe(&self, arguments: &Arguments) -> String {
+        let strided = Vec::from_iter(self.strides.not_planar(arguments));
+        let target = self.addressing.machine.target;
+        match &strided[..] {
+            [] => target.to_string(),
+            _ => format!("{target}, strided {}", strided.join(", ")),
         }
     }
 }
@@ -84,12 +101,6 @@ pub(crate) fn lower(
     after("interleave stores", &nest)?;
     peel::run(&mut nest);
     after("peel tails", &nest)?;
-    // Instrument before the passes that keep values in registers, since they would hide loads and
-    // stores from the counters.
-    let rows = options.is_profiled.then(|| {
-        instrument::run(&mut nest, &program, addressing, &root, pipeline.fingerprint(outputs))
-    });
-    after("instrument", &nest)?;
     promote::run(&mut nest);
     after("promote to registers", &nest)?;
     // Look for dot products after promotion, which turns their accumulators into locals.
@@ -97,6 +108,15 @@ pub(crate) fn lower(
     after("find dot products", &nest)?;
     carry::run(&mut nest);
     after("carry stores in registers", &nest)?;
+    // Instrument last, so that the counters leave out what stays in registers, and so that the other
+    // passes make the same code whether or not it is profiled.
+    let rows = options.is_profiled.then(|| {
+        let mut builder = stagelight::Pipeline::builder(name);
+        builder.fingerprint(options.fingerprint(pipeline, outputs));
+        builder.variant(options.describe(&arguments));
+        instrument::run(&mut nest, &program, addressing, &root, builder)
+    });
+    after("instrument", &nest)?;
 
     plan.work_out_counts(&mut nest.graph, &mut arguments, &mut nest.body);
     if !options.uses_stack {

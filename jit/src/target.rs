@@ -7,7 +7,7 @@ use crate::scalar::Arith;
 use crate::{Element, ErrorKind, Type};
 
 /// An instruction set. Results are the same on all of them.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Target {
     /// The widest of the others that this processor can run, leaving out AVX-512.
@@ -119,7 +119,7 @@ impl fmt::Display for Target {
 }
 
 /// A target with its optional extensions: everything that the choice of instructions depends on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Machine {
     /// This is `Host` only on a processor that has no target of its own.
     pub(crate) target: Target,

@@ -7,3 +7,8 @@ pub use crate::os::{
 };
 pub use crate::profile::tree::depth_first;
 pub use crate::text::{Align, Cell, Table, plain_text, units};
+
+/// The findings that every kind of report shows, as plain text.
+pub mod phrases {
+    pub use crate::report::phrases::{causes, culprit, inlined, set_aside, size, threads, unseen};
+}

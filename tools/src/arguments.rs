@@ -145,6 +145,9 @@ pub(crate) struct Report {
     /// Show each func's type, schedule, storage and counters, and the loop nest, in text
     #[arg(long)]
     pub(crate) details: bool,
+    /// Measure this machine's ceilings, and say what limits each func, in text or HTML
+    #[arg(long)]
+    pub(crate) roofline: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]

@@ -8,9 +8,12 @@ use serde_json::{Value, json};
 use stagelight::Profile;
 use stagelight::report::Options;
 
-use crate::{diff, export, html};
+use crate::{diff, export, html, roofline};
 
-const ORIGINAL: &[u8] = include_bytes!("../tests/fixtures/version-1.json");
+const ORIGINALS: [&[u8]; 2] = [
+    include_bytes!("../tests/fixtures/version-1.json"),
+    include_bytes!("../tests/fixtures/version-2.json"),
+];
 
 const CLEAR_SCREEN: &str = "\u{1b}[2J";
 
@@ -43,7 +46,9 @@ fn use_in_every_way(profile: &Profile, original: &Profile) {
     let everything =
         Options { details: true, span_sequence: true, per_run: true, ..Options::default() };
     profile.write_text(&mut text, &everything).unwrap();
-    html::write(profile, &mut text).unwrap();
+    html::write(profile, None, &mut text).unwrap();
+    let roofline = roofline::text(profile, None, &everything).unwrap();
+    assert!(!roofline.contains(CLEAR_SCREEN));
     export::chrome::write(profile, &mut text).unwrap();
     export::folded::write(profile, &mut text).unwrap();
     export::pprof::write(profile, &mut sink()).unwrap();
@@ -59,15 +64,16 @@ fn use_in_every_way(profile: &Profile, original: &Profile) {
 
 #[test]
 fn no_change_to_a_file_makes_any_command_panic() {
-    let original = Profile::from_json(ORIGINAL).unwrap();
-    let saved: Value = serde_json::from_slice(ORIGINAL).unwrap();
-    let is_accepted = |seed| {
-        let mut saved = saved.clone();
+    let originals = ORIGINALS.map(|json| Profile::from_json(json).unwrap());
+    let files: [Value; 2] = ORIGINALS.map(|json| serde_json::from_slice(json).unwrap());
+    let is_accepted = |seed: u64| {
+        let original = &originals[seed as usize % 2];
+        let mut saved = files[seed as usize % 2].clone();
         let rng = &mut Rng::with_seed(seed);
         (0..rng.u8(1..4)).for_each(|_| mutate(&mut saved, rng));
         let Ok(profile) = Profile::from_json(saved.to_string().as_bytes()) else { return false };
-        use_in_every_way(&profile, &original);
-        use_in_every_way(&Profile::merge([profile.clone(), profile]), &original);
+        use_in_every_way(&profile, original);
+        use_in_every_way(&Profile::merge([profile.clone(), profile]), original);
         true
     };
     let cases = std::env::var("STAGELIGHT_FUZZ_CASES").map_or(3000, |cases| cases.parse().unwrap());

@@ -15,7 +15,9 @@ mod merge;
 mod picture;
 mod record;
 mod report;
+mod roofline;
 mod run;
+mod signals;
 mod sources;
 
 use std::io::{self, Write};

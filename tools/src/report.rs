@@ -4,12 +4,13 @@ use std::io::IsTerminal;
 use std::path::Path;
 use std::process::ExitCode;
 
+use anstream::adapter::strip_str;
 use anyhow::{Result, ensure};
 use stagelight::report::Options;
 use stagelight::{Profile, Settings};
 
 use crate::arguments::{Format, Report};
-use crate::{export, files, html, say};
+use crate::{export, files, html, roofline, say};
 
 pub(crate) fn report(arguments: &Report) -> Result<ExitCode> {
     let output = arguments.output.as_deref();
@@ -26,12 +27,31 @@ pub(crate) fn report(arguments: &Report) -> Result<ExitCode> {
     if let Some(name) = &arguments.pipeline {
         keep_pipeline(&mut profile, name)?;
     }
-    match arguments.format.or(output.map(format_of)).unwrap_or(Format::Text) {
-        Format::Text if output.is_none() => {
-            files::print_styled(&profile.styled_text(&options(arguments)))?
+    let format = arguments.format.or(output.map(format_of)).unwrap_or(Format::Text);
+    let is_export = !matches!(format, Format::Text | Format::Html);
+    ensure!(!(arguments.roofline && is_export), "--roofline is for text or HTML: leave it out");
+    let ceilings = if arguments.roofline { roofline::ceilings_for(&profile)? } else { None };
+    if is_export {
+        export::add_set_aside_runs(&mut profile);
+    }
+    match format {
+        Format::Text => {
+            let options = options(arguments);
+            let mut text = profile.styled_text(&options);
+            if arguments.roofline {
+                text += &roofline::text(&profile, ceilings.as_ref(), &options)?;
+            }
+            match output {
+                None => files::print_styled(&text)?,
+                Some(_) => files::write(output, |out| write!(out, "{}", strip_str(&text)))?,
+            }
         }
-        Format::Text => files::write(output, |out| profile.write_text(out, &options(arguments)))?,
-        Format::Html => files::write(output, |out| html::write(&profile, out))?,
+        Format::Html => {
+            if arguments.roofline && ceilings.is_none() {
+                say(format_args!("{}", roofline::FOREIGN));
+            }
+            files::write(output, |out| html::write(&profile, ceilings.as_ref(), out))?
+        }
         Format::Chrome => files::write(output, |out| export::chrome::write(&profile, out))?,
         Format::Folded => files::write(output, |out| export::folded::write(&profile, out))?,
         Format::Pprof => {

@@ -12,8 +12,8 @@ use stagelight_jit::{Call, Target, Threads};
 use stagelight_pipelines::{App, Data, Tuning};
 
 use crate::arguments::{Run, Schedule};
-use crate::files;
 use crate::picture::{self, Destination};
+use crate::{files, signals};
 
 /// How long to keep running when `--runs` is not given.
 const DEFAULT_TIME: Duration = Duration::from_secs(1);
@@ -84,6 +84,11 @@ fn time_runs(call: &mut Call<'_>, runs: Option<u64>) -> Result<(Histogram<u64>, 
     let progress = ProgressBar::new(runs.unwrap_or(DEFAULT_TIME.as_millis() as u64))
         .with_style(style)
         .with_finish(ProgressFinish::AndClear);
+    let shown = progress.downgrade();
+    signals::before_stopping(move || {
+        shown.upgrade().inspect(ProgressBar::finish_and_clear);
+        stagelight::shutdown();
+    })?;
     let mut times = Histogram::new(DIGITS)?;
     let mut total = Duration::ZERO;
     while runs.map_or(total < DEFAULT_TIME, |runs| times.len() < runs) {

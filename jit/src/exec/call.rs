@@ -166,15 +166,16 @@ impl<'a> Call<'a> {
         let Some(options) = &self.shared.options else { return self.interpret() };
         let _float_mode = DefaultFloatMode::enter();
         let outcome = self.shared.with_workspace(|workspace| {
-            let Some((variant, words)) = self.prepare(options, &mut workspace.last_call)? else {
+            self.prepare(options, &mut workspace.last_call)?;
+            let LastCall { words, variant: Some(variant), size } = &workspace.last_call else {
                 return Ok(Ok(()));
             };
             let scratch = &mut workspace.scratch;
-            let tag = self.tag.as_deref();
+            let label = frame::Label { tag: self.tag.as_deref(), size: *size };
             // SAFETY: the words have passed the variant's plan, but for changes to addresses and to
             // parameters that the plan does not read. The call borrows their buffers.
             let outcome =
-                unsafe { frame::run(self.shared, variant, words, scratch, self.threads, tag) };
+                unsafe { frame::run(self.shared, variant, words, scratch, self.threads, label) };
             workspace.count_call(&self.shared.owner);
             Ok(outcome)
         });
@@ -184,13 +185,9 @@ impl<'a> Call<'a> {
         })
     }
 
-    /// Returns the code to run and its checked arguments, or `None` if there is nothing to compute.
+    /// Puts the checked arguments in `last_call`, with the code to run unless there is nothing to compute.
     #[inline]
-    fn prepare<'p>(
-        &self,
-        options: &Options,
-        last_call: &'p mut LastCall,
-    ) -> Result<Option<(&'p Variant, &'p [i64])>> {
+    fn prepare(&self, options: &Options, last_call: &mut LastCall) -> Result<()> {
         let arguments = &self.shared.arguments;
         let is_profiled = stagelight::is_enabled();
         let words = &mut last_call.words;
@@ -226,9 +223,22 @@ impl<'a> Call<'a> {
         }
         if !is_same {
             variant = self.check(options, words, is_profiled)?;
+            last_call.size = self.size();
         }
         last_call.variant = variant;
-        Ok(last_call.variant.as_deref().map(|variant| (variant, &words[..])))
+        Ok(())
+    }
+
+    /// The points in the largest output. A reduction's work follows its inputs, so those count too if
+    /// the pipeline has any.
+    fn size(&self) -> u64 {
+        let has_reductions = !self.shared.pipeline.domains.is_empty();
+        let buffers = self.buffers.iter().flatten().zip(&self.shared.arguments.buffers);
+        let points = |buffer: &Raw| {
+            buffer.shape().dims().iter().map(|dim| dim.extent as u64).fold(1, u64::saturating_mul)
+        };
+        let counted = buffers.filter(|(_, argument)| has_reductions || argument.output.is_some());
+        counted.map(|(buffer, _)| points(buffer)).max().unwrap_or(0)
     }
 
     /// Checks the arguments, and returns the variant that suits them, compiling it if need be. Returns

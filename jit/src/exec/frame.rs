@@ -27,6 +27,13 @@ pub(super) enum Failure {
     Panic(Box<dyn Any + Send>),
 }
 
+/// What the profiler is told about a run.
+#[derive(Clone, Copy)]
+pub(super) struct Label<'a> {
+    pub(super) tag: Option<&'a str>,
+    pub(super) size: u64,
+}
+
 /// What all threads of one run share.
 struct Context<'a> {
     shared: &'a Shared,
@@ -60,7 +67,7 @@ pub(super) unsafe fn run(
     words: &[i64],
     scratch: &mut Scratch,
     threads: Option<&Threads>,
-    tag: Option<&str>,
+    label: Label<'_>,
 ) -> Result<(), Failure> {
     let context = Context { shared, variant, words, threads, first_failure: Mutex::new(None) };
     let mut execute = |run: Option<&Run<'_>>| {
@@ -73,7 +80,8 @@ pub(super) unsafe fn run(
     };
     if let Some(rows) = &variant.rows {
         let run = rows.pipeline.start_in(rows.funcs[rows.first]);
-        tag.inspect(|tag| run.tag(tag));
+        run.size(label.size);
+        label.tag.inspect(|tag| run.tag(tag));
         if execute(Some(&run)) {
             run.fail();
         }

@@ -58,6 +58,8 @@ pub(super) struct LastCall {
     pub(super) words: Vec<i64>,
     /// The variant whose checks `words` passed, if they did.
     pub(super) variant: Option<Arc<Variant>>,
+    /// The size of the work, for the profiler.
+    pub(super) size: u64,
 }
 
 impl Workspace {

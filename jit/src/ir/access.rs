@@ -55,7 +55,7 @@ impl Access {
 }
 
 /// What the choice of an access depends on, beside the access itself.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Addressing {
     pub(crate) machine: Machine,
     /// Whether the code may assume that no offset is beyond [`SMALL_BUFFER`](Self::SMALL_BUFFER).

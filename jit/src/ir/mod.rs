@@ -8,6 +8,7 @@
 //! every loop that it does not depend on.
 
 mod access;
+mod cost;
 mod graph;
 mod index;
 mod interval;

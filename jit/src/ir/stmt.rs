@@ -81,6 +81,9 @@ pub(crate) struct Write {
     pub(crate) place: Place,
     /// One value, or several to interleave at consecutive offsets.
     pub(crate) values: smallvec::SmallVec<[Id; 1]>,
+    /// How many points of a func each lane completes, for the profiler. It is 0 for a temporary, and for
+    /// all but the first part of a tuple.
+    pub(crate) points: u32,
 }
 
 /// The part of a buffer that an extern func is given.
@@ -150,7 +153,13 @@ impl Nest {
 
 impl Write {
     pub(crate) fn new(place: Place, value: Id) -> Self {
-        Self { place, values: [value].into() }
+        Self { place, values: [value].into(), points: 0 }
+    }
+
+    /// Its offset or its local, and then its values.
+    pub(crate) fn exprs(&self) -> impl Iterator<Item = Id> {
+        let (Place::Memory { offset: place, .. } | Place::Local(place)) = self.place;
+        [place].into_iter().chain(self.values.iter().copied())
     }
 
     /// The buffer and the offset that it stores to, unless it sets a local.
@@ -218,8 +227,11 @@ impl Stmt {
             | Self::Allocate { elements: id, .. }
             | Self::Count { trips: id, .. } => visit(id),
             Self::Store(writes) => {
-                for Write { place: Place::Memory { offset: id, .. } | Place::Local(id), values } in
-                    writes
+                for Write {
+                    place: Place::Memory { offset: id, .. } | Place::Local(id),
+                    values,
+                    ..
+                } in writes
                 {
                     visit(id);
                     values.iter_mut().for_each(&mut *visit);
@@ -265,12 +277,8 @@ impl Stmt {
 
     /// The distinct loads in what a store computes.
     pub(crate) fn loads(graph: &Graph, writes: &[Write]) -> Vec<(BufferId, Id)> {
-        let roots = writes.iter().flat_map(
-            |Write { place: Place::Memory { offset: id, .. } | Place::Local(id), values }| {
-                values.iter().chain([id])
-            },
-        );
-        let nodes = graph.reachable(roots.copied(), |node| node.uses.any(super::Uses::MEMORY));
+        let roots = writes.iter().flat_map(Write::exprs);
+        let nodes = graph.reachable(roots, |node| node.uses.any(super::Uses::MEMORY));
         let load = |id: Id| {
             if let Op::Load(buffer) = graph[id].op {
                 Some((buffer, graph[id].operands[0]))

@@ -97,7 +97,7 @@ impl Verifier<'_> {
         }
     }
 
-    fn write(&mut self, Write { place, values }: &Write, scope: &Scope) -> Outcome {
+    fn write(&mut self, Write { place, values, .. }: &Write, scope: &Scope) -> Outcome {
         let graph = &self.nest.graph;
         let (ty, lanes) = match *place {
             Place::Local(local) => (graph[local].ty, graph[local].lanes),

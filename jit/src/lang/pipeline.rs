@@ -287,10 +287,8 @@ impl Pipeline {
     /// A hash that is equal for pipelines with the same algorithm, schedule and outputs.
     pub(crate) fn fingerprint(&self, outputs: &[Func]) -> u64 {
         let mut hasher = fnv::FnvHasher::default();
-        (&self.inputs, &self.params, &self.domains, &self.funcs, outputs).hash(&mut hasher);
-        // The flag is hashed only when set, so it leaves the fingerprints in saved profiles of
-        // other pipelines valid.
-        self.fuses.then(|| true.hash(&mut hasher));
+        (&self.inputs, &self.params, &self.domains, &self.funcs, outputs, self.fuses)
+            .hash(&mut hasher);
         hasher.finish()
     }
 }

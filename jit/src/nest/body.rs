@@ -45,8 +45,11 @@ impl Builder<'_> {
             &realized.def.name,
         )?;
         let (coordinates, values) = exprs.split_at(stage.coordinates.len());
-        let writes = layouts[&self.program.callee(current.func)].iter().zip(values).map(
-            |(layout, &value)| {
+        let writes = layouts[&self.program.callee(current.func)]
+            .iter()
+            .zip(values)
+            .enumerate()
+            .map(|(part, (layout, &value))| {
                 let value =
                     if graph[value].ty == Type::Bool { graph.cast(value, Type::U8) } else { value };
                 Write {
@@ -55,9 +58,9 @@ impl Builder<'_> {
                         offset: layout.offset(graph, coordinates),
                     },
                     values: [value].into(),
+                    points: u32::from(part == 0),
                 }
-            },
-        );
+            });
         stmts.push(Stmt::Store(writes.collect()));
         Ok(stmts)
     }

@@ -138,7 +138,7 @@ impl Builder<'_> {
             let first_buffer = self.buffers.len();
             let range_of = |var: &u32| {
                 stage
-                    .domains
+                    .trimmed_domain
                     .iter()
                     .find(|(own, _)| own == var)
                     .map_or_else(|| region[*var as usize], |&(_, range)| range)
@@ -164,7 +164,7 @@ impl Builder<'_> {
                 body.extend(self.free_scratch_from(first_buffer));
             }
             let may_be_empty = stage
-                .domains
+                .trimmed_domain
                 .iter()
                 .filter(|(var, _)| stage.loops.vars.contains(var))
                 .map(|&(_, range)| range);

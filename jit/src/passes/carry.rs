@@ -42,11 +42,7 @@ fn carry_within(nest: &mut Nest, body: &mut Vec<Stmt>) {
 fn last_stores(graph: &mut Graph, body: &[Stmt]) -> Vec<(BufferId, Id)> {
     let mut last = BTreeMap::<BufferId, Option<Id>>::new();
     for stmt in body {
-        let writes = match stmt {
-            Stmt::Store(writes) => writes,
-            Stmt::Count { .. } | Stmt::Enter(_) => continue,
-            _ => return Vec::new(),
-        };
+        let Stmt::Store(writes) = stmt else { return Vec::new() };
         for write in writes {
             let Some((buffer, offset)) = write.in_memory() else { continue };
             let is_plain = write.values.len() == 1

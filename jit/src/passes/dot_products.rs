@@ -36,7 +36,7 @@ fn is_sum(graph: &Graph, id: Id) -> bool {
 /// Matches the statement `local = local + term`, where `term` reads no local, and returns both.
 fn addition(graph: &Graph, stmt: &Stmt) -> Option<(Id, Id)> {
     let Stmt::Store(writes) = stmt else { return None };
-    let [Write { place: Place::Local(local), values }] = &writes[..] else { return None };
+    let [Write { place: Place::Local(local), values, .. }] = &writes[..] else { return None };
     let operands = is_sum(graph, values[0]).then(|| &graph[values[0]].operands)?;
     let term = operands[1 - operands.iter().position(|operand| operand == local)?];
     let reads = graph.reachable([term], |node| node.uses.any(Uses::MEMORY));
@@ -50,9 +50,10 @@ fn join_additions(graph: &mut Graph, body: &mut Vec<Stmt>) {
     for stmt in std::mem::take(body) {
         match addition(graph, &stmt) {
             Some((local, term)) if let Some(&first) = first_additions.get(&local) => {
-                body[first].exprs_mut(&mut |id| {
-                    *id = if *id == local { local } else { graph.binary(Arith::Add, *id, term) }
-                });
+                if let (Stmt::Store(sum), Stmt::Store(more)) = (&mut body[first], &stmt) {
+                    sum[0].values[0] = graph.binary(Arith::Add, sum[0].values[0], term);
+                    sum[0].points += more[0].points;
+                }
                 continue;
             }
             Some((local, _)) => drop(first_additions.insert(local, body.len())),

@@ -39,7 +39,7 @@ fn join(graph: &mut Graph, stmts: &[Stmt]) -> Option<Vec<Write>> {
 fn join_part(graph: &mut Graph, stores: &[&[Write]], part: usize) -> Option<(BufferId, Write)> {
     let Place::Memory { buffer, offset: first } = stores[0][part].place else { return None };
     let mut by_gap: Vec<(i64, Id, Id)> = Vec::new();
-    for Write { place, values } in
+    for Write { place, values, .. } in
         stores.iter().map(|writes| writes.get(part)).collect::<Option<Vec<_>>>()?
     {
         let Place::Memory { buffer: own, offset } = *place else { return None };
@@ -50,8 +50,9 @@ fn join_part(graph: &mut Graph, stores: &[&[Write]], part: usize) -> Option<(Buf
     by_gap.sort_unstable();
     let place = Place::Memory { buffer, offset: by_gap[0].1 };
     let values = by_gap.iter().map(|write| write.2).collect();
+    let points = stores.iter().map(|writes| writes[part].points).sum();
     by_gap
         .windows(2)
         .all(|pair| pair[1].0 == pair[0].0 + 1)
-        .then_some((buffer, Write { place, values }))
+        .then_some((buffer, Write { place, values, points }))
 }

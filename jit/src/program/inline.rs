@@ -6,6 +6,7 @@ use rustc_hash::FxHashMap;
 use stagelight::profile::Inlined;
 
 use super::stage::Stage;
+use super::trim::trim;
 use crate::arguments::Arguments;
 use crate::error::Result;
 use crate::ir::{Graph, Id, Interval, Memo, Node, Op, Uses, check_size, too_deep, too_large};
@@ -92,10 +93,13 @@ impl<'a> Inliner<'a> {
         let vars: Vec<Id> = (0..def.vars.len() as u32).map(|var| self.var(var)).collect();
         let mut scope = Scope::new(def, def.vars.iter().copied().zip(vars));
         let mut predicate = self.graph.all([]);
+        let mut trimmed_domain = Vec::new();
         if let Some(domain) = definition.domain {
             let ranges = self.domain_ranges(def, domain)?;
             scope = self.bind_domain(&scope, domain, FIRST_DOMAIN_VAR, &ranges);
             predicate = self.expr(&self.pipeline.domains[domain.index].predicate, &mut scope)?;
+            trimmed_domain =
+                trim(self.graph, &Vec::from_iter((FIRST_DOMAIN_VAR..).zip(ranges)), predicate);
         }
         let coordinates = self.coordinates(&definition.coordinates, &mut scope)?;
         let mut values = Vec::new();
@@ -115,27 +119,24 @@ impl<'a> Inliner<'a> {
         let loops = Loops::new(self.pipeline, def, index)?;
         let inlined = self.inlined();
         let StageState { domains, must_fit, .. } = std::mem::take(&mut self.stage);
-        Ok(Stage { coordinates, values, domains, reads, must_fit, inlined, loops })
+        Ok(Stage { coordinates, values, domains, trimmed_domain, reads, must_fit, inlined, loops })
     }
 
     /// Describes, for the profile, each func that was inlined into the current stage.
-    fn inlined(&self) -> Vec<Inlined> {
-        let mut copies = BTreeMap::<usize, (u64, Id)>::new();
+    fn inlined(&self) -> Vec<(Inlined, Vec<Id>)> {
+        let mut values = BTreeMap::<usize, Vec<Id>>::new();
         for (&(func, ..), &value) in &self.stage.instances {
-            copies.entry(func).or_insert((0, value)).0 += 1;
+            values.entry(func).or_default().push(value);
         }
-        let describe = |(func, (copies, value)): (usize, (u64, Id))| {
+        let describe = |(func, values): (usize, Vec<Id>)| {
             let def = &self.pipeline.funcs[func];
-            let copies = copies.div_ceil(def.types().count() as u64);
+            let copies = values.len().div_ceil(def.types().count()) as u64;
             // Count operations only for funcs with several copies: only repeated work is of
             // interest, and counting along a long chain would take quadratic time.
-            Inlined {
-                name: def.name.clone(),
-                copies,
-                operations: if copies > 1 { operations(self.graph, [value]) } else { 0 },
-            }
+            let operations = if copies > 1 { operations(self.graph, [values[0]]) } else { 0 };
+            (Inlined { name: def.name.clone(), copies, operations }, values)
         };
-        copies.into_iter().map(describe).collect()
+        values.into_iter().map(describe).collect()
     }
 
     fn var(&mut self, var: u32) -> Id {

@@ -5,6 +5,7 @@ mod inline;
 mod outline;
 mod place;
 mod stage;
+mod trim;
 
 use inline::Inliner;
 pub(crate) use inline::operations;

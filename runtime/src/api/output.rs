@@ -3,6 +3,7 @@
 
 use std::fmt::Display;
 use std::io::{self, Write};
+use std::ops::RangeInclusive;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
@@ -15,7 +16,11 @@ use crate::profile::Profile;
 /// names a pipe, which gets a line for each failure.
 pub const FAILURES_VARIABLE: &str = "STAGELIGHT_FAILURES";
 
-const SAVE_EVERY: Duration = Duration::from_secs(2);
+/// The time between saves starts short, so that a brief program survives a kill. It grows as this
+/// fraction of the time so far, and leaves room for the save itself within 250 ms, or at last 2 s.
+const SAVE_INTERVALS: RangeInclusive<Duration> =
+    Duration::from_millis(180)..=Duration::from_millis(1800);
+const SAVE_INTERVAL_DIVISOR: u32 = 30;
 
 pub(super) fn warn(message: impl Display) {
     let _ = os::write_stderr(&format!("stagelight: {message}\n"));
@@ -77,9 +82,12 @@ impl Output {
         }
         let files = self.files.clone();
         let started = Background::spawn("stagelight-save", move |stop| {
-            let mut last_save = Instant::now();
+            let started = Instant::now();
+            let mut last_save = started;
             while !stop.is_set() {
-                if let Some(wait) = SAVE_EVERY.checked_sub(last_save.elapsed()) {
+                let interval = ((last_save - started) / SAVE_INTERVAL_DIVISOR)
+                    .clamp(*SAVE_INTERVALS.start(), *SAVE_INTERVALS.end());
+                if let Some(wait) = interval.checked_sub(last_save.elapsed()) {
                     std::thread::park_timeout(wait);
                     continue;
                 }

@@ -47,6 +47,13 @@ impl PipelineBuilder {
         self
     }
 
+    /// Says in a few words how this code differs from other code for the same pipeline, such as by its
+    /// instruction set. Each variant has a record of its own, and reports name it if there are several.
+    pub fn variant(&mut self, variant: impl Into<String>) -> &mut Self {
+        self.0.variant = variant.into();
+        self
+    }
+
     /// Adds a line to the loop nest that reports annotate. `func` marks where that func starts.
     pub fn nest_line(&mut self, text: impl Into<String>, func: Option<FuncId>) -> &mut Self {
         let func = func.map(|func| func.0 as usize).filter(|&func| func < self.0.funcs.len());

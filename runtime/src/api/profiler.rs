@@ -134,19 +134,20 @@ impl Profiler {
         });
     }
 
-    /// The figures so far. Runs still going are left out, but for the memory that they hold.
+    /// The figures so far. Runs that are still going are counted apart, as unfinished.
     pub fn snapshot(&self) -> Profile {
-        self.0
-            .session
-            .get()
-            .map_or_else(Profile::default, |session| session.read(MAIN_PERIOD, |_| ()))
+        self.0.session.get().map_or_else(Profile::default, |session| session.snapshot())
     }
 
     /// Takes the figures so far and starts afresh, in one step. Each run is in exactly one of the
     /// profiles taken: the first after it ends.
     pub fn take(&self) -> Profile {
         let Some(session) = self.0.session.get() else { return Profile::default() };
-        session.read(MAIN_PERIOD, |store| store.restart_after_reading(session.epoch()))
+        session.read(|store| {
+            let figures = store.read(MAIN_PERIOD, true);
+            store.restart_after_reading(session.epoch());
+            figures
+        })
     }
 
     /// Clears the figures. Runs and spans that have already begun will not be counted.
@@ -238,7 +239,7 @@ pub struct Region {
 impl Region {
     /// The runs and spans that have ended since the region began.
     pub fn finish(self) -> Profile {
-        self.profiler.session().read(self.period, |_| ())
+        self.profiler.session().read(|store| store.read(self.period, true))
     }
 }
 

@@ -13,6 +13,9 @@ use super::worker::Worker;
 use super::{current, stage_log};
 use crate::collect::{FinishedRun, FuncId};
 
+/// A visit to a stage is long if it lasts this many units of the clock, which is a millisecond or less.
+const LONG_VISIT: u64 = 1_000_000;
+
 impl Pipeline {
     /// Starts a run under this thread's current profiler. It ends when dropped.
     #[inline]
@@ -64,7 +67,8 @@ impl Run<'_> {
     pub fn stage(&self, func: FuncId) {
         let Some(thread) = &self.worker.0 else { return };
         // This comes first, because reading the clock waits for all earlier loads.
-        clock_stage(thread);
+        let (_, time_in_stage) = clock_stage(thread);
+        thread.buffer.share_stage_time(thread.run, thread.progress.stage.get(), time_in_stage);
         let description = &*thread.buffer.description;
         let Some(stage) = description.stage(func) else { return };
         thread.progress.stage.set(stage);
@@ -81,7 +85,16 @@ impl Run<'_> {
         }
     }
 
-    /// Ends the run as failed: it is counted apart and adds no time. A panic does the same.
+    /// Says how much work the run has, in any unit. Run times and outliers are then given for each size,
+    /// so that a large run is not taken for a slow one.
+    #[inline]
+    pub fn size(&self, size: u64) {
+        if let Some(thread) = &self.worker.0 {
+            thread.progress.size.set(size);
+        }
+    }
+
+    /// Ends the run as failed. It and its time are counted apart. A panic does the same.
     pub fn fail(mut self) {
         if let Some(thread) = self.worker.0.take() {
             commit(thread, true);
@@ -97,7 +110,6 @@ fn open(profiler: &Profiler, pipeline: &Pipeline, func: FuncId) -> Option<Box<Th
     // The run is counted first, so that a sampler that is about to park either sees it or is woken.
     let run = thread.slot.next_run();
     session.sampler.wake();
-    thread.open(run, stage as u32, func);
 
     let progress = &mut thread.progress;
     progress.epoch = session.epoch();
@@ -108,22 +120,29 @@ fn open(profiler: &Profiler, pipeline: &Pipeline, func: FuncId) -> Option<Box<Th
     progress.stage.set(stage);
     progress.start = session.clock.read_after(progress.stage_start.get());
     progress.stage_start.set(progress.start);
+    thread.slot.start_visit(thread.progress.start);
+    thread.open(run, stage as u32, func);
     Some(thread)
 }
 
-/// Bills the time since the last boundary, and returns the clock's reading.
+/// Ends a visit to a stage. Returns the clock's reading, and the run's time in that stage so far.
 #[inline]
-fn clock_stage(thread: &ThreadRunState) -> u64 {
+fn clock_stage(thread: &ThreadRunState) -> (u64, u64) {
     let Progress { stage, stage_start, .. } = &thread.progress;
     let since = stage_start.get();
     let now = thread.buffer.clock.read_after(since);
-    thread.sums.stage_times()[stage.get()].update(|time| time + (now - since));
+    let time = &thread.sums.stage_times()[stage.get()];
+    time.update(|time| time + (now - since));
+    if now - since > LONG_VISIT {
+        thread.slot.note_long_visit(since, now);
+    }
     stage_start.set(now);
-    now
+    thread.slot.start_visit(now);
+    (now, time.get())
 }
 
 fn commit(mut thread: Box<ThreadRunState>, failed: bool) {
-    let end = clock_stage(&thread);
+    let (end, _) = clock_stage(&thread);
     if thread.session.is_inherited() {
         // The run belongs to the parent process, which will count it.
         return thread.slot.give_back();
@@ -131,14 +150,16 @@ fn commit(mut thread: Box<ThreadRunState>, failed: bool) {
     let failed = failed || (std::thread::panicking() && !thread.progress.was_panicking);
     if failed {
         // This must happen while the slot is open, or the sampler would take the run for a good one.
-        thread.buffer.forget_samples(thread.run);
+        thread.buffer.fail_samples(thread.run);
     } else {
         stage_log::note(&thread.buffer, &thread.sums);
     }
     thread.slot.state.close();
+    let size = thread.progress.size.take();
     let Progress { epoch, start, ref mut tag, ref mut spans, .. } = thread.progress;
     let tag = tag.get_mut();
-    let run = FinishedRun { epoch, start, time: end - start, failed, tag, sums: &thread.sums };
+    let run =
+        FinishedRun { epoch, start, time: end - start, size, failed, tag, sums: &thread.sums };
     let is_full = thread.buffer.commit(run);
     tag.clear();
     if spans.is_some() {

@@ -12,7 +12,7 @@ use crate::collect::{RunBuffer, SpanBuffer};
 use crate::os::{self, Clock, DefaultFloatMode, SignalSafeGuard, SignalSafeLock, unique_id};
 use crate::profile::{Machine, Profile};
 use crate::sampler::Sampler;
-use crate::store::{Figures, MAIN_PERIOD, Store};
+use crate::store::{Figures, Store};
 
 /// The kinds of profiler.
 #[derive(Clone, Debug)]
@@ -89,10 +89,10 @@ impl Session {
         self.output.stop_saver();
         self.recall_buffers();
         let _mode = DefaultFloatMode::enter();
-        let revision = self.store().collect();
+        let revision = self.collect();
         let has_news = self.written.swap(revision, Relaxed) != revision;
         if has_news && (settings.report != ReportTo::Off || settings.output.is_some()) {
-            self.output.write_final(&self.read(MAIN_PERIOD, |_| ()), settings);
+            self.output.write_final(&self.snapshot(), settings);
         }
     }
 
@@ -151,31 +151,43 @@ impl Session {
         let mut saved = 0;
         self.output.start_saver(move || {
             let session = session.upgrade()?;
-            let mut store = session.store();
-            let revision = store.collect();
+            let revision = session.collect();
             let has_news = std::mem::replace(&mut saved, revision) != revision;
             // The timeline is left for the final save, because it is large and this one repeats.
-            let figures = has_news.then(|| store.read(MAIN_PERIOD, false))?;
-            drop(store);
-            Some(session.profile(figures))
+            has_news.then(|| session.read(|store| store.read_with_unfinished(false)))
         });
     }
 
-    /// The profile of a period. `then` runs before anything can be added to what was read.
-    pub(super) fn read(&self, period: u64, then: impl FnOnce(&mut Store)) -> Profile {
+    /// Brings the store up to date, and returns a number that changes when its figures do.
+    fn collect(&self) -> u64 {
+        self.sampler.catch_up();
+        self.store().collect()
+    }
+
+    /// The main period, with the runs that are still going.
+    pub(super) fn snapshot(&self) -> Profile {
+        self.read(|store| store.read_with_unfinished(true))
+    }
+
+    /// Brings the store up to date, and makes a profile of the figures that `read` takes from it.
+    pub(super) fn read(&self, read: impl FnOnce(&mut Store) -> Figures) -> Profile {
         let _mode = DefaultFloatMode::enter();
+        self.sampler.catch_up();
         let mut store = self.store();
         store.collect();
-        let figures = store.read(period, true);
-        then(&mut store);
+        let figures = read(&mut store);
         drop(store);
         self.profile(figures)
     }
 
     fn profile(&self, Figures { pipelines, spans, source }: Figures) -> Profile {
-        // A simulation must give the same profile every time, so it gets no random id.
-        let source = source.filter(|_| matches!(self.kind, Kind::Global | Kind::Private));
-        Profile::new(Machine::this(), self.clock.started, pipelines, spans, source)
+        let mut profile = Profile::new(Machine::this(), self.clock.started, pipelines, spans);
+        // A simulation must give the same profile every time and everywhere.
+        if matches!(self.kind, Kind::Global | Kind::Private) {
+            profile.sources.extend(source);
+            profile.processors.push(Machine::this_processor());
+        }
+        profile
     }
 }
 

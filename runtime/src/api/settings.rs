@@ -46,7 +46,7 @@ pub struct Settings {
     pub report: ReportTo,
     /// The order of that report's rows (`STAGELIGHT_SORT`).
     pub sort: Sort,
-    /// A file that the profile is saved to every two seconds and when the profiler ends; `%p` in
+    /// A file that the profile is saved to at least every two seconds and when the profiler ends; `%p` in
     /// its name stands for the process id (`STAGELIGHT_OUT`).
     pub output: Option<PathBuf>,
     /// Whether compiled code is named in `/tmp/perf-PID.map` (`STAGELIGHT_PERF_MAP`). The global

@@ -1,5 +1,6 @@
 //! The real profiler and sampler on a fake clock.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -9,8 +10,8 @@ use super::profiler::Profiler;
 use super::queue::Queue;
 use super::session::Kind;
 use super::settings::Settings;
-use crate::os::{Clock, Lock, nanos};
-use crate::sampler::{Pace, Sampler};
+use crate::os::{Clock, Lock, ThreadProbe, ThreadStatus, nanos};
+use crate::sampler::{Kernel, Pace, Sampler};
 
 /// A profiler whose time moves only when told to, for tests that must not depend on the machine.
 ///
@@ -23,8 +24,48 @@ pub struct Simulation {
     counter: Arc<quanta::Mock>,
     /// The true time in nanoseconds, which never goes back.
     time: Arc<AtomicU64>,
-    /// When the next tick falls.
-    due: Lock<Duration>,
+    kernel: Arc<Lock<FakeKernel>>,
+}
+
+#[derive(Debug, Default)]
+struct FakeKernel {
+    /// The CPU time of a thread that has run whenever any could.
+    cpu_time: Duration,
+    threads: HashMap<ThreadProbe, FakeThread>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+struct FakeThread {
+    /// The time for which it did not run while others did.
+    lost: Duration,
+    /// While it is off the processor, its state as `ps` would show it.
+    off: Option<u8>,
+    page_faults: u64,
+}
+
+impl Kernel for Lock<FakeKernel> {
+    fn cpu_time(&self, thread: ThreadProbe) -> Option<Duration> {
+        let kernel = self.lock();
+        Some(kernel.cpu_time - kernel.threads.get(&thread).copied().unwrap_or_default().lost)
+    }
+
+    fn status(&self, thread: ThreadProbe) -> Option<ThreadStatus> {
+        let FakeThread { off, page_faults, .. } =
+            self.lock().threads.get(&thread).copied().unwrap_or_default();
+        Some(ThreadStatus {
+            state: off.unwrap_or(b'R'),
+            page_faults,
+            shares_our_core: off.is_none(),
+        })
+    }
+
+    fn process_cpu_time(&self) -> Duration {
+        Duration::ZERO
+    }
+
+    fn process_page_faults(&self) -> u64 {
+        self.lock().threads.values().map(|thread| thread.page_faults).sum()
+    }
 }
 
 impl Simulation {
@@ -41,11 +82,11 @@ impl Simulation {
         let clock = Clock::new(source, Duration::ZERO, move || {
             Duration::from_nanos(reference.load(Relaxed))
         });
-        let mut pace = Pace::new(fastrand::Rng::with_seed(seed), cores);
-        let due = Lock::new(pace.draw(Duration::ZERO, Duration::ZERO));
-        let sampler = Sampler::manual(pace);
+        let kernel = Arc::<Lock<FakeKernel>>::default();
+        let pace = Pace::new(fastrand::Rng::with_seed(seed), cores);
+        let sampler = Sampler::manual(pace, clock.clone(), kernel.clone());
         let profiler = Profiler::create(settings, Kind::Simulated(clock, sampler.clone()));
-        Self { profiler, sampler, counter, time, due }
+        Self { profiler, sampler, counter, time, kernel }
     }
 
     /// The profiler on this clock.
@@ -58,26 +99,54 @@ impl Simulation {
         Queue::on_clock(self.profiler.session().clock.clone(), self.profiler.clone())
     }
 
-    fn now(&self) -> Duration {
-        Duration::from_nanos(self.time.load(Relaxed))
+    /// Lets `time` pass, with every thread running in the func that it is in.
+    pub fn advance(&self, mut time: Duration) {
+        let mut ticker = self.sampler.ticker.lock();
+        while let wait = ticker.time_until_due()
+            && wait < time
+        {
+            self.starve(wait);
+            time -= wait;
+            ticker.tick();
+        }
+        self.starve(time);
     }
 
-    /// Lets `time` pass, with every thread staying where it is.
-    pub fn advance(&self, time: Duration) {
-        let mut due = self.due.lock();
-        let mut ticker = self.sampler.ticker.lock();
-        let start = self.now();
-        let end = self.now() + time;
-        while *due < end {
-            let now = start.max(*due);
-            ticker.pace.watch_load(now, Duration::default);
-            ticker.tick();
-            *due = ticker.pace.draw(*due, now);
-        }
+    /// Like [`advance`](Self::advance), but this thread is blocked.
+    pub fn block(&self, time: Duration) {
+        self.advance_off_processor(time, b'S');
+    }
+
+    /// Like [`advance`](Self::advance), but this thread waits for a core.
+    pub fn wait_for_core(&self, time: Duration) {
+        self.advance_off_processor(time, b'R');
+    }
+
+    fn advance_off_processor(&self, time: Duration, state: u8) {
+        self.change_this_thread(|thread| thread.off = Some(state));
+        self.advance(time);
+        self.change_this_thread(|thread| thread.off = None);
+    }
+
+    /// Gives this thread `count` page faults.
+    pub fn fault(&self, count: u64) {
+        self.change_this_thread(|thread| thread.page_faults += count);
+    }
+
+    fn change_this_thread(&self, change: impl FnOnce(&mut FakeThread)) {
+        change(self.kernel.lock().threads.entry(ThreadProbe::of_this_thread()).or_default());
+    }
+
+    /// Lets `time` pass while the sampler is kept from running, and the other threads are not.
+    pub fn starve(&self, time: Duration) {
+        let mut kernel = self.kernel.lock();
+        kernel.cpu_time += time;
+        let off = kernel.threads.values_mut().filter(|thread| thread.off.is_some());
+        off.for_each(|thread| thread.lost += time);
         self.stall(time);
     }
 
-    /// Lets `time` pass while the sampler is kept from running.
+    /// Lets `time` pass while the whole process is stopped, the sampler included.
     pub fn stall(&self, time: Duration) {
         self.counter.increment(nanos(time));
         self.time.fetch_add(nanos(time), Relaxed);

@@ -62,6 +62,8 @@ pub(super) struct Progress {
     pub(super) stage: Cell<usize>,
     /// The clock's reading when the stage began. Between runs, it is when the last one ended.
     pub(super) stage_start: Cell<u64>,
+    /// This is 0 unless the run has given its size.
+    pub(super) size: Cell<u64>,
     pub(super) was_panicking: bool,
     pub(super) tag: RefCell<String>,
     pub(super) spans: Option<RefCell<RunSpans>>,

@@ -40,7 +40,7 @@ impl Worker {
             }
         }
         let _restore =
-            self.0.as_ref().map(|thread| Restore(thread, thread.slot.state.token.load(Relaxed)));
+            self.0.as_ref().map(|thread| Restore(thread, thread.slot.state.current_token()));
         self.enter(func);
         work()
     }
@@ -97,7 +97,7 @@ impl Worker {
     }
 
     /// For compiled code: where to store [`Pipeline::token`](crate::Pipeline::token), with a plain
-    /// 32-bit store. `None` with profiling off.
+    /// 32-bit store. `None` with profiling off. The sampler may set the top bit of what is there.
     #[inline]
     pub fn slot(&self) -> Option<&AtomicU32> {
         self.0.as_ref().map(|thread| &thread.slot.state.token)

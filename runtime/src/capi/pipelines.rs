@@ -278,7 +278,20 @@ pub unsafe extern "C" fn stagelight_run_tag(
     })
 }
 
-/// Ends a run or a task, and frees it. A run that has `failed` is counted apart and adds no time.
+/// Says how much work the run has, in any unit. Run times and outliers are then given for each size.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn stagelight_run_size(
+    run: *mut stagelight_worker,
+    size: u64,
+) -> stagelight_status {
+    guarded(|| {
+        // SAFETY: the caller passes a live worker.
+        unsafe { Handle::of(run) }?.run()?.size(size);
+        Ok(())
+    })
+}
+
+/// Ends a run or a task, and frees it. A run that has `failed` is counted apart, with its time.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn stagelight_end(
     worker: *mut stagelight_worker,
@@ -304,12 +317,8 @@ pub unsafe extern "C" fn stagelight_parallel_begin(
     guarded(|| {
         // SAFETY: the caller passes a live worker.
         let (handle, out) = (unsafe { Handle::of(worker) }?, required(tasks)?);
-        let waiting = handle
-            .worker()
-            .0
-            .as_ref()
-            .map(|thread| &thread.slot.state.token)
-            .map(|slot| (slot, slot.load(Relaxed)));
+        let state = handle.worker().0.as_ref().map(|thread| &thread.slot.state);
+        let waiting = state.map(|state| (&state.token, state.current_token()));
         out.write(Box::into_raw(Box::new(stagelight_tasks {
             tasks: handle.worker().tasks(),
             pipeline: handle.pipeline.clone(),

@@ -4,7 +4,7 @@ use std::ffi::CString;
 
 use super::{Out, guarded, required, stagelight_status, stagelight_text};
 use crate::os::nanos;
-use crate::profile::{FuncKind, FuncStats, PipelineStats};
+use crate::profile::{Causes, FuncKind, FuncStats, PipelineStats};
 
 /// One func's own figures, over all runs. Times are in nanoseconds, and memory in bytes.
 #[derive(Debug)]
@@ -36,6 +36,35 @@ pub struct stagelight_func_stats {
     pub parent: i32,
     /// False for the last four rows: allocating, freeing, waiting, and outside any stage.
     pub is_func: bool,
+}
+
+/// In place of a figure that was not measured.
+pub const STAGELIGHT_UNKNOWN: i64 = -1;
+
+/// What the threads in a func or a pipeline spent their time on. Each may be STAGELIGHT_UNKNOWN.
+#[derive(Debug)]
+#[repr(C)]
+pub struct stagelight_causes {
+    /// Time on a processor.
+    pub cpu_time: i64,
+    /// Time asleep: on a lock, a timer, or input and output.
+    pub blocked_time: i64,
+    /// Time in which other threads had the cores, or the process was stopped.
+    pub core_wait_time: i64,
+    /// Page faults.
+    pub page_faults: i64,
+}
+
+impl From<Causes> for stagelight_causes {
+    fn from(causes: Causes) -> Self {
+        let figure = |figure: Option<u64>| figure.map_or(STAGELIGHT_UNKNOWN, |known| known as i64);
+        Self {
+            cpu_time: figure(causes.cpu_time.map(nanos)),
+            blocked_time: figure(causes.blocked_time.map(nanos)),
+            core_wait_time: figure(causes.core_wait_time.map(nanos)),
+            page_faults: figure(causes.page_faults),
+        }
+    }
 }
 
 /// One pipeline's figures, over all runs.
@@ -72,6 +101,16 @@ pub struct stagelight_pipeline_stats {
     pub first_func_id: u32,
     /// The next pipeline, or null.
     pub next: *mut stagelight_pipeline_stats,
+    /// The causes of its thread time.
+    pub causes: stagelight_causes,
+    /// The same for each of `funcs`.
+    pub func_causes: *const stagelight_causes,
+    /// The wall time of the runs that failed.
+    pub failed_time: u64,
+    /// Runs that are still going.
+    pub unfinished_runs: u64,
+    /// Their wall time so far.
+    pub unfinished_time: u64,
 }
 
 /// A node, with what it points to.
@@ -79,6 +118,7 @@ pub struct stagelight_pipeline_stats {
 struct Node {
     public: stagelight_pipeline_stats,
     funcs: Vec<stagelight_func_stats>,
+    causes: Vec<stagelight_causes>,
     names: Vec<CString>,
 }
 
@@ -105,6 +145,7 @@ fn node(stats: &PipelineStats, next: *mut stagelight_pipeline_stats) -> Node {
         is_func: func.kind == FuncKind::Func,
     };
     let funcs: Vec<_> = stats.funcs.iter().map(row).collect();
+    let causes: Vec<_> = stats.funcs.iter().map(|func| func.causes.into()).collect();
     let public = stagelight_pipeline_stats {
         time: nanos(stats.time),
         memory_current: stats.memory_current,
@@ -121,8 +162,13 @@ fn node(stats: &PipelineStats, next: *mut stagelight_pipeline_stats) -> Node {
         num_funcs: funcs.len(),
         first_func_id: stats.first_func_id,
         next,
+        causes: stats.causes.into(),
+        func_causes: causes.as_ptr(),
+        failed_time: nanos(stats.failed_time),
+        unfinished_runs: stats.unfinished_runs,
+        unfinished_time: nanos(stats.unfinished_time),
     };
-    Node { public, funcs, names }
+    Node { public, funcs, causes, names }
 }
 
 /// Copies the figures into a list, the costliest pipeline first. `first` is null if nothing has run.

@@ -77,6 +77,7 @@ impl<S: Into<String>> From<S> for FuncSpec {
 pub(crate) struct Description {
     pub(crate) name: String,
     pub(crate) fingerprint: u64,
+    pub(crate) variant: String,
     pub(crate) funcs: Vec<FuncSpec>,
     pub(crate) tallies: Vec<Vec<(FuncId, Counters)>>,
     pub(crate) loop_nest: Vec<NestLine>,
@@ -90,6 +91,7 @@ impl Description {
         let mut identity = fnv::FnvHasher::default();
         (&self.name, self.fingerprint).hash(&mut identity);
         self.funcs.iter().for_each(|func| (&func.name, func.parent).hash(&mut identity));
+        identity.write(self.variant.as_bytes());
         self.fingerprint = identity.finish();
 
         let parents = self.funcs.iter().map(|func| func.parent);
@@ -126,6 +128,7 @@ impl Description {
         PipelineStats {
             name: self.name.clone(),
             fingerprint: format!("{:016x}", self.fingerprint),
+            variant: self.variant.clone(),
             first_func_id: self.first_func_id(),
             funcs: funcs.chain(special).collect(),
             stages: stages.collect(),

@@ -7,12 +7,14 @@ mod memory;
 mod pending_samples;
 mod record;
 mod run_buffer;
+mod size_class;
 mod slot;
 mod span_buffer;
 mod sums;
 
 pub(crate) use description::Description;
 pub use description::{FuncId, FuncSpec};
+pub(crate) use pending_samples::{Fate, PendingSamples};
 pub(crate) use record::Record;
 pub(crate) use run_buffer::{FinishedRun, RunBuffer};
 pub(crate) use slot::{Slot, ThreadSample};

@@ -1,30 +1,51 @@
 //! A pipeline's samples that the store has not taken yet.
 //!
-//! A run's samples are kept apart until it has ended. One that fails, outlasts a reset or is still
-//! going adds no time, so it must not divide the time of the others.
+//! A run's samples are kept apart until it has ended. They must divide only time of their own kind:
+//! that of good runs, of failed ones, or of those that are still going.
 
 use super::slot::Slot;
 use crate::profile::Samples;
 
+/// The samples of the runs that have ended, with an entry for each stage.
+#[derive(Debug)]
+pub(crate) struct SettledSamples {
+    pub(crate) good: Vec<Samples>,
+    pub(crate) failed: Vec<Samples>,
+}
+
+impl SettledSamples {
+    fn new(stages: usize) -> Self {
+        Self { good: vec![Samples::default(); stages], failed: vec![Samples::default(); stages] }
+    }
+}
+
 #[derive(Debug)]
 pub(crate) struct PendingSamples {
     record: u64,
-    /// The samples of runs that ended well, for each stage.
-    settled: Vec<Samples>,
+    settled: SettledSamples,
     open: Vec<OpenRun>,
+}
+
+/// What will become of a run's samples. A later variant overrides an earlier one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Fate {
+    #[default]
+    Good,
+    Failed,
+    /// The run has outlasted a reset, so they are dropped.
+    Void,
 }
 
 #[derive(Debug, Default)]
 struct OpenRun {
     run: u64,
-    /// The run has failed or outlasted a reset, so its samples will be dropped.
-    is_void: bool,
+    fate: Fate,
     stages: Vec<(usize, Samples)>,
 }
 
 impl PendingSamples {
     pub(super) fn new(record: u64, stages: usize) -> Self {
-        Self { record, settled: vec![Samples::default(); stages], open: Vec::new() }
+        Self { record, settled: SettledSamples::new(stages), open: Vec::new() }
     }
 
     /// Where a tick goes that found `run` in `stage`.
@@ -36,6 +57,19 @@ impl PendingSamples {
         }
     }
 
+    /// Whether `run` has been seen, and its samples have not been settled yet.
+    pub(crate) fn is_open(&self, run: u64) -> bool {
+        self.open.iter().any(|open| open.run == run)
+    }
+
+    /// The samples so far of a run that is still going, by stage. There are none if it will not count.
+    pub(crate) fn so_far(&self, run: u64) -> Option<&[(usize, Samples)]> {
+        match self.open.iter().find(|open| open.run == run) {
+            Some(open) => (open.fate != Fate::Void).then_some(&open.stages),
+            None => Some(&[]),
+        }
+    }
+
     fn open_run(&mut self, run: u64) -> &mut OpenRun {
         match self.open.iter().position(|open| open.run == run) {
             Some(place) => &mut self.open[place],
@@ -43,13 +77,21 @@ impl PendingSamples {
         }
     }
 
-    /// Adds up the samples of the runs that have ended. `is_going` may come from a look at the slots
-    /// that was taken before a run was voided, so the marks on void runs are kept.
-    pub(crate) fn settle(&mut self, is_going: impl Fn(u64) -> bool) {
-        let ended = self.open.extract_if(.., |open| !open.is_void && !is_going(open.run));
-        for (stage, samples) in ended.flat_map(|run| run.stages) {
-            self.settled[stage].add(&samples);
+    fn settle_where(&mut self, has_ended: impl Fn(&OpenRun) -> bool) {
+        for run in self.open.extract_if(.., |open| has_ended(open)) {
+            let settled = match run.fate {
+                Fate::Good => &mut self.settled.good,
+                Fate::Failed => &mut self.settled.failed,
+                Fate::Void => continue,
+            };
+            run.stages.iter().for_each(|(stage, samples)| settled[*stage].add(samples));
         }
+    }
+
+    /// Adds up the samples of the good runs that have ended. `is_going` may come from a look at the
+    /// slots that was taken before a run got another fate, so runs with other fates are kept.
+    pub(crate) fn settle(&mut self, is_going: impl Fn(u64) -> bool) {
+        self.settle_where(|open| open.fate == Fate::Good && !is_going(open.run));
     }
 
     /// Settles what has ended, and returns the runs that have not.
@@ -59,23 +101,24 @@ impl PendingSamples {
             .filter(|thread| thread.record == self.record)
             .map(|thread| thread.run)
             .collect();
-        self.settle(|run| going.contains(&run));
-        self.open.retain(|open| going.contains(&open.run));
+        self.settle_where(|open| !going.contains(&open.run));
         going
     }
 
-    /// Leaves out the samples, past and to come, of the unfinished runs that `which` accepts.
-    pub(crate) fn void(&mut self, which: impl Fn(u64) -> bool) {
+    /// Decides the fate of the samples, past and to come, of the unfinished runs that `which` accepts.
+    pub(crate) fn set_fate(&mut self, fate: Fate, which: impl Fn(u64) -> bool) {
         for run in self.settle_now().into_iter().filter(|&run| which(run)) {
-            self.open_run(run).is_void = true;
+            let open = self.open_run(run);
+            open.fate = open.fate.max(fate);
         }
     }
 
-    /// Takes each stage's samples of the runs that have ended.
-    pub(crate) fn take(&mut self) -> Vec<Samples> {
+    /// Takes the samples of the runs that have ended.
+    pub(crate) fn take(&mut self) -> SettledSamples {
         if !self.open.is_empty() {
             self.settle_now();
         }
-        self.settled.iter_mut().map(std::mem::take).collect()
+        let empty = SettledSamples::new(self.settled.good.len());
+        std::mem::replace(&mut self.settled, empty)
     }
 }

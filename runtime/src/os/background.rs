@@ -71,7 +71,8 @@ impl Background {
             // A thread that waits for a core or for a disk is slow, but it will finish.
             let is_asleep = self.flag.probe.get().is_some_and(|probe| {
                 let before = std::mem::replace(&mut cpu_time, probe.cpu_time());
-                before == cpu_time && !matches!(probe.state(), Some(b'R' | b'D'))
+                let state = || probe.status().map(|status| status.state);
+                before == cpu_time && !matches!(state(), Some(b'R' | b'D'))
             });
             polls_asleep = if is_asleep { polls_asleep + 1 } else { 0 };
         }

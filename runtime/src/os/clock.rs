@@ -79,6 +79,11 @@ impl Clock {
         self.correction.latest.load(Relaxed)
     }
 
+    /// Lets other threads notice a reset that takes the counter back to before `reading`.
+    pub(crate) fn publish(&self, reading: u64) {
+        self.correction.latest.fetch_max(reading, Relaxed);
+    }
+
     /// Takes a reading, which is never before `earlier`.
     #[inline]
     pub(crate) fn read_after(&self, earlier: u64) -> u64 {
@@ -99,7 +104,7 @@ impl Clock {
 
     #[cold]
     fn recover(&self, earlier: u64) -> u64 {
-        self.correction.latest.fetch_max(earlier, Relaxed);
+        self.publish(earlier);
         self.compare_with_reference();
         self.read().max(earlier)
     }

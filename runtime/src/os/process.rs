@@ -70,16 +70,40 @@ pub(crate) fn process_cpu_time() -> Duration {
     clock_gettime(ClockId::ProcessCPUTime).try_into().unwrap_or_default()
 }
 
+/// Page faults of all threads of the process.
+pub(crate) fn process_page_faults() -> u64 {
+    // SAFETY: `usage` is plain data, and is valid for the call.
+    let usage = unsafe {
+        let mut usage: libc::rusage = std::mem::zeroed();
+        libc::getrusage(libc::RUSAGE_SELF, &mut usage);
+        usage
+    };
+    (usage.ru_minflt + usage.ru_majflt) as u64
+}
+
+/// Each key and value in a file of `/proc`, up to its first empty line.
+fn proc_fields(path: &str) -> impl Iterator<Item = (String, String)> {
+    let lines = std::fs::File::open(path).into_iter().flat_map(|file| BufReader::new(file).lines());
+    lines.map_while(|line| {
+        let line = line.ok()?;
+        let (key, value) = line.split_once(':')?;
+        Some((key.trim().to_owned(), value.trim().to_owned()))
+    })
+}
+
 /// The value of the first line with this key in a file of `/proc`.
 pub(super) fn proc_field(path: &str, key: &str) -> Option<String> {
-    let mut lines = BufReader::new(std::fs::File::open(path).ok()?).lines().map_while(Result::ok);
-    lines.find_map(|line| {
-        let (name, value) = line.split_once(':')?;
-        (name.trim() == key).then(|| value.trim().to_owned())
-    })
+    proc_fields(path).find(|(own, _)| own == key).map(|(_, value)| value)
 }
 
 /// The processor's model name, where the system tells it.
 pub(crate) fn cpu_name() -> String {
     proc_field("/proc/cpuinfo", "model name").unwrap_or_else(|| std::env::consts::ARCH.to_owned())
+}
+
+/// The numbers that identify the processor's design. Virtual machines give unlike processors one name.
+pub(crate) fn cpu_model() -> String {
+    let keys = ["vendor_id", "cpu family", "model", "stepping", "CPU implementer", "CPU part"];
+    let wanted = proc_fields("/proc/cpuinfo").filter(|(key, _)| keys.contains(&&**key));
+    Vec::from_iter(wanted.map(|(_, value)| value)).join(" ")
 }

@@ -2,13 +2,18 @@
 
 use serde::{Deserialize, Serialize};
 
+/// The counters that not every client or file has are left out of the file while they are 0.
+fn is_zero(count: &u64) -> bool {
+    *count == 0
+}
+
 macro_rules! counters {
-    ($($(#[$doc:meta])* $field:ident,)*) => {
+    ($($(#[$attribute:meta])* $field:ident,)*) => {
         /// What a func did: in all, or on one trip through a piece of its code.
         #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
         #[serde(default)]
         pub struct Counters {
-            $($(#[$doc])* pub $field: u64,)*
+            $($(#[$attribute])* pub $field: u64,)*
         }
 
         impl Counters {
@@ -51,10 +56,23 @@ counters! {
     vector_stores,
     /// Stores of a vector, one lane at a time.
     scattered_stores,
+    /// Elements in those gathered loads and scattered stores, and scalar ones at a place that depends on
+    /// data.
+    #[serde(skip_serializing_if = "is_zero")]
+    accesses_by_lane,
     /// Bytes in all loads.
     bytes_loaded,
     /// Bytes in all stores.
     bytes_stored,
+    /// Bytes in the inputs, outputs and root buffers that it uses, counting each buffer once in a run.
+    #[serde(skip_serializing_if = "is_zero")]
+    bytes_in_buffers,
+    /// Arithmetic operations on single elements, not counting addresses. A multiply-add is two.
+    #[serde(skip_serializing_if = "is_zero")]
+    operations,
+    /// The cost of those, where an addition on one register costs 1, however full the register is.
+    #[serde(skip_serializing_if = "is_zero")]
+    arithmetic_cost,
     /// Buffers that the schedule allocates, whether or not their memory was reused.
     allocations,
     /// Bytes in those buffers.

@@ -18,17 +18,27 @@ pub struct FuncDetails {
     pub inputs: Vec<String>,
     /// The funcs whose work is billed to it because they have no code of their own.
     pub inlined: Vec<Inlined>,
+    /// The relative cost of its own instructions for a point, and then of all copies of each inlined func.
+    /// Reports estimate the inlined funcs' shares from these.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub costs: Vec<u64>,
     /// Operations per point, with those of inlined funcs.
     pub operations: u64,
     /// Bytes in its widest vector; 0 if it has none.
     pub vector_bytes: u64,
-    /// Bytes in a vector register of its target. If this is 0, advice takes it to be 16.
+    /// Bytes in a vector register of its target. If this is 0, it is taken to be 16.
     #[serde(skip_serializing_if = "is_unknown")]
     pub register_bytes: u64,
     /// Each point depends on the one before, so no schedule could vectorise or parallelise it.
     pub is_sequential: bool,
     /// It reads or writes at places that depend on data, so no schedule could avoid gathers.
     pub has_lookups: bool,
+}
+
+impl FuncDetails {
+    pub(super) fn known_register_bytes(&self) -> u64 {
+        self.register_bytes.max(16)
+    }
 }
 
 fn is_unknown(bytes: &u64) -> bool {

@@ -2,28 +2,19 @@
 
 use std::time::Duration;
 
-use super::samples::Moments;
-use super::{FuncKind, FuncStats, PipelineStats, StageStats};
+use super::row::{Row, Splitter};
+use super::samples::{Moments, Samples};
+use super::{FuncKind, FuncStats, PipelineStats, StageStats, estimate, ratio};
 use crate::os::nanos;
 
-/// A row's figures in nanoseconds. Special rows gather from several stages, whose margins are
-/// independent and so add as squares.
-#[derive(Clone, Copy, Default)]
-struct Row {
-    time: u64,
-    thread_time: u64,
-    margin_squared: f64,
-    thread_margin_squared: f64,
-    sampled_time: u64,
-    sampled_thread_time: u64,
-    samples: u64,
-    unsampled: bool,
-}
+/// Picks one kind of time from a stage, with the samples that divide it.
+type Part = fn(&StageStats) -> (Duration, &Samples);
 
 impl PipelineStats {
     /// For each func at the root, the funcs of its stage, itself first; for the others, none.
     pub(super) fn members(&self) -> Vec<Vec<usize>> {
-        let (mut roots, mut members) = (Vec::new(), vec![Vec::new(); self.funcs.len()]);
+        let mut roots = Vec::new();
+        let mut members = vec![Vec::new(); self.funcs.len()];
         for (index, func) in self.funcs.iter().enumerate() {
             let root = func.parent.map_or(index, |parent| roots[parent]);
             roots.push(root);
@@ -33,42 +24,58 @@ impl PipelineStats {
     }
 
     pub(super) fn divide(&mut self) {
-        let members = self.members();
-        let mut rows = vec![Row::default(); self.funcs.len()];
-        for stage in &self.stages {
-            match stage.samples.ticks {
-                0 => keep_whole(stage, &self.funcs[stage.func], &members[stage.func], &mut rows),
-                _ => divide_stage(stage, &members[stage.func], &mut rows),
-            }
+        let (mut rows, unseen_time) = self.rows(|stage| (stage.time, &stage.samples));
+        estimate::share_out_short_funcs(&self.funcs, &mut rows);
+        let (failed, _) = self.rows(|stage| (stage.failed.time, &stage.failed.samples));
+        let (unfinished, _) = self.rows(|stage| (stage.unfinished.time, &stage.unfinished.samples));
+        for (index, func) in self.funcs.iter_mut().enumerate() {
+            rows[index].write_to(func);
+            func.failed_time = Duration::from_nanos(failed[index].time);
+            func.unfinished_time = Duration::from_nanos(unfinished[index].time);
+            func.num_allocs = func.counters.allocations;
+            func.memory_total = func.counters.bytes_allocated;
         }
-        for (func, row) in self.funcs.iter_mut().zip(rows) {
-            func.time = Duration::from_nanos(row.time);
-            func.thread_time = Duration::from_nanos(row.thread_time);
-            func.time_margin = Duration::from_nanos(row.margin_squared.sqrt() as u64);
-            func.thread_time_margin = Duration::from_nanos(row.thread_margin_squared.sqrt() as u64);
-            func.active_threads_numerator = row.sampled_thread_time;
-            func.active_threads_denominator = row.sampled_time;
-            (func.samples, func.unsampled) = (row.samples, row.unsampled);
-            (func.num_allocs, func.memory_total) =
-                (func.counters.allocations, func.counters.bytes_allocated);
-        }
+        let mut all = Row::default();
+        rows.iter().for_each(|row| all.add(row));
+        self.thread_time = Duration::from_nanos(all.thread_time);
+        self.active_threads_numerator = all.sampled_thread_time;
+        self.active_threads_denominator = all.sampled_time;
+        self.causes = all.causes();
+        self.unseen_time = unseen_time;
+
         let sum =
             |of: fn(&FuncStats) -> u64| self.funcs.iter().map(of).fold(0, u64::saturating_add);
-        self.thread_time = Duration::from_nanos(sum(|func| nanos(func.thread_time)));
         self.num_allocs = sum(|func| func.num_allocs);
         self.memory_total = sum(|func| func.memory_total);
         self.memory_current = sum(|func| func.memory_current);
-        self.active_threads_numerator = sum(|func| func.active_threads_numerator);
-        self.active_threads_denominator = sum(|func| func.active_threads_denominator);
+        self.failed_time = Duration::from_nanos(sum(|func| nanos(func.failed_time)));
+        self.unfinished_time = Duration::from_nanos(sum(|func| nanos(func.unfinished_time)));
         self.time = self.clocked_time();
         self.samples =
             self.stages.iter().map(|stage| stage.samples.ticks).fold(0, u64::saturating_add);
     }
+
+    /// Divides one kind of time. Also returns how much of the time that needed samples went unseen.
+    fn rows(&self, part: Part) -> (Vec<Row>, Duration) {
+        let members = self.members();
+        let mut rows = vec![Row::default(); self.funcs.len()];
+        let mut unseen = 0_u64;
+        for stage in &self.stages {
+            let (time, samples) = part(stage);
+            let members = &members[stage.func];
+            if samples.ticks == 0 {
+                keep_whole(nanos(time), &self.funcs[stage.func], members, &mut rows);
+            } else {
+                unseen = unseen.saturating_add(divide_stage(time, samples, members, &mut rows));
+            }
+        }
+        (rows, Duration::from_nanos(unseen))
+    }
 }
 
-fn keep_whole(stage: &StageStats, root: &FuncStats, members: &[usize], rows: &mut [Row]) {
-    let row = &mut rows[stage.func];
-    let time = nanos(stage.time);
+/// Gives all the time of a stage without samples to its `root`, which is the first of its `members`.
+fn keep_whole(time: u64, root: &FuncStats, members: &[usize], rows: &mut [Row]) {
+    let row = &mut rows[members[0]];
     row.time = row.time.saturating_add(time);
     if root.kind != FuncKind::Waiting {
         row.thread_time = row.thread_time.saturating_add(time);
@@ -85,37 +92,48 @@ fn keep_whole(stage: &StageStats, root: &FuncStats, members: &[usize], rows: &mu
     }
 }
 
-fn divide_stage(stage: &StageStats, members: &[usize], rows: &mut [Row]) {
-    let samples = &stage.samples;
-    let time = nanos(stage.time);
-    let margin_squared = |moments| (samples.estimate(moments).margin * time as f64).powi(2);
+/// Returns the nanoseconds that went unseen, or 0 if the stage's one func is known to have had them.
+fn divide_stage(clocked: Duration, samples: &Samples, members: &[usize], rows: &mut [Row]) -> u64 {
+    let time = nanos(clocked);
+    let unseen = samples.unseen(clocked);
+    let margin_squared = |moments: Moments, most: f64| {
+        let estimate = samples.estimate(moments);
+        // The unseen time may have been all this func's, or none of it.
+        let bias = unseen * estimate.value.max(most - estimate.value);
+        (estimate.margin.hypot(bias) * time as f64).powi(2)
+    };
     let seen = || samples.funcs.iter().filter(|seen| seen.wall.0 > 0.0);
-    let is_clocked = members.len() == 1 && seen().all(|seen| seen.func == stage.func);
-    let last = seen().next_back().map(|seen| seen.func);
-    // Rounding the running sum, not each share, makes the rows add up exactly.
-    let mut share_so_far = 0.0;
-    let mut given = 0;
+    let is_clocked = members.len() == 1 && seen().all(|seen| seen.func == members[0]);
+    let mean_threads = samples.mean_threads();
+    let mut splitter = Splitter::new(time, seen().count());
     for seen in seen() {
-        share_so_far += samples.estimate(seen.wall).value;
-        let is_last = last == Some(seen.func);
-        let due =
-            if is_last { time } else { ((share_so_far * time as f64) as u64).clamp(given, time) };
-        let wall = due - std::mem::replace(&mut given, due);
-        let thread_time = (wall as f64 * super::ratio(seen.threads.0, seen.wall.0)).round() as u64;
-
-        let row = &mut rows[seen.func];
-        row.time = row.time.saturating_add(wall);
-        row.thread_time = row.thread_time.saturating_add(thread_time);
-        row.sampled_time = row.sampled_time.saturating_add(wall);
-        row.sampled_thread_time = row.sampled_thread_time.saturating_add(thread_time);
-        row.samples = row.samples.saturating_add(seen.ticks);
-        row.margin_squared += if is_clocked { 0.0 } else { margin_squared(seen.wall) };
-        row.thread_margin_squared += margin_squared(seen.threads);
+        let wall = splitter.take(samples.estimate(seen.wall).value);
+        let thread_time = (wall as f64 * ratio(seen.threads.0, seen.wall.0)).round() as u64;
+        let states = seen.causes.states * ratio(thread_time as f64, seen.threads.0);
+        let rate = seen.causes.faults;
+        let fault_time = if rate.millis > 0.0 { states.total() } else { 0.0 };
+        rows[seen.func].add(&Row {
+            time: wall,
+            thread_time,
+            margin_squared: if is_clocked { 0.0 } else { margin_squared(seen.wall, 1.0) },
+            thread_margin_squared: margin_squared(seen.threads, mean_threads),
+            sampled_time: wall,
+            sampled_thread_time: thread_time,
+            states,
+            faults: ratio(rate.count, rate.millis) * fault_time * 1e-6,
+            fault_time,
+            samples: seen.ticks,
+            ..Row::default()
+        });
     }
-    for &member in members.iter().filter(|_| !is_clocked) {
+    if is_clocked {
+        return 0;
+    }
+    for &member in members {
         if rows[member].samples == 0 {
-            rows[member].margin_squared = margin_squared(Moments::default());
-            rows[member].thread_margin_squared = rows[member].margin_squared;
+            rows[member].margin_squared = margin_squared(Moments::default(), 1.0);
+            rows[member].thread_margin_squared = margin_squared(Moments::default(), mean_threads);
         }
     }
+    (unseen * time as f64) as u64
 }

@@ -7,11 +7,11 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use serde_json::error::Category;
 
-use super::{PipelineStats, Profile, Spans};
+use super::{PipelineStats, Profile, SizeStats, Spans};
 use crate::os::write_file;
 
 /// The version of the files that this release writes, and the newest that it reads.
-const FORMAT_VERSION: u32 = 1;
+const FORMAT_VERSION: u32 = 2;
 
 const MAX_FILE_BYTES: u64 = 1 << 31;
 
@@ -98,7 +98,10 @@ impl Profile {
         }
         let mut profile: Self = serde_json::from_slice(json)
             .map_err(|error| ReadError::Inconsistent(error.to_string()))?;
-        for pipeline in &profile.pipelines {
+        for pipeline in &mut profile.pipelines {
+            if header.format_version == 1 {
+                upgrade_from_version_1(pipeline);
+            }
             check_pipeline(pipeline).map_err(|fault| {
                 ReadError::Inconsistent(format!("in pipeline {:?}, {fault}", pipeline.name))
             })?;
@@ -111,12 +114,22 @@ impl Profile {
     }
 }
 
+/// Version 1 kept run times for all sizes together. Whatever else it lacks is read as not measured.
+fn upgrade_from_version_1(pipeline: &mut PipelineStats) {
+    let all = SizeStats {
+        latency: std::mem::take(&mut pipeline.latency),
+        slowest_runs: std::mem::take(&mut pipeline.slowest_runs),
+        ..SizeStats::default()
+    };
+    pipeline.sizes = Vec::from_iter((all.runs() > 0).then_some(all));
+}
+
 fn require(holds: bool, fault: &'static str) -> Result<(), &'static str> {
     if holds { Ok(()) } else { Err(fault) }
 }
 
 fn check_pipeline(pipeline: &PipelineStats) -> Result<(), &'static str> {
-    let PipelineStats { funcs, stages, .. } = pipeline;
+    let PipelineStats { funcs, stages, sizes, .. } = pipeline;
     let parents_come_first = funcs
         .iter()
         .enumerate()
@@ -132,15 +145,19 @@ fn check_pipeline(pipeline: &PipelineStats) -> Result<(), &'static str> {
         "the stages' times do not add up to the total",
     )?;
     require(
-        pipeline.latency.runs() == pipeline.runs,
+        sizes.iter().map(SizeStats::runs).fold(0, u64::saturating_add) == pipeline.runs,
         "the histogram does not hold the number of runs",
     )?;
     require(
-        stages.iter().all(|stage| stage.samples.are_sound(funcs.len())),
-        "a stage's samples do not add up",
+        sizes.is_sorted_by(|a, b| a.own_class() < b.own_class())
+            && sizes.iter().all(|class| [0, stages.len()].contains(&class.stage_ns.len())),
+        "the sizes are out of order, or do not have a time for each stage",
     )?;
-    let in_slow_runs =
-        pipeline.slowest_runs.iter().flat_map(|run| &run.stages).map(|stage| stage.func);
+    let mut samples =
+        stages.iter().flat_map(|it| [&it.samples, &it.failed.samples, &it.unfinished.samples]);
+    require(samples.all(|it| it.are_sound(funcs.len())), "a stage's samples do not add up")?;
+    let slow_runs = sizes.iter().flat_map(|class| &class.slowest_runs);
+    let in_slow_runs = slow_runs.flat_map(|run| &run.stages).map(|stage| stage.func);
     let in_nest = pipeline.loop_nest.iter().filter_map(|line| line.func);
     require(
         in_slow_runs.chain(in_nest).all(|func| func < funcs.len()),

@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use super::{FuncStats, MeasurementStats, PipelineStats, Profile, SlowRun, SpanStats, Spans};
+use super::stats::SetAside;
+use super::{FuncStats, MeasurementStats, PipelineStats, Profile, SpanStats, Spans};
 
 impl Profile {
     /// Adds up profiles from several processes or machines. Pipelines with the same name and
@@ -18,14 +19,15 @@ impl Profile {
             let delay = profile.started - started;
             profile.machines.retain(|machine| !sum.machines.contains(machine));
             sum.machines.append(&mut profile.machines);
+            profile.processors.resize(profile.processors.len().max(1), String::new());
+            profile.processors.retain(|processor| !sum.processors.contains(processor));
+            sum.processors.append(&mut profile.processors);
             sum.sources.append(&mut profile.sources);
             sum.spans.add(profile.spans, delay);
             for mut pipeline in profile.pipelines {
                 pipeline.recordings = pipeline.each_recording();
-                pipeline
-                    .slowest_runs
-                    .iter_mut()
-                    .for_each(|run| run.start = run.start.saturating_add(delay));
+                let slow_runs = pipeline.sizes.iter_mut().flat_map(|class| &mut class.slowest_runs);
+                slow_runs.for_each(|run| run.start = run.start.saturating_add(delay));
                 let shape: Vec<_> = pipeline.funcs.iter().map(|func| func.parent).collect();
                 let key = (pipeline.name.clone(), pipeline.fingerprint.clone(), shape);
                 let place = *places.entry(key).or_insert(sum.pipelines.len());
@@ -49,21 +51,25 @@ impl PipelineStats {
     fn add_totals(&mut self, other: &Self) {
         add(&mut self.runs, other.runs);
         add(&mut self.failed_runs, other.failed_runs);
+        add(&mut self.unfinished_runs, other.unfinished_runs);
         add(&mut self.compilations, other.compilations);
         add(&mut self.folded_pipelines, other.folded_pipelines);
         self.compile_time = self.compile_time.saturating_add(other.compile_time);
         self.memory_peak = self.memory_peak.max(other.memory_peak);
         self.memory_retained = self.memory_retained.max(other.memory_retained);
-        self.latency.add(&other.latency);
     }
 
     fn add(&mut self, other: Self) {
         self.add_totals(&other);
         self.recordings.extend(other.recordings);
-        SlowRun::keep_slowest(&mut self.slowest_runs, other.slowest_runs);
+        for class in other.sizes {
+            self.of_size(class.size.unwrap_or_default()).add(class);
+        }
         for (stage, other) in self.stages.iter_mut().zip(&other.stages) {
             stage.time = stage.time.saturating_add(other.time);
             stage.samples.add(&other.samples);
+            stage.failed.add(&other.failed);
+            stage.unfinished.add(&other.unfinished);
         }
         self.funcs.iter_mut().zip(&other.funcs).for_each(|(func, other)| func.add(other));
     }
@@ -72,11 +78,22 @@ impl PipelineStats {
     pub(crate) fn fold_in(&mut self, dropped: &Self) {
         self.add_totals(dropped);
         self.folded_pipelines += 1;
+        let all_sizes = self.of_size([0; 2]);
+        all_sizes.stage_ns.clear();
+        dropped.sizes.iter().for_each(|class| all_sizes.latency.add(&class.latency));
         for stage in &dropped.stages {
+            self.stages[0].failed.time += stage.failed.time;
             self.stages[0].time += stage.time;
             self.stages[0].samples.add(&stage.samples.as_one_func());
         }
         dropped.funcs.iter().for_each(|func| self.funcs[0].add(func));
+    }
+}
+
+impl SetAside {
+    fn add(&mut self, other: &Self) {
+        self.time = self.time.saturating_add(other.time);
+        self.samples.add(&other.samples);
     }
 }
 

@@ -4,15 +4,21 @@
 //! the figures derived from them. So merging is addition, and every report is a pure function of it.
 
 mod advice;
+mod causes;
 mod counters;
 mod details;
 mod divide;
+mod estimate;
 mod file;
 mod latency;
 mod merge;
 mod nanos;
+mod outliers;
+mod row;
 mod rules;
 mod samples;
+mod set_aside;
+mod sizes;
 mod spans;
 mod stats;
 pub(crate) mod tree;
@@ -20,15 +26,18 @@ pub(crate) mod tree;
 use std::time::Duration;
 
 pub use advice::{Advice, Rule};
+pub use causes::Causes;
+pub(crate) use causes::{CauseSums, FaultRate, ThreadStates};
 pub use counters::Counters;
 pub use details::{FuncDetails, Inlined, NestLine};
 pub use file::ReadError;
 pub use latency::Latency;
-pub(crate) use samples::{FuncSample, Samples, Tick};
+pub(crate) use samples::{FuncSample, Gap, Samples, Tick};
 use serde::{Deserialize, Serialize};
+pub(crate) use sizes::SLOWEST_RUNS;
+pub use sizes::{SizeStats, SlowRun, StageTime};
 pub use spans::{Measurement, MeasurementStats, SpanEvent, SpanNode, SpanStats, Spans};
-pub(crate) use stats::SLOWEST_RUNS;
-pub use stats::{FuncKind, FuncStats, PipelineStats, Recording, SlowRun, StageStats, StageTime};
+pub use stats::{FuncKind, FuncStats, PipelineStats, Recording, StageStats};
 
 use crate::os::{self, ForkLocal};
 
@@ -38,6 +47,9 @@ use crate::os::{self, ForkLocal};
 pub struct Profile {
     /// Where it was recorded; more than one only after a merge.
     pub machines: Vec<Machine>,
+    /// The design of each machine's processor, which its name may not tell. An unknown one is empty.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub processors: Vec<String>,
     /// When its clock started, since the Unix epoch, in whole milliseconds. Start times count from it.
     #[serde(rename = "started_ms", with = "nanos::as_millis")]
     pub started: Duration,
@@ -73,6 +85,11 @@ impl Machine {
         static THIS: ForkLocal<Machine> = ForkLocal::new();
         THIS.get_or_init(|| Self { cpu: os::cpu_name(), threads: os::cores() }).clone()
     }
+
+    pub(crate) fn this_processor() -> String {
+        static THIS: ForkLocal<String> = ForkLocal::new();
+        THIS.get_or_init(os::cpu_model).clone()
+    }
 }
 
 impl Profile {
@@ -81,11 +98,10 @@ impl Profile {
         started: Duration,
         pipelines: Vec<PipelineStats>,
         spans: Spans,
-        source: Option<Source>,
     ) -> Self {
         let started = Duration::new(started.as_secs(), started.subsec_millis() * 1_000_000);
-        let sources = Vec::from_iter(source);
-        let mut profile = Self { machines: vec![machine], started, pipelines, spans, sources };
+        let mut profile =
+            Self { machines: vec![machine], started, pipelines, spans, ..Self::default() };
         profile.derive();
         profile
     }
@@ -95,14 +111,23 @@ impl Profile {
         let cores = self.machines.iter().map(|machine| machine.threads).min().unwrap_or(1);
         for pipeline in &mut self.pipelines {
             pipeline.divide();
+            pipeline.sum_sizes();
             pipeline.advice = rules::for_pipeline(pipeline, cores);
         }
+        let all_time = |stats: &PipelineStats| {
+            stats.time.saturating_add(stats.failed_time).saturating_add(stats.unfinished_time)
+        };
         self.pipelines.sort_by(|a, b| {
-            b.time
-                .cmp(&a.time)
+            all_time(b)
+                .cmp(&all_time(a))
                 .then_with(|| (&a.name, &a.fingerprint).cmp(&(&b.name, &b.fingerprint)))
         });
         self.spans.timeline.sort_by_key(|span| (span.start, std::cmp::Reverse(span.time), span.id));
+    }
+
+    /// Whether all of it was recorded on a processor like this one, with as many cores.
+    pub fn is_from_this_machine(&self) -> bool {
+        self.machines == [Machine::this()] && self.processors == [Machine::this_processor()]
     }
 
     /// Whether nothing was recorded.

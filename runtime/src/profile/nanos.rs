@@ -16,6 +16,14 @@ pub(super) fn deserialize<'de, D: Deserializer<'de>>(
     u64::deserialize(deserializer).map(Duration::from_nanos)
 }
 
+/// For a time that is left out of the file when it is `None`.
+pub(super) fn some<S: Serializer>(
+    time: &Option<Duration>,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    serialize(&time.unwrap_or_default(), serializer)
+}
+
 /// For dates: in nanoseconds they would lose digits in tools that read numbers as doubles.
 pub(super) mod as_millis {
     use super::*;

@@ -1,6 +1,7 @@
 //! From figures to things to try.
 //!
-//! Each rule estimates the time that following it could save. Advice below [`WORTHWHILE`] is dropped.
+//! Each rule estimates the time that following it could save. Faster code saves only time on the
+//! processor. Advice below [`WORTHWHILE`] is dropped.
 
 use std::time::Duration;
 
@@ -11,7 +12,8 @@ use crate::text::units::{bytes, count, number, percent, time};
 const WORTHWHILE: f64 = 0.08;
 /// Ticks that a stage needs before its shares or its thread count are trusted.
 const ENOUGH_TICKS: f64 = 25.0;
-const LEAST_REGISTER_BYTES: u64 = 16;
+/// Threads that wait for a core for this fraction of their time make even tasks look uneven.
+const BUSY_MACHINE: f64 = 0.1;
 /// A parallel loop shorter than this cannot repay waking another thread.
 const SHORTEST_LOOP: Duration = Duration::from_micros(10);
 /// A stage this long is worth sharing even if nothing else is parallel.
@@ -97,7 +99,7 @@ impl Adviser<'_> {
         let details = &func.details;
         let name = &func.name;
         let scalar = ratio(counters.scalar_stores as f64, counters.points_computed as f64).min(1.0);
-        let register_bytes = details.register_bytes.max(LEAST_REGISTER_BYTES);
+        let register_bytes = details.known_register_bytes();
         let filled = details.vector_bytes as f64 / register_bytes as f64;
         if scalar > 0.5 && !details.is_sequential {
             let evidence = format!("{} of its points are computed one at a time", percent(scalar));
@@ -107,7 +109,13 @@ impl Adviser<'_> {
                     "its vector loops are too short: `compute_at` an outer loop, or `vectorize` a longer dimension"
                 }
             };
-            self.give(Rule::Scalar, name, (func.time, 0.75 * scalar), evidence, suggestion);
+            self.give(
+                Rule::Scalar,
+                name,
+                (func.running_time(), 0.75 * scalar),
+                evidence,
+                suggestion,
+            );
         } else if filled > 0.0 && filled < 1.0 {
             let evidence = format!(
                 "its vectors fill {} of a register's {register_bytes} bytes",
@@ -116,7 +124,7 @@ impl Adviser<'_> {
             self.give(
                 Rule::NarrowVectors,
                 name,
-                (func.time, 1.0 - filled),
+                (func.running_time(), 1.0 - filled),
                 evidence,
                 "`vectorize` with more lanes",
             );
@@ -129,7 +137,13 @@ impl Adviser<'_> {
                 format!("{} of its vector loads and stores go a lane at a time", percent(by_lane));
             let suggestion =
                 "`vectorize` the dimension that is dense in memory, or `reorder_storage` to match";
-            self.give(Rule::Gathers, name, (func.time, 0.6 * by_lane), evidence, suggestion);
+            self.give(
+                Rule::Gathers,
+                name,
+                (func.running_time(), 0.6 * by_lane),
+                evidence,
+                suggestion,
+            );
         }
     }
 
@@ -140,7 +154,7 @@ impl Adviser<'_> {
             self.give(
                 Rule::Recompute,
                 &func.name,
-                (func.time, 1.0 - repeats.recip()),
+                (func.running_time(), 1.0 - repeats.recip()),
                 evidence,
                 suggestion,
             );
@@ -160,7 +174,7 @@ impl Adviser<'_> {
             self.give(
                 Rule::Inlining,
                 &worst.name,
-                (func.time, saving),
+                (func.running_time(), saving),
                 evidence,
                 "`compute_at` a loop of its consumer",
             );
@@ -225,7 +239,11 @@ impl Adviser<'_> {
         } else if stage.samples.effective_ticks() >= ENOUGH_TICKS && per_loop < 8.0 * self.cores {
             let most = f64::from(stage.samples.most_threads).min(self.cores);
             let busy = stage.samples.mean_threads();
-            if busy < 0.8 * most {
+            let waited: Duration =
+                members.iter().filter_map(|func| func.causes.core_wait_time).sum();
+            let is_machine_busy =
+                waited.as_secs_f64() > BUSY_MACHINE * stage.time.as_secs_f64() * busy;
+            if busy < 0.8 * most && !is_machine_busy {
                 let evidence = format!(
                     "its {} tasks keep only {busy:.1} of {most} threads busy",
                     number(per_loop)

@@ -5,16 +5,23 @@
 //! `Σw²(x − estimate·m)² / (Σwm)²`, taken over ticks because the threads seen at one tick are not
 //! independent. Expanding the square gives the sums below, all of which merge by addition.
 //!
-//! Each run takes its own part of those sums, so that one that fails can be left out.
+//! Each run takes its own part of those sums, so that one that fails can be kept apart.
+//!
+//! A gap, which is time that a late tick has missed, adds its length to `Σwx` as a tick would. It adds to
+//! the squared sums only as far as it is in doubt.
 
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::causes::CauseSums;
 use super::ratio;
 
 /// The normal quantile for a two-sided 95% interval, squared.
 const Z_SQUARED: f64 = 1.96 * 1.96;
+/// The weights of a stage's ticks add up to its clocked time, but for chance. If they fall short by
+/// more than this many standard deviations, the sampler has missed something.
+const SHORTFALL_BY_CHANCE: f64 = 3.0;
 
 /// How much of one func a tick saw.
 #[derive(Clone, Copy, Debug, Default)]
@@ -22,6 +29,17 @@ pub(crate) struct FuncSample {
     pub(crate) func: usize,
     pub(crate) wall: f64,
     pub(crate) threads: f64,
+    pub(crate) causes: CauseSums,
+}
+
+/// Time that one run spent in a stage while the sampler could not run.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Gap {
+    pub(crate) time: Duration,
+    /// The chance that the funcs that it is given to are no better than a random sample.
+    pub(crate) doubt: f64,
+    /// The fraction of it in which threads ran on unwatched.
+    pub(crate) unseen: f64,
 }
 
 /// One look at a stage.
@@ -49,8 +67,12 @@ impl Moments {
     }
 
     fn is_sound(&self) -> bool {
-        [self.0, self.1, self.2].iter().all(|sum| (0.0..1e30).contains(sum))
+        are_sound([self.0, self.1, self.2])
     }
+}
+
+fn are_sound(sums: impl IntoIterator<Item = f64>) -> bool {
+    sums.into_iter().all(|sum| (0.0..1e30).contains(&sum))
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -59,6 +81,9 @@ pub(super) struct FuncSamples {
     pub(super) ticks: u64,
     pub(super) wall: Moments,
     pub(super) threads: Moments,
+    /// Its states are in milliseconds, as the weights are.
+    #[serde(default, skip_serializing_if = "CauseSums::is_empty")]
+    pub(super) causes: CauseSums,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -67,6 +92,9 @@ pub(crate) struct Samples {
     /// The most threads seen working on one run.
     pub(super) most_threads: u32,
     runs: Moments,
+    /// The milliseconds of gaps in which threads ran on unwatched.
+    #[serde(default)]
+    unseen: f64,
     /// The funcs seen, in order.
     pub(super) funcs: Vec<FuncSamples>,
 }
@@ -93,17 +121,40 @@ impl Samples {
                 ticks: seen.is_some().into(),
                 wall: Moments::of(weight, own.wall, all.wall, runs),
                 threads: Moments::of(weight, own.threads, all.threads, runs),
+                causes: CauseSums { states: own.causes.states * weight, ..own.causes },
             });
         }
         let threads: f64 = own.iter().map(|seen| seen.threads).sum();
         self.most_threads = self.most_threads.max(threads as u32);
     }
 
+    /// Gives `gap` to the funcs that its run was seen in.
+    pub(crate) fn add_gap(&mut self, gap: &Gap, funcs: &[FuncSample]) {
+        let weight = gap.time.as_secs_f64() * 1e3;
+        // The sample and the truth would both be random, so their variances add.
+        let squared = 2.0 * gap.doubt * weight * weight;
+        let moments =
+            |value: f64| Moments(weight * value, squared * value * value, squared * value);
+        self.runs.add(moments(1.0));
+        self.unseen += weight * gap.unseen;
+        for seen in funcs {
+            self.add_func(&FuncSamples {
+                func: seen.func,
+                ticks: 0,
+                wall: moments(seen.wall),
+                threads: moments(seen.threads),
+                causes: CauseSums { states: seen.causes.states * weight, ..seen.causes },
+            });
+        }
+    }
+
     /// The same ticks, as if all had fallen on the first func.
     pub(super) fn as_one_func(&self) -> Self {
         let (Moments(weight, squared, _), mean) = (self.runs, self.mean_threads());
         let threads = Moments(mean * weight, mean * mean * squared, mean * squared);
-        let func = FuncSamples { func: 0, ticks: self.ticks, wall: self.runs, threads };
+        let mut causes = CauseSums::default();
+        self.funcs.iter().for_each(|func| causes.add(&func.causes));
+        let func = FuncSamples { func: 0, ticks: self.ticks, wall: self.runs, threads, causes };
         Self { funcs: Vec::from_iter((self.ticks > 0).then_some(func)), ..*self }
     }
 
@@ -111,6 +162,7 @@ impl Samples {
         self.ticks = self.ticks.saturating_add(other.ticks);
         self.most_threads = self.most_threads.max(other.most_threads);
         self.runs.add(other.runs);
+        self.unseen += other.unseen;
         other.funcs.iter().for_each(|func| self.add_func(func));
     }
 
@@ -121,6 +173,7 @@ impl Samples {
                 func.ticks = func.ticks.saturating_add(new.ticks);
                 func.wall.add(new.wall);
                 func.threads.add(new.threads);
+                func.causes.add(&new.causes);
             }
             Err(place) => self.funcs.insert(place, new.clone()),
         }
@@ -133,8 +186,19 @@ impl Samples {
         let variance = ratio(squares.max(0.0), weight * weight);
         // A func seen rarely or never has a variance near 0 but is not known well. As in Wilson's
         // interval, allow for the share that could have gone unseen in this many ticks.
-        let unseen = Z_SQUARED / (self.effective_ticks() + Z_SQUARED);
-        Estimate { value, margin: (Z_SQUARED * variance + unseen * unseen).sqrt() }
+        let missed = Z_SQUARED / (self.effective_ticks() + Z_SQUARED);
+        Estimate { value, margin: (Z_SQUARED * variance + missed * missed).sqrt() }
+    }
+
+    /// The fraction of the stage's `clocked` time that the sampler could not see. That is the gaps in
+    /// which threads ran on, and any time that no tick or gap stands for.
+    pub(super) fn unseen(&self, clocked: Duration) -> f64 {
+        let Moments(weight, weight_squared, _) = self.runs;
+        let clocked = clocked.as_secs_f64() * 1e3;
+        let shortfall = (clocked - weight).max(0.0);
+        let by_chance = SHORTFALL_BY_CHANCE.powi(2) * clocked * ratio(weight_squared, weight);
+        let missed = (shortfall * shortfall - by_chance).max(0.0).sqrt();
+        ratio(self.unseen + missed, clocked).min(1.0)
     }
 
     /// How many ticks of equal weight, each seeing one run, would tell as much.
@@ -151,6 +215,9 @@ impl Samples {
     pub(super) fn are_sound(&self, funcs: usize) -> bool {
         let wall: f64 = self.funcs.iter().map(|func| func.wall.0).sum();
         self.runs.is_sound()
+            && are_sound(
+                self.funcs.iter().flat_map(|func| func.causes.values()).chain([self.unseen]),
+            )
             && (self.ticks > 0) == (wall > 0.0)
             && (wall - self.runs.0).abs() <= 1e-6 * wall
             && self.funcs.is_sorted_by(|a, b| a.func < b.func)

@@ -4,10 +4,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Advice, Counters, FuncDetails, Latency, NestLine, Samples, nanos, ratio};
-
-/// How many slow runs a pipeline keeps.
-pub(crate) const SLOWEST_RUNS: usize = 5;
+use super::sizes::{SizeStats, SlowRun};
+use super::{Advice, Causes, Counters, FuncDetails, Latency, NestLine, Samples, nanos, ratio};
 
 /// One pipeline's figures.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -17,14 +15,27 @@ pub struct PipelineStats {
     pub name: String,
     /// Tells it from pipelines of the same name with another algorithm or schedule.
     pub fingerprint: String,
+    /// How its code differs from other code for the same pipeline, if the client said.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub variant: String,
     /// The token of its first func.
     pub first_func_id: u32,
     /// If not 0, this is the sum of that many dropped pipelines, and has no funcs of its own.
     pub folded_pipelines: u64,
     /// Runs that ended well.
     pub runs: u64,
-    /// Runs that failed midway. They add no time and no counts.
+    /// Runs that failed midway. They add to no figure but `failed_time`.
     pub failed_runs: u64,
+    /// The wall time of those runs.
+    #[serde(rename = "failed_time_ns", with = "nanos", skip_deserializing)]
+    #[serde(skip_serializing_if = "Duration::is_zero")]
+    pub failed_time: Duration,
+    /// Runs that were still going when the profile was made. They add to `unfinished_time`.
+    #[serde(default)]
+    pub unfinished_runs: u64,
+    /// The wall time of those runs so far.
+    #[serde(rename = "unfinished_time_ns", with = "nanos", skip_deserializing)]
+    pub unfinished_time: Duration,
     /// Times that a tick of the sampler found one of its runs.
     pub samples: u64,
     /// Wall time, clocked. The times of `funcs` add up to it exactly.
@@ -33,6 +44,12 @@ pub struct PipelineStats {
     /// Time summed over working threads.
     #[serde(rename = "thread_time_ns", with = "nanos")]
     pub thread_time: Duration,
+    /// What that thread time went on.
+    #[serde(flatten, skip_deserializing)]
+    pub causes: Causes,
+    /// Wall time that the sampler could not see, and whose funcs are unknown. Intervals allow for it.
+    #[serde(rename = "unseen_time_ns", with = "nanos", skip_deserializing)]
+    pub unseen_time: Duration,
     /// Times it was compiled.
     pub compilations: u64,
     /// Time spent compiling it.
@@ -56,6 +73,9 @@ pub struct PipelineStats {
     pub latency: Latency,
     /// Its slowest runs after the first, slowest first.
     pub slowest_runs: Vec<SlowRun>,
+    /// The same two for each size of run, smallest first.
+    #[serde(default)]
+    pub sizes: Vec<SizeStats>,
     /// After a merge, each process's own figures.
     pub recordings: Vec<Recording>,
     /// Its funcs, parents before children, then the special rows.
@@ -108,10 +128,24 @@ pub struct FuncStats {
     /// Half the width of the 95% interval around `thread_time`.
     #[serde(rename = "thread_time_margin_ns", with = "nanos")]
     pub thread_time_margin: Duration,
+    /// What that thread time went on.
+    #[serde(flatten, skip_deserializing)]
+    pub causes: Causes,
+    /// Its wall time in failed runs.
+    #[serde(rename = "failed_time_ns", with = "nanos", skip_deserializing)]
+    #[serde(skip_serializing_if = "Duration::is_zero")]
+    pub failed_time: Duration,
+    /// Its wall time in unfinished runs.
+    #[serde(rename = "unfinished_time_ns", with = "nanos", skip_deserializing)]
+    #[serde(skip_serializing_if = "Duration::is_zero")]
+    pub unfinished_time: Duration,
     /// Times that a tick found a run in it.
     pub samples: u64,
     /// Its stage has funcs inside but no samples, so the stage's first func holds all the time.
     pub unsampled: bool,
+    /// It is too short to sample, so its times are estimated from the cost of its instructions.
+    #[serde(skip_deserializing)]
+    pub estimated: bool,
     /// Heap buffers that the schedule allocated for it.
     pub num_allocs: u64,
     /// Heap bytes held by runs that are still going.
@@ -142,32 +176,24 @@ pub struct StageStats {
     #[serde(rename = "time_ns", with = "nanos")]
     pub time: Duration,
     pub(crate) samples: Samples,
+    #[serde(default, skip_serializing_if = "SetAside::is_empty")]
+    pub(crate) failed: SetAside,
+    #[serde(default, skip_serializing_if = "SetAside::is_empty")]
+    pub(crate) unfinished: SetAside,
 }
 
-/// One of a pipeline's slowest runs.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct SlowRun {
-    /// When it began, after [`Profile::started`](super::Profile::started).
-    #[serde(rename = "start_ns", with = "nanos")]
-    pub start: Duration,
-    /// How long it took.
+/// A stage's time in runs that are kept apart from the good ones, with the samples that divide it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct SetAside {
     #[serde(rename = "time_ns", with = "nanos")]
-    pub time: Duration,
-    /// What [`Run::tag`](crate::Run::tag) was given.
-    pub tag: String,
-    /// The stages that it spent time in.
-    pub stages: Vec<StageTime>,
+    pub(crate) time: Duration,
+    pub(crate) samples: Samples,
 }
 
-/// The time that one run spent in one stage.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct StageTime {
-    /// The index of the stage's func.
-    pub func: usize,
-    /// The time, clocked.
-    #[serde(rename = "time_ns", with = "nanos")]
-    pub time: Duration,
+impl SetAside {
+    fn is_empty(&self) -> bool {
+        self.time.is_zero() && self.samples.ticks == 0
+    }
 }
 
 /// What one process measured of a pipeline. Processes differ more than runs within one do, so
@@ -190,11 +216,34 @@ impl PipelineStats {
     pub(crate) fn has_figures(&self) -> bool {
         self.runs > 0
             || self.failed_runs > 0
+            || self.unfinished_runs > 0
             || self.stages.iter().any(|stage| stage.samples.ticks > 0)
     }
 
     pub(crate) fn clocked_time(&self) -> Duration {
         self.stages.iter().fold(Duration::ZERO, |sum, stage| sum.saturating_add(stage.time))
+    }
+
+    /// The figures of the class that holds runs of these least and greatest sizes, where 0 is no size.
+    pub(crate) fn of_size(&mut self, [least, most]: [u64; 2]) -> &mut SizeStats {
+        let found = self.sizes.binary_search_by_key(&SizeStats::class(least), SizeStats::own_class);
+        let place = found.unwrap_or_else(|place| {
+            let stage_ns = vec![0; self.stages.len()];
+            self.sizes.insert(place, SizeStats { stage_ns, ..SizeStats::default() });
+            place
+        });
+        let stats = &mut self.sizes[place];
+        let [old_least, old_most] = stats.size.unwrap_or([least, most]);
+        stats.size = (least > 0).then_some([old_least.min(least), old_most.max(most)]);
+        stats
+    }
+
+    /// Works out the run times over all sizes.
+    pub(super) fn sum_sizes(&mut self) {
+        let mut all = SizeStats::default();
+        self.sizes.iter().for_each(|class| all.add(class.clone()));
+        self.latency = all.latency;
+        self.slowest_runs = all.slowest_runs;
     }
 
     /// The first func called `name`.
@@ -223,34 +272,11 @@ impl PipelineStats {
         Duration::from_nanos_u128(time.as_nanos() / u128::from(self.runs.max(1)))
     }
 
-    /// Threads working on a run, on average; `None` without samples.
+    /// Threads on a processor for a run, on average; `None` without samples. If the causes were not
+    /// measured, every thread that is in a func counts.
     pub fn threads(&self) -> Option<f64> {
-        fraction(self.active_threads_numerator, self.active_threads_denominator)
-    }
-
-    /// The stage in which `run` lost the most against a median run, and how much.
-    pub fn culprit(&self, run: &SlowRun) -> Option<(&FuncStats, Duration)> {
-        let in_slow_runs = |func: usize| -> Duration {
-            let stages = self.slowest_runs.iter().flat_map(|run| &run.stages);
-            stages.filter(|stage| stage.func == func).map(|stage| stage.time).sum()
-        };
-        // The usual shares are taken from the other runs, if there are any: an outlier would skew them.
-        let has_others = self.runs > self.slowest_runs.len() as u64;
-        let usual = |stage: &StageStats| {
-            if has_others {
-                stage.time.saturating_sub(in_slow_runs(stage.func))
-            } else {
-                stage.time
-            }
-        };
-        let whole = self.stages.iter().map(usual).sum::<Duration>();
-        let median = self.latency.quantile(0.5);
-        let extras = run.stages.iter().filter_map(|own| {
-            let place = self.stages.binary_search_by_key(&own.func, |stage| stage.func).ok()?;
-            let share = ratio(usual(&self.stages[place]).as_secs_f64(), whole.as_secs_f64());
-            Some((&self.funcs[own.func], own.time.saturating_sub(median.mul_f64(share))))
-        });
-        extras.max_by_key(|&(_, extra)| extra)
+        let in_funcs = fraction(self.active_threads_numerator, self.active_threads_denominator)?;
+        Some(in_funcs * self.causes.on_processor())
     }
 
     /// Each process's own figures; one entry unless profiles were merged.
@@ -280,9 +306,15 @@ impl PipelineStats {
 }
 
 impl FuncStats {
-    /// Threads working on the run while it is in this func, on average; `None` without samples.
+    /// Threads on a processor while the run is in this func, on average; `None` without samples.
     pub fn threads(&self) -> Option<f64> {
-        fraction(self.active_threads_numerator, self.active_threads_denominator)
+        let in_func = fraction(self.active_threads_numerator, self.active_threads_denominator)?;
+        Some(in_func * self.causes.on_processor())
+    }
+
+    /// Its wall time, less the part in which its threads were off the processor.
+    pub fn running_time(&self) -> Duration {
+        self.time.mul_f64(self.causes.on_processor())
     }
 
     /// Points computed for each point needed.
@@ -290,28 +322,21 @@ impl FuncStats {
         fraction(self.counters.points_computed, self.counters.points_needed)
     }
 
-    /// Thread nanoseconds for each point computed; `None` if the threads were never counted.
+    /// Nanoseconds of CPU time for each point computed; `None` if the threads were never counted.
     pub fn nanos_per_point(&self) -> Option<f64> {
-        let time = crate::os::nanos(self.thread_time);
+        let time = crate::os::nanos(self.causes.cpu_time.unwrap_or(self.thread_time));
         let is_known = !self.unsampled && (self.samples > 0 || self.counters.parallel_loops == 0);
         fraction(time, self.counters.points_computed).filter(|_| time > 0 && is_known)
     }
 
-    /// Bytes loaded and stored per wall nanosecond, whether or not they came from a cache.
+    /// Bytes loaded and stored per nanosecond of [`running_time`](Self::running_time), cached or not.
     pub fn gigabytes_per_second(&self) -> Option<f64> {
         let bytes = self.counters.bytes_loaded.saturating_add(self.counters.bytes_stored);
-        fraction(bytes, crate::os::nanos(self.time)).filter(|_| bytes > 0 && !self.unsampled)
+        fraction(bytes, crate::os::nanos(self.running_time()))
+            .filter(|_| bytes > 0 && !self.unsampled)
     }
 }
 
 fn fraction(numerator: u64, denominator: u64) -> Option<f64> {
     (denominator > 0).then(|| numerator as f64 / denominator as f64)
-}
-
-impl SlowRun {
-    pub(crate) fn keep_slowest(slowest: &mut Vec<Self>, more: impl IntoIterator<Item = Self>) {
-        slowest.extend(more);
-        slowest.sort_by_key(|run| (std::cmp::Reverse(run.time), run.start));
-        slowest.truncate(SLOWEST_RUNS);
-    }
 }

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::fmt;
 use std::time::Duration;
 
-use super::{Options, Sort};
+use super::{Options, Sort, phrases};
 use crate::profile::tree::depth_first;
 use crate::profile::{FuncKind, FuncStats, PipelineStats};
 use crate::text::Align::{Left, Right};
@@ -13,8 +13,6 @@ use crate::text::{ACCENT, DIM, NOTICE, PLAIN, counted, name};
 use crate::text::{Cell, Table};
 
 const BAR_COLUMNS: f64 = 8.0;
-/// Room for the names of inlined funcs under a row.
-const INLINED_COLUMNS: usize = 56;
 /// Deeper funcs are drawn at this depth.
 const MAX_INDENT: usize = 12;
 
@@ -32,19 +30,18 @@ pub(super) fn render(out: &mut String, stats: &PipelineStats, options: &Options)
         ("redo", Right),
     ]);
     let shown = choose(stats, options);
+    let mut has_estimates = false;
     for (lead, below, index) in arrange(stats, &shown, options.sort) {
         let func = &stats.funcs[index];
         table.row(cells(stats, func, lead));
-        let inlined: Vec<_> =
-            func.details.inlined.iter().map(|inlined| name(&inlined.name)).collect();
-        if !inlined.is_empty() {
-            let fitting = (2..=inlined.len().min(6))
-                .rfind(|&count| inlined[..count].concat().len() <= INLINED_COLUMNS);
-            let (named, rest) = inlined.split_at(fitting.unwrap_or(1));
-            let rest =
-                if rest.is_empty() { String::new() } else { format!(" and {} more", rest.len()) };
-            table.note(format!("{below}inlined: {}{rest}", named.join(", ")));
+        if let Some(causes) = phrases::causes(stats, func) {
+            table.note(format!("{below}{causes}"));
         }
+        if let Some(inlined) = phrases::inlined(stats, func) {
+            table.note(format!("{below}inlined: {inlined}"));
+            has_estimates |= inlined.contains('~') && !func.inlined_times().is_empty();
+        }
+        has_estimates |= func.estimated;
     }
     let hidden = stats.funcs.iter().zip(&shown).filter(|(func, shown)| !**shown && has_row(func));
     let (funcs, wall) =
@@ -59,6 +56,9 @@ pub(super) fn render(out: &mut String, stats: &PipelineStats, options: &Options)
     }
     if stats.funcs.iter().any(|func| func.unsampled) {
         table.note("? no sample fell in this stage, so its first row holds all of its time".into());
+    }
+    if has_estimates {
+        table.note("~ an estimate, from the cost of the func's instructions".into());
     }
     table.render(out)
 }
@@ -124,6 +124,7 @@ fn cells(stats: &PipelineStats, func: &FuncStats, lead: String) -> [Cell; 10] {
     let margin = match stats.share(func.time_margin) {
         _ if func.unsampled => "?".into(),
         0.0 => String::new(),
+        _ if func.estimated => String::new(),
         margin => format!("±{:.1}", 100.0 * margin.min(1.0)),
     };
     let threads = match func.threads() {
@@ -140,7 +141,7 @@ fn cells(stats: &PipelineStats, func: &FuncStats, lead: String) -> [Cell; 10] {
     [
         Cell(if is_func { PLAIN } else { DIM }, lead + &name(&func.name)),
         time(stats.per_run(func.time)).into(),
-        percent(share).into(),
+        format!("{}{}", if func.estimated { "~" } else { "" }, percent(share)).into(),
         Cell(DIM, margin),
         Cell(ACCENT, bar(share)),
         threads.into(),

@@ -2,6 +2,7 @@
 
 mod funcs;
 mod options;
+pub(crate) mod phrases;
 mod pipeline;
 mod spans;
 

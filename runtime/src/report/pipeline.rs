@@ -1,16 +1,18 @@
 //! One pipeline's part of the report, around its table of funcs.
 
+use std::cmp::Reverse;
 use std::fmt::{self, Write};
 
-use super::{Options, funcs};
-use crate::profile::{PipelineStats, Rule, SlowRun, ratio};
+use super::{Options, funcs, phrases};
+use crate::profile::{Latency, PipelineStats, Rule, ratio};
 use crate::text::Align::{Left, Right};
 use crate::text::units::{bytes, count, number, percent, time};
 use crate::text::{BOLD, DIM, NOTICE, counted, name, paragraph, plain_text};
 use crate::text::{Cell, Table};
 
-/// A run is an outlier if it took this many times the median.
-const OUTLIER: f64 = 1.5;
+/// Failed or unfinished runs get a table if they have this much time, as a fraction of the good runs'.
+const NOTABLE_SET_ASIDE: f64 = 0.1;
+const SIZES_SHOWN: usize = 5;
 const OUTLIERS_SHOWN: usize = 3;
 const ADVICE_SHOWN: usize = 5;
 
@@ -22,28 +24,33 @@ pub(super) fn render(
 ) -> fmt::Result {
     write!(out, "\n{BOLD}{}{BOLD:#}", name(&stats.name))?;
     if shares_name {
-        write!(out, " {DIM}#{:.6}{DIM:#}", plain_text(&stats.fingerprint))?;
+        let label = format!("#{:.6} {}", plain_text(&stats.fingerprint), name(&stats.variant));
+        write!(out, " {DIM}{}{DIM:#}", label.trim_end())?;
     }
-    write!(
-        out,
-        "  {} in {}, {}",
-        time(stats.time),
-        counted(stats.runs, "run"),
-        counted(stats.samples, "sample")
-    )?;
-    if stats.folded_pipelines > 0 {
-        write!(out, ", from {}", counted(stats.folded_pipelines, "pipeline"))?;
+    let mut parts = Vec::from_iter(
+        phrases::set_aside(stats).into_iter().map(|runs| format!("{NOTICE}{runs}{NOTICE:#}")),
+    );
+    if stats.runs > 0 || parts.is_empty() {
+        parts.insert(0, totals(stats));
     }
-    if stats.failed_runs > 0 {
-        write!(out, "; {NOTICE}{}{NOTICE:#}", counted(stats.failed_runs, "failed run"))?;
-    }
-    writeln!(out)?;
+    writeln!(out, "  {}", parts.join("; "))?;
     summary(out, stats)?;
-    if stats.runs > 0 && stats.folded_pipelines == 0 {
+    if stats.folded_pipelines > 0 {
+        return Ok(());
+    }
+    if stats.runs > 0 {
         writeln!(out)?;
         funcs::render(out, stats, options)?;
         outliers(out, stats)?;
         advice(out, stats)?;
+    }
+    for (label, runs) in [("failed", stats.failed()), ("unfinished", stats.unfinished())] {
+        let is_notable = |runs: &PipelineStats| runs.time > stats.time.mul_f64(NOTABLE_SET_ASIDE);
+        if let Some(runs) = runs.filter(is_notable) {
+            writeln!(out, "\n  {NOTICE}{label}{NOTICE:#}  {}", totals(&runs))?;
+            labelled(out, "unseen", phrases::unseen(&runs).as_slice())?;
+            funcs::render(out, &runs, options)?;
+        }
     }
     if options.details {
         details(out, stats)?;
@@ -58,23 +65,58 @@ fn labelled(out: &mut String, label: &str, parts: &[String]) -> fmt::Result {
     paragraph(out, &format!("  {DIM}{label:<9}{DIM:#}"), &parts.join(" · "))
 }
 
-fn summary(out: &mut String, stats: &PipelineStats) -> fmt::Result {
-    let latency = &stats.latency;
-    let mut per_run = Vec::new();
-    if latency.later_runs() > 0 {
-        per_run.push(format!("mean {}", time(stats.per_run(stats.time))));
-        let quantiles = [("p50", 0.5), ("p99", 0.99), ("max", 1.0)];
-        per_run.extend(
-            quantiles
-                .map(|(label, fraction)| format!("{label} {}", time(latency.quantile(fraction)))),
-        );
+fn totals(stats: &PipelineStats) -> String {
+    let runs = counted(stats.runs, "run");
+    let mut totals =
+        format!("{} in {runs}, {}", time(stats.time), counted(stats.samples, "sample"));
+    if stats.folded_pipelines > 0 {
+        totals += &format!(", from {}", counted(stats.folded_pipelines, "pipeline"));
     }
-    per_run.extend(latency.first().map(|first| format!("first run {}", time(first))));
-    labelled(out, "per run", &per_run)?;
+    totals
+}
 
-    let threads =
-        stats.threads().map_or("unknown".into(), |threads| format!("{threads:.1} working"));
-    labelled(out, "threads", &[threads])?;
+fn quantiles(latency: &Latency) -> impl Iterator<Item = String> {
+    let quantiles = [("p50", 0.5), ("p99", 0.99), ("max", 1.0)].into_iter();
+    let later = quantiles
+        .filter(|_| latency.later_runs() > 0)
+        .map(|(label, fraction)| format!("{label} {}", time(latency.quantile(fraction))));
+    later.chain(latency.first().map(|first| format!("first run {}", time(first))))
+}
+
+/// Writes one line of run times, or one for each size if there are several.
+fn run_times(out: &mut String, stats: &PipelineStats) -> fmt::Result {
+    if stats.sizes.len() <= 1 {
+        let mean = format!("mean {}", time(stats.per_run(stats.time)));
+        let mean = (stats.latency.later_runs() > 0).then_some(mean);
+        let parts = mean.into_iter().chain(quantiles(&stats.latency));
+        return labelled(out, "per run", &Vec::from_iter(parts));
+    }
+    let mut shown = Vec::from_iter(&stats.sizes);
+    shown.sort_by_cached_key(|class| {
+        Reverse(class.latency.quantile(0.5).as_nanos() * u128::from(class.runs()))
+    });
+    let rest = shown.split_off(SIZES_SHOWN.min(shown.len()));
+    shown.sort_by_key(|class| class.size);
+    for (place, class) in shown.into_iter().enumerate() {
+        let runs = format!("size {}: {}", phrases::size(class), counted(class.runs(), "run"));
+        let parts = [runs].into_iter().chain(quantiles(&class.latency));
+        labelled(out, if place == 0 { "per run" } else { "" }, &Vec::from_iter(parts))?;
+    }
+    let runs = rest.iter().map(|class| class.runs()).fold(0, u64::saturating_add);
+    let sizes = counted(rest.len() as u64, "other size");
+    labelled(
+        out,
+        "",
+        (runs > 0).then(|| format!("and {} of {sizes}", counted(runs, "run"))).as_slice(),
+    )
+}
+
+fn summary(out: &mut String, stats: &PipelineStats) -> fmt::Result {
+    run_times(out, stats)?;
+    if stats.runs > 0 {
+        labelled(out, "threads", &phrases::threads(stats))?;
+    }
+    labelled(out, "unseen", phrases::unseen(stats).as_slice())?;
 
     let mut heap = Vec::new();
     if stats.memory_peak > 0 || stats.num_allocs > 0 {
@@ -92,7 +134,7 @@ fn summary(out: &mut String, stats: &PipelineStats) -> fmt::Result {
     heap.extend(
         (stats.memory_retained > 0).then(|| format!("{} retained", bytes(stats.memory_retained))),
     );
-    heap.extend(heap.is_empty().then(|| "none".into()));
+    heap.extend((heap.is_empty() && stats.runs > 0).then(|| "none".into()));
     labelled(out, "heap", &heap)?;
 
     match stats.compilations {
@@ -107,21 +149,19 @@ fn summary(out: &mut String, stats: &PipelineStats) -> fmt::Result {
 }
 
 fn outliers(out: &mut String, stats: &PipelineStats) -> fmt::Result {
-    let median = stats.latency.quantile(0.5);
-    let factor = |run: &SlowRun| ratio(run.time.as_secs_f64(), median.as_secs_f64());
-    let outliers = stats.slowest_runs.iter().filter(|run| factor(run) >= OUTLIER);
-    for (place, run) in outliers.take(OUTLIERS_SHOWN).enumerate() {
+    for (place, (run, factor)) in stats.outliers().into_iter().take(OUTLIERS_SHOWN).enumerate() {
+        let size = run.size.filter(|_| stats.sizes.len() > 1);
         let mut line = format!(
-            "{} ({:.1}x the median) at {:.3} s",
+            "{} ({factor:.1}x the median{}) at {:.3} s",
             time(run.time),
-            factor(run),
+            size.map_or(String::new(), |size| format!(" for size {}", count(size))),
             run.start.as_secs_f64()
         );
         if !run.tag.is_empty() {
             write!(line, ", \"{}\"", name(&run.tag))?;
         }
-        if let Some((func, extra)) = stats.culprit(run) {
-            write!(line, ": {} extra in {}", time(extra), name(&func.name))?;
+        if let Some(culprit) = phrases::culprit(stats, run) {
+            write!(line, ": {culprit}")?;
         }
         out.push_str(if place == 0 { "\n" } else { "" });
         labelled(out, if place == 0 { "slowest" } else { "" }, &[line])?;
@@ -172,6 +212,8 @@ fn details(out: &mut String, stats: &PipelineStats) -> fmt::Result {
                 "points",
                 vec![(counters.points_computed, "computed"), (counters.points_needed, "needed")],
             ),
+            ("work", vec![(counters.operations, "operations")]),
+            ("faults", vec![(func.causes.page_faults.unwrap_or(0), "pages")]),
             (
                 "parallel",
                 vec![(counters.parallel_loops, "loops"), (counters.parallel_tasks, "tasks")],
@@ -208,9 +250,11 @@ fn details(out: &mut String, stats: &PipelineStats) -> fmt::Result {
         }
         if !lines.is_empty() {
             let wall = time(stats.per_run(func.time));
+            let cpu_time =
+                func.causes.cpu_time.map_or("unknown".into(), |it| time(stats.per_run(it)));
             write!(
                 out,
-                "\n  {BOLD}{}{BOLD:#}  {DIM}func {id}; {wall} and these counts in each run{DIM:#}\n{lines}",
+                "\n  {BOLD}{}{BOLD:#}  {DIM}func {id}; each run has {wall}, CPU time {cpu_time}, and these counts{DIM:#}\n{lines}",
                 name(&func.name)
             )?;
         }

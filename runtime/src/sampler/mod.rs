@@ -1,6 +1,10 @@
 //! The thread that reads every slot at random moments. Each such reading is a *tick*.
 
+mod activity;
+mod gap;
+mod kernel;
 mod pace;
+mod sighting;
 mod tick;
 mod variance;
 
@@ -8,13 +12,15 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
+pub(crate) use kernel::Kernel;
+use kernel::RealKernel;
 pub(crate) use pace::Pace;
 use tick::{NewRecords, Ticker};
 
 use crate::collect::{Record, Slot};
-use crate::os::{self, Background, Clock, ForkLocal, Lock, SignalSafeLock, StopFlag};
+use crate::os::{self, Background, Clock, ForkLocal, Lock, SignalMask, SignalSafeLock, StopFlag};
 
 /// The thread parks once no pipeline has run for this long.
 const IDLE: Duration = Duration::from_millis(750);
@@ -31,17 +37,17 @@ pub(crate) struct Sampler {
     /// While this is set, a run that starts need not wake the thread.
     is_awake: AtomicBool,
     new_records: Arc<NewRecords>,
-    /// The thread holds this lock for as long as it lives. A later thread goes on with the same ticker.
+    /// The report at exit needs this lock, so it is taken only while signals are blocked.
     pub(crate) ticker: Lock<Ticker>,
     thread: SignalSafeLock<Option<Background>>,
 }
 
 impl Sampler {
-    fn new(pace: Pace) -> Arc<Self> {
+    fn new(pace: Pace, clock: Clock, kernel: Arc<dyn Kernel>) -> Arc<Self> {
         let new_records = Arc::<NewRecords>::default();
         Arc::new(Self {
             is_awake: AtomicBool::new(false),
-            ticker: Lock::new(Ticker::new(new_records.clone(), pace)),
+            ticker: Lock::new(Ticker::new(new_records.clone(), pace, clock, kernel)),
             thread: SignalSafeLock::new(None),
             new_records,
         })
@@ -49,13 +55,18 @@ impl Sampler {
 
     /// The one sampler that serves every profiler on the real clock. It has no thread until a run.
     pub(crate) fn of_process() -> Arc<Self> {
-        OF_PROCESS.get_or_init(|| Self::new(Pace::new(fastrand::Rng::new(), os::cores()))).clone()
+        let new = || {
+            let pace = Pace::new(fastrand::Rng::new(), os::cores());
+            Self::new(pace, Clock::system().clone(), Arc::new(RealKernel))
+        };
+        OF_PROCESS.get_or_init(new).clone()
     }
 
     /// A sampler that never has a thread, because its owner makes the ticks.
     #[cfg(feature = "simulation")]
-    pub(crate) fn manual(pace: Pace) -> Arc<Self> {
-        let sampler = Self::new(pace);
+    pub(crate) fn manual(pace: Pace, clock: Clock, kernel: Arc<dyn Kernel>) -> Arc<Self> {
+        let sampler = Self::new(pace, clock, kernel);
+        sampler.ticker.lock().restart();
         sampler.is_awake.store(true, Relaxed);
         sampler
     }
@@ -87,6 +98,16 @@ impl Sampler {
         }
     }
 
+    /// Makes the pending tick on this thread if it is overdue, so that a profile that is read just after
+    /// a pause accounts for that pause.
+    pub(crate) fn catch_up(&self) {
+        let _signals = SignalMask::block_all();
+        let mut ticker = self.ticker.lock();
+        if ticker.is_overdue() {
+            ticker.tick();
+        }
+    }
+
     /// Ends the process's sampler thread, if there is one. The next run starts another.
     pub(crate) fn stop() {
         let Some(sampler) = OF_PROCESS.get() else { return };
@@ -97,8 +118,7 @@ impl Sampler {
 
     fn serve(&self, stop: &StopFlag) {
         os::ask_for_prompt_wakeups();
-        let mut ticker = self.ticker.lock();
-        while let Some(runs) = self.tick_until_idle(&mut ticker, stop) {
+        while let Some(runs) = self.tick_until_idle(stop) {
             // A run that starts just now may not see this store, and this thread may not yet see that
             // run. A fence in every run would rule that out; waiting a moment here is much cheaper. If
             // even that is not enough, one run goes unsampled.
@@ -112,31 +132,27 @@ impl Sampler {
     }
 
     /// Returns the count of started runs once that has stood still for a while, or `None` on `stop`.
-    fn tick_until_idle(&self, ticker: &mut Ticker, stop: &StopFlag) -> Option<u64> {
-        let clock = Clock::system();
-        let origin = Instant::now();
+    fn tick_until_idle(&self, stop: &StopFlag) -> Option<u64> {
+        let mut ticker = self.ticker.lock();
+        ticker.restart();
         let mut runs = Slot::runs_started();
-        let mut last_active = Duration::ZERO;
-        let mut due = ticker.pace.draw(Duration::ZERO, Duration::ZERO);
+        let mut last_active = ticker.now();
         while !stop.is_set() {
-            let now = origin.elapsed();
-            if now < due {
-                thread::park_timeout(due - now);
+            let wait = ticker.time_until_due();
+            if !wait.is_zero() {
+                drop(ticker);
+                thread::park_timeout(wait);
+                ticker = self.ticker.lock();
                 continue;
             }
-            ticker.pace.watch_load(now, || {
-                clock.compare_with_reference();
-                os::process_cpu_time()
-            });
             let is_running = ticker.tick();
             let started = Slot::runs_started();
             if is_running || started != runs {
                 runs = started;
-                last_active = now;
-            } else if now - last_active > IDLE {
+                last_active = ticker.now();
+            } else if ticker.now() > last_active + IDLE {
                 return Some(runs);
             }
-            due = ticker.pace.draw(due, now);
         }
         None
     }

@@ -23,7 +23,7 @@ const TICKS_WHEN_SPARE: u32 = 5000;
 /// However well its shares are known, a pipeline needs ticks to count the threads of each stage.
 const MOST_RATE_DIVISOR: u32 = 3;
 
-/// A tick later than this means that the sampler was stalled.
+/// A tick later than this has left a gap. Less lateness is made up for by the ticks that follow.
 const STALL: Duration = Duration::from_millis(1);
 const LOAD_PERIOD: Duration = Duration::from_millis(40);
 
@@ -38,10 +38,24 @@ pub(super) enum Need {
     },
 }
 
+/// When a tick falls, and what time it stands for.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Timing {
+    pub(super) now: Duration,
+    /// When the tick before it fell.
+    pub(super) previous: Duration,
+    /// The mean that its interval was drawn with.
+    pub(super) weight: Duration,
+    /// The time since it was due, if it is late, or else zero.
+    pub(super) gap: Duration,
+}
+
 #[derive(Debug)]
 pub(crate) struct Pace {
     random: fastrand::Rng,
     mean: Duration,
+    last_tick: Duration,
+    due: Duration,
     cores: usize,
     core_is_spare: bool,
     /// Since the load was last judged: when that was, the CPU time then, and the most threads seen.
@@ -51,19 +65,38 @@ pub(crate) struct Pace {
 
 impl Pace {
     pub(crate) fn new(random: fastrand::Rng, cores: usize) -> Self {
-        let mean = SHORTEST_WHEN_BUSY;
-        Self { random, mean, cores, core_is_spare: false, judged_at: None, most_threads: 0 }
+        Self {
+            random,
+            mean: SHORTEST_WHEN_BUSY,
+            last_tick: Duration::ZERO,
+            due: Duration::MAX,
+            cores,
+            core_is_spare: false,
+            judged_at: None,
+            most_threads: 0,
+        }
     }
 
-    /// The mean that the pending tick was drawn with.
-    pub(super) fn weight(&self) -> Duration {
-        self.mean
+    pub(super) fn time_until_due(&self, now: Duration) -> Duration {
+        self.due.saturating_sub(now)
     }
 
-    /// When the tick after the one `due` falls. Ticks that a stall swallowed are not made up for.
-    pub(crate) fn draw(&mut self, due: Duration, now: Duration) -> Duration {
-        let from = if now > due + STALL { now } else { due };
-        from + self.mean.mul_f64(-(1.0 - self.random.f64()).ln())
+    /// The timing of the pending tick, if it is made `now`.
+    pub(super) fn timing(&self, now: Duration) -> Timing {
+        let late = now.saturating_sub(self.due);
+        let gap = if late > STALL { late } else { Duration::ZERO };
+        Timing { now, previous: self.last_tick, weight: self.mean, gap }
+    }
+
+    /// Draws the first tick from `now` on.
+    pub(super) fn restart(&mut self, now: Duration) {
+        self.due = now + self.mean.mul_f64(-(1.0 - self.random.f64()).ln());
+    }
+
+    /// Draws the next tick, after making one `now`. No ticks are made up for a gap.
+    pub(super) fn draw(&mut self, now: Duration) {
+        self.restart(self.due + self.timing(now).gap);
+        self.last_tick = now;
     }
 
     /// Follows the neediest pipeline seen at a tick. With none, the learned rate stays.
@@ -86,7 +119,7 @@ impl Pace {
     }
 
     /// Judges now and then whether a core is spare, counting the host's own threads too.
-    pub(crate) fn watch_load(&mut self, now: Duration, cpu_time: impl FnOnce() -> Duration) {
+    pub(super) fn watch_load(&mut self, now: Duration, cpu_time: impl FnOnce() -> Duration) {
         let period = self.judged_at.and_then(|(then, used)| Some((now.checked_sub(then)?, used)));
         if period.is_some_and(|(elapsed, _)| elapsed < LOAD_PERIOD) {
             return;

@@ -6,10 +6,14 @@ use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
-use super::pace::{Need, Pace};
+use super::activity::ThreadWatcher;
+use super::gap::{Dwell, RunGap};
+use super::kernel::Kernel;
+use super::pace::{Need, Pace, Timing};
+use super::sighting::{Sighting, sample_run};
 use super::variance::ShareVariance;
-use crate::collect::{Description, FuncId, Record, Slot, ThreadSample};
-use crate::os::Lock;
+use crate::collect::{PendingSamples, Record, Slot};
+use crate::os::{Clock, Lock};
 use crate::profile::{FuncSample, Tick};
 
 /// The records that the ticker has not heard of yet.
@@ -38,30 +42,68 @@ struct Watched {
     /// The record's count of periods when `variance` was started.
     periods: u64,
     variance: ShareVariance,
+    dwell: Dwell,
 }
 
 #[derive(Debug)]
 pub(crate) struct Ticker {
-    pub(crate) pace: Pace,
+    pace: Pace,
+    clock: Clock,
+    kernel: Arc<dyn Kernel>,
+    threads: ThreadWatcher,
     new_records: Arc<NewRecords>,
     watched: FxHashMap<u64, Watched>,
     /// Records that are gone are forgotten when `watched` grows past this.
     prune_at: usize,
+    /// What the last tick saw, in order of record, stage and run.
+    previous: Vec<Sighting>,
     scratch: Scratch,
 }
 
 /// Lists that each tick fills anew. They are kept so that a tick allocates nothing.
 #[derive(Debug, Default)]
 struct Scratch {
-    threads: Vec<ThreadSample>,
+    sightings: Vec<Sighting>,
     funcs: [Vec<FuncSample>; 2],
     needs: Vec<Need>,
 }
 
 impl Ticker {
-    pub(super) fn new(new_records: Arc<NewRecords>, pace: Pace) -> Self {
-        let watched = FxHashMap::default();
-        Self { pace, new_records, watched, prune_at: 0, scratch: Scratch::default() }
+    pub(super) fn new(
+        new_records: Arc<NewRecords>,
+        pace: Pace,
+        clock: Clock,
+        kernel: Arc<dyn Kernel>,
+    ) -> Self {
+        Self {
+            pace,
+            clock,
+            threads: ThreadWatcher::new(kernel.clone()),
+            kernel,
+            new_records,
+            watched: FxHashMap::default(),
+            prune_at: 0,
+            previous: Vec::new(),
+            scratch: Scratch::default(),
+        }
+    }
+
+    pub(super) fn now(&self) -> Duration {
+        self.clock.time_at(self.clock.read_after(self.clock.earlier_reading()))
+    }
+
+    /// Starts ticking afresh, after a time in which no ticks were wanted.
+    pub(crate) fn restart(&mut self) {
+        self.pace.restart(self.now());
+    }
+
+    pub(crate) fn time_until_due(&self) -> Duration {
+        self.pace.time_until_due(self.now())
+    }
+
+    /// Whether the next tick is so late that it has left a gap.
+    pub(super) fn is_overdue(&self) -> bool {
+        !self.pace.timing(self.now()).gap.is_zero()
     }
 
     fn watch_new_records(&mut self) {
@@ -78,95 +120,142 @@ impl Ticker {
 
     /// Samples every thread, and returns whether any pipeline is running.
     pub(crate) fn tick(&mut self) -> bool {
-        self.scratch.threads.clear();
-        self.scratch.threads.extend(Slot::all().filter_map(|slot| slot.state.read()));
-        self.watch_new_records();
-        let Scratch { threads, funcs, needs } = &mut self.scratch;
-        threads.sort_unstable_by_key(|thread| (thread.record, thread.stage, thread.run));
-
-        let weight = self.pace.weight();
-        let mut working_threads = 0;
-        for in_record in threads.chunk_by(|a, b| a.record == b.record) {
-            let Some(watched) = self.watched.get_mut(&in_record[0].record) else { continue };
-            let Some(record) = watched.record.upgrade() else { continue };
-            let periods = record.periods.load(Relaxed);
-            if std::mem::replace(&mut watched.periods, periods) != periods {
-                watched.variance = ShareVariance::default();
-            }
-            let variance = &mut watched.variance;
-            record.samples.lock().settle(|run| in_record.iter().any(|thread| thread.run == run));
-            for in_stage in in_record.chunk_by(|a, b| a.stage == b.stage) {
-                working_threads += sample_stage(&record, in_stage, weight, variance, funcs);
-            }
-            variance.observed += weight;
-            needs.push(match record.fixed_interval.load(Relaxed) {
-                0 => Need::Adaptive {
-                    observed: variance.observed,
-                    rate_divisor: variance.rate_divisor(&record.description),
-                },
-                interval => Need::Fixed(Duration::from_nanos(interval)),
-            });
+        let timing = self.pace.timing(self.now());
+        let mut sightings = std::mem::take(&mut self.scratch.sightings);
+        self.look(&mut sightings, &timing);
+        if !timing.gap.is_zero() {
+            self.finish_ended_visits(&timing);
         }
-        let is_running = !needs.is_empty();
-        self.pace.follow(needs.drain(..), working_threads);
+        self.pace.watch_load(timing.now, || {
+            self.clock.compare_with_reference();
+            self.kernel.process_cpu_time()
+        });
+        for in_record in sightings.chunk_by(|a, b| a.sample.record == b.sample.record) {
+            self.sample_record(in_record, &timing);
+        }
+        let is_running = !self.scratch.needs.is_empty();
+        let working_threads = sightings.iter().filter(|thread| thread.row.is_some()).count();
+        self.pace.follow(self.scratch.needs.drain(..), working_threads);
+        self.pace.draw(timing.now);
+        self.scratch.sightings = std::mem::replace(&mut self.previous, sightings);
         is_running
+    }
+
+    /// Reads and marks the slots of the watched records, and then asks what their threads are doing.
+    fn look(&mut self, sightings: &mut Vec<Sighting>, timing: &Timing) {
+        sightings.clear();
+        sightings.extend(Slot::all().filter_map(Sighting::of));
+        self.watch_new_records();
+        sightings.sort_unstable_by_key(|it| (it.sample.record, it.sample.stage, it.sample.run));
+        for threads in sightings.chunk_by_mut(|a, b| a.sample.record == b.sample.record) {
+            let watched = self.watched.get_mut(&threads[0].sample.record);
+            let Some((record, watched)) = watched.and_then(|it| Some((it.record.upgrade()?, it)))
+            else {
+                continue;
+            };
+            let description = &record.description;
+            for thread in threads {
+                thread.has_stayed = thread.slot.state.mark(thread.sample.token);
+                let row = description.row(description.func_of_token(thread.sample.token));
+                thread.row = row.filter(|_| !thread.is_waiting(description));
+                thread.row.inspect(|_| watched.dwell.add(thread, timing.weight));
+            }
+        }
+        self.threads.start_tick(timing);
+        // Not every thread's status can be read, so each tick starts with another.
+        let first = timing.now.subsec_micros() as usize % sightings.len().max(1);
+        let (later, sooner) = sightings.split_at_mut(first);
+        for thread in sooner.iter_mut().chain(later).filter(|thread| thread.row.is_some()) {
+            thread.activity = self.threads.observe(thread.slot.thread(), timing);
+        }
+    }
+
+    /// Where a run has left its stage since the last tick, gives the part of the gap before that to the
+    /// funcs that the last tick saw.
+    fn finish_ended_visits(&mut self, timing: &Timing) {
+        for run in self.previous.chunk_by_mut(is_same_visit) {
+            let end = run.iter().find_map(|it| it.slot.end_of_long_visit(it.visit_start?));
+            let Some(end) = end.map(|end| self.clock.time_at(end).min(timing.now)) else {
+                continue;
+            };
+            let Some(watched) = self.watched.get(&run[0].sample.record) else { continue };
+            let Some(record) = watched.record.upgrade() else { continue };
+            for thread in run.iter_mut() {
+                thread.has_stayed = false;
+                thread.activity = self.threads.observe(thread.slot.thread(), timing);
+            }
+            let time = end.saturating_sub(timing.now - timing.gap);
+            let unwatched = timing.now.saturating_sub(timing.gap + timing.previous);
+            let samples = &mut record.samples.lock();
+            if samples.is_open(run[0].sample.run) {
+                let gap = RunGap { time, whole: timing.gap, unwatched, dwell: &watched.dwell };
+                gap.add(&record, samples, run, &mut self.scratch.funcs[0]);
+            }
+        }
+    }
+
+    /// Adds one tick to a pipeline, given all the threads that are in it.
+    fn sample_record(&mut self, threads: &[Sighting], timing: &Timing) {
+        let Some(watched) = self.watched.get_mut(&threads[0].sample.record) else { return };
+        let Some(record) = watched.record.upgrade() else { return };
+        let periods = record.periods.load(Relaxed);
+        if std::mem::replace(&mut watched.periods, periods) != periods {
+            watched.variance = ShareVariance::default();
+        }
+        let funcs = &mut self.scratch.funcs;
+        let samples = &mut record.samples.lock();
+        samples.settle(|run| threads.iter().any(|thread| thread.sample.run == run));
+        for in_stage in threads.chunk_by(|a, b| a.sample.stage == b.sample.stage) {
+            sample_stage(&record, samples, in_stage, timing, &mut watched.variance, funcs);
+        }
+        for run in threads.chunk_by(is_same_visit).filter(|_| !timing.gap.is_zero()) {
+            let Some(start) = run.iter().find_map(|thread| thread.visit_start) else { continue };
+            let time = timing.now.saturating_sub(self.clock.time_at(start)).min(timing.gap);
+            let unwatched = Duration::ZERO;
+            let gap = RunGap { time, whole: timing.gap, unwatched, dwell: &watched.dwell };
+            gap.add(&record, samples, run, &mut funcs[0]);
+        }
+        let variance = &mut watched.variance;
+        variance.observed += timing.weight;
+        self.scratch.needs.push(match record.fixed_interval.load(Relaxed) {
+            0 => Need::Adaptive {
+                observed: variance.observed,
+                rate_divisor: variance.rate_divisor(&record.description),
+            },
+            interval => Need::Fixed(Duration::from_nanos(interval)),
+        });
     }
 }
 
-/// Adds one tick to a stage, given all the threads that are in it. Returns how many of them work.
+/// Whether two threads work for one run, in one stage.
+fn is_same_visit(a: &Sighting, b: &Sighting) -> bool {
+    a.sample.run == b.sample.run && a.sample.stage == b.sample.stage
+}
+
+/// Adds one tick to a stage, given all the threads that are in it.
 fn sample_stage(
     record: &Record,
-    threads: &[ThreadSample],
-    weight: Duration,
+    samples: &mut PendingSamples,
+    threads: &[Sighting],
+    timing: &Timing,
     variance: &mut ShareVariance,
     [of_all_runs, of_one_run]: &mut [Vec<FuncSample>; 2],
-) -> usize {
+) {
     let description = &record.description;
-    let stage = threads[0].stage as usize;
-    let each_run = || threads.chunk_by(|a, b| a.run == b.run);
+    let stage = threads[0].sample.stage as usize;
+    let each_run = || threads.chunk_by(is_same_visit);
+    let causes = |thread: &Sighting| thread.causes_at_tick(timing);
     of_all_runs.clear();
-    let runs = each_run().filter(|run| sample_run(description, run, of_all_runs)).count();
+    let runs = each_run().filter(|run| sample_run(description, run, causes, of_all_runs)).count();
     if runs == 0 || stage >= description.row_of_stage.len() {
-        return 0;
+        return;
     }
-    let tick = Tick { weight, runs, funcs: of_all_runs };
-    let mut samples = record.samples.lock();
+    let tick = Tick { weight: timing.weight, runs, funcs: of_all_runs };
     for run in each_run() {
         of_one_run.clear();
-        if sample_run(description, run, of_one_run) {
-            samples.of(run[0].run, stage).add_tick(&tick, of_one_run);
+        if sample_run(description, run, causes, of_one_run) {
+            samples.of(run[0].sample.run, stage).add_tick(&tick, of_one_run);
         }
     }
     variance.add(stage, &tick);
-    of_all_runs.iter().map(|func| func.threads as usize).sum()
-}
-
-/// Adds what the threads of one run are doing to `funcs`. The moment is split evenly among the threads
-/// that work. Returns false if the run was caught between two stages.
-fn sample_run(
-    description: &Description,
-    threads: &[ThreadSample],
-    funcs: &mut Vec<FuncSample>,
-) -> bool {
-    let func_of = |thread: &ThreadSample| description.func_of_token(thread.token);
-    let working_row = |thread: &ThreadSample| {
-        description.row(func_of(thread)).filter(|_| func_of(thread) != FuncId::WAITING)
-    };
-    let mut add = |func: usize, wall: f64, threads: f64| match funcs
-        .iter_mut()
-        .find(|seen| seen.func == func)
-    {
-        Some(seen) => {
-            seen.wall += wall;
-            seen.threads += threads;
-        }
-        None => funcs.push(FuncSample { func, wall, threads }),
-    };
-    let working = threads.iter().filter_map(working_row).count();
-    threads.iter().filter_map(working_row).for_each(|row| add(row, 1.0 / working as f64, 1.0));
-    let is_waiting = threads.iter().all(|thread| func_of(thread) == FuncId::WAITING);
-    if let Some(row) = description.row(FuncId::WAITING).filter(|_| is_waiting) {
-        add(row, 1.0, 0.0);
-    }
-    working > 0 || is_waiting
 }

@@ -5,6 +5,7 @@
 
 mod period;
 mod spans;
+mod unfinished;
 
 use std::collections::HashMap;
 use std::mem;
@@ -16,8 +17,9 @@ use std::time::Duration;
 use period::Period;
 use spans::Names;
 pub(crate) use spans::{MAX_NAMES, OTHER, OTHER_NAME};
+use unfinished::RunInFlight;
 
-use crate::collect::{Description, Record, RunBuffer, SpanBuffer};
+use crate::collect::{Description, Fate, Record, RunBuffer, SpanBuffer};
 use crate::os::{Clock, nanos};
 use crate::profile::{PipelineStats, Source, Spans};
 
@@ -138,10 +140,13 @@ impl Store {
 
     fn drain_samples(&mut self, record: &Record) {
         let samples = record.samples.lock().take();
-        if samples.iter().any(|samples| samples.ticks > 0) {
+        if samples.good.iter().chain(&samples.failed).any(|samples| samples.ticks > 0) {
             for (_, period) in &mut self.periods {
                 let stages = &mut period.pipeline(&record.description).stages;
-                stages.iter_mut().zip(&samples).for_each(|(stage, new)| stage.samples.add(new));
+                for (index, stage) in stages.iter_mut().enumerate() {
+                    stage.samples.add(&samples.good[index]);
+                    stage.failed.samples.add(&samples.failed[index]);
+                }
             }
         }
     }
@@ -149,7 +154,10 @@ impl Store {
     /// Brings the periods up to date, and returns a number that changes when they do.
     pub(crate) fn collect(&mut self) -> u64 {
         let mut entries = mem::take(&mut self.entries);
+        let in_flight = RunInFlight::all();
         for entry in entries.values_mut() {
+            // An unfinished run gains time at every moment.
+            self.revision += u64::from(in_flight.contains_key(&entry.record.id));
             self.drain_samples(&entry.record);
             drain_and_prune(&mut entry.run_buffers, |buffer| self.drain_runs(buffer));
         }
@@ -204,7 +212,9 @@ impl Store {
 
     /// Clears the main period, and leaves out everything that began before `epoch`.
     pub(crate) fn reset(&mut self, epoch: u64) {
-        self.entries.values().for_each(|entry| entry.record.samples.lock().void(|_| true));
+        self.entries
+            .values()
+            .for_each(|entry| entry.record.samples.lock().set_fate(Fate::Void, |_| true));
         self.collect();
         self.open_period(MAIN_PERIOD, epoch);
     }
@@ -215,22 +225,40 @@ impl Store {
 
     /// Copies the raw sums of period `id`, with the memory that is held now.
     pub(crate) fn read(&self, id: u64, with_timeline: bool) -> Figures {
+        self.read_beside(id, with_timeline, &HashMap::new())
+    }
+
+    /// Reads the main period, with the time so far of the runs that are still going. Call this after
+    /// [`collect`](Self::collect), so that no run is counted both as finished and as unfinished.
+    pub(crate) fn read_with_unfinished(&self, with_timeline: bool) -> Figures {
+        self.read_beside(MAIN_PERIOD, with_timeline, &RunInFlight::all())
+    }
+
+    fn read_beside(
+        &self,
+        id: u64,
+        with_timeline: bool,
+        in_flight: &HashMap<u64, Vec<RunInFlight>>,
+    ) -> Figures {
         let Some((_, period)) = self.periods.iter().find(|(other, _)| *other == id) else {
             return Default::default();
         };
         let mut pipelines = Vec::from_iter(period.folded.clone());
         for (fingerprint, entry) in &self.entries {
-            let holds_memory = || {
-                entry
-                    .run_buffers
-                    .iter()
-                    .any(|buffer| buffer.memory.current().any(|bytes| bytes > 0))
-            };
-            let mut stats = match period.pipelines.get(fingerprint) {
-                Some(stats) if stats.has_figures() => stats.clone(),
-                _ if holds_memory() => entry.record.description.empty_stats(),
-                _ => continue,
-            };
+            let runs = in_flight.get(&entry.record.id).map_or(&[][..], Vec::as_slice);
+            let mut held = entry.run_buffers.iter().flat_map(|buffer| buffer.memory.current());
+            let holds_memory = held.any(|bytes| bytes > 0);
+            let kept = period.pipelines.get(fingerprint);
+            if !kept.is_some_and(PipelineStats::has_figures) && !holds_memory && runs.is_empty() {
+                continue;
+            }
+            let mut stats = kept.cloned().unwrap_or_else(|| entry.record.description.empty_stats());
+            for run in runs {
+                run.add_to(&mut stats, &entry.record, &entry.run_buffers, &self.clock);
+            }
+            if !stats.has_figures() && !holds_memory {
+                continue;
+            }
             for buffer in &entry.run_buffers {
                 for (func, bytes) in stats.funcs.iter_mut().zip(buffer.memory.current()) {
                     func.memory_current = func.memory_current.saturating_add(bytes);

@@ -19,6 +19,7 @@ const EXPECTED_REFUSALS: &[(ErrorKind, &str, &str)] = &[
     (ErrorKind::Overflow, "has more than", "an intermediate would be too large to test"),
     (ErrorKind::Argument, "its `bound` covers", "a random `bound` is too narrow for the call"),
     (ErrorKind::Overflow, "would wrap around i32", "a coordinate made from a float may wrap"),
+    (ErrorKind::Unbounded, "unbounded coordinate", "a coordinate made from a float has no bound"),
     (ErrorKind::Argument, "reads it at", "the interpreter's reads would make a buffer too large"),
 ];
 

@@ -3,19 +3,25 @@
 //! Figures are formatted here, as in the text report, and the page's script lays them out. Names reach
 //! the page only as JSON, and the script inserts them only as text, so no name can become markup.
 
+mod roofline;
+
 use std::io::{self, Write};
 use std::time::Duration;
 
 use serde::Serialize;
 use serde_json::{Value, json};
 use stagelight::Profile;
-use stagelight::internal::plain_text;
 use stagelight::internal::units::{bytes, count, number, percent, time};
-use stagelight::profile::{FuncKind, FuncStats, PipelineStats, Rule, SlowRun, SpanStats, Spans};
+use stagelight::internal::{phrases, plain_text};
+use stagelight::profile::{
+    FuncKind, FuncStats, PipelineStats, Rule, SizeStats, SlowRun, SpanStats, Spans,
+};
 
 use crate::labels::labelled;
+use crate::roofline::Ceilings;
 
 const HISTOGRAM_BARS: usize = 48;
+const SLOWEST_SHOWN: usize = 5;
 
 #[derive(Serialize)]
 struct Page {
@@ -34,7 +40,11 @@ struct Thread {
     rows: Vec<Vec<u64>>,
 }
 
-pub(crate) fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
+pub(crate) fn write(
+    profile: &Profile,
+    ceilings: Option<&Ceilings>,
+    out: &mut dyn Write,
+) -> io::Result<()> {
     let title =
         profile.pipelines.first().map_or("spans".into(), |pipeline| plain_text(&pipeline.name));
     let title: String = title
@@ -43,8 +53,10 @@ pub(crate) fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
         .map(|c| if c.is_ascii_alphanumeric() { c.into() } else { format!("&#{};", u32::from(c)) })
         .collect();
     let style = include_str!("page.css");
-    let data = data(profile)?;
-    let script = [include_str!("page.js"), include_str!("timeline.js")].concat();
+    let data = data(profile, ceilings)?;
+    let script =
+        [include_str!("page.js"), include_str!("roofline.js"), include_str!("timeline.js")]
+            .concat();
     write!(
         out,
         "<!doctype html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n\
@@ -56,11 +68,11 @@ pub(crate) fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
 }
 
 /// The page's data as JSON. Each `<` is escaped, so that no name can close the `<script>` element.
-fn data(profile: &Profile) -> serde_json::Result<String> {
+fn data(profile: &Profile, ceilings: Option<&Ceilings>) -> serde_json::Result<String> {
     let page = Page {
         machines: profile.describe_machines(),
         pipelines: labelled(&profile.pipelines)
-            .map(|(name, stats)| pipeline(&name, stats))
+            .map(|(name, stats)| pipeline(&name, stats, ceilings))
             .collect(),
         spans: profile.spans.statistics.iter().map(span).collect(),
         dropped: profile.spans.dropped,
@@ -78,14 +90,9 @@ fn time_cell(duration: Duration) -> Value {
     json!([duration.as_secs_f64(), time(duration)])
 }
 
-fn pipeline(name: &str, stats: &PipelineStats) -> Value {
+fn pipeline(name: &str, stats: &PipelineStats, ceilings: Option<&Ceilings>) -> Value {
     let latency = &stats.latency;
     let first = latency.first().map_or(String::new(), |first| format!("first run {}", time(first)));
-    let failed = if stats.failed_runs > 0 {
-        format!(", {} failed", count(stats.failed_runs))
-    } else {
-        String::new()
-    };
     let tiles = [
         [
             "median run".into(),
@@ -97,7 +104,7 @@ fn pipeline(name: &str, stats: &PipelineStats) -> Value {
             time(latency.quantile(0.99)),
             format!("max {}", time(latency.quantile(1.0))),
         ],
-        ["runs".into(), count(stats.runs), format!("{} in all{failed}", time(stats.time))],
+        ["runs".into(), count(stats.runs), format!("{} in all", time(stats.time))],
         [
             "working threads".into(),
             stats.threads().map_or("unknown".into(), |threads| format!("{threads:.1}")),
@@ -118,28 +125,60 @@ fn pipeline(name: &str, stats: &PipelineStats) -> Value {
         let stake = (advice.rule != Rule::FewSamples).then(|| format!("about {} a run", time(stats.per_run(advice.at_stake))));
         json!({ "func": plain_text(&advice.func), "evidence": plain_text(&advice.evidence), "suggestion": advice.suggestion, "stake": stake })
     });
+    let funcs =
+        |stats: &PipelineStats| Vec::from_iter(stats.funcs.iter().map(|one| func(stats, one)));
+    let set_aside = [("Failed runs", stats.failed()), ("Unfinished runs", stats.unfinished())];
+    let set_aside = set_aside.into_iter().filter_map(|(title, runs)| {
+        Some(json!([title, funcs(&runs.filter(|runs| !runs.time.is_zero())?)]))
+    });
     json!({
         "name": plain_text(name),
+        "notes": notes(stats),
+        "setAside": set_aside.collect::<Vec<_>>(),
+        "sizes": sizes(stats),
+        "roofline": roofline::plot(stats, ceilings),
         "total": time(stats.time),
         "tiles": tiles,
         "advice": advice.collect::<Vec<_>>(),
-        "funcs": stats.funcs.iter().map(|one| func(stats, one)).collect::<Vec<_>>(),
+        "funcs": funcs(stats),
         "nest": stats.loop_nest.iter().map(|line| json!([plain_text(&line.text), line.func])).collect::<Vec<_>>(),
         "histogram": histogram(stats),
-        "slowest": stats.slowest_runs.iter().map(|run| slow_run(stats, run)).collect::<Vec<_>>(),
+        "slowest": stats.outliers().into_iter().take(SLOWEST_SHOWN).map(|(run, _)| slow_run(stats, run)).collect::<Vec<_>>(),
     })
+}
+
+/// What should be known before the figures are read.
+fn notes(stats: &PipelineStats) -> Vec<String> {
+    let threads = phrases::threads(stats);
+    let threads = (threads.len() > 1).then(|| format!("Threads: {}", threads.join(", ")));
+    let unseen = phrases::unseen(stats).map(|unseen| format!("Unseen: {unseen}"));
+    let variant =
+        (!stats.variant.is_empty()).then(|| format!("Code for {}", plain_text(&stats.variant)));
+    variant.into_iter().chain(phrases::set_aside(stats)).chain(threads).chain(unseen).collect()
+}
+
+/// A row of run times for each size, if there are several.
+fn sizes(stats: &PipelineStats) -> Vec<[String; 5]> {
+    let row = |class: &SizeStats| {
+        let [median, high, most] =
+            [0.5, 0.99, 1.0].map(|fraction| time(class.latency.quantile(fraction)));
+        [phrases::size(class), count(class.runs()), median, high, most]
+    };
+    stats.sizes.iter().filter(|_| stats.sizes.len() > 1).map(row).collect()
 }
 
 fn func(stats: &PipelineStats, func: &FuncStats) -> Value {
     let details = &func.details;
     let share = stats.share(func.time);
-    let inlined: Vec<_> = details.inlined.iter().map(|inlined| plain_text(&inlined.name)).collect();
+    let inlined: Vec<_> = details.inlined.iter().map(|inlined| &*inlined.name).collect();
+    let estimate = if func.estimated { "~" } else { "" };
     let about = [
         ("type", &details.element_type),
         ("shape", &details.shape),
         ("schedule", &details.schedule),
         ("storage", &details.storage),
         ("reads", &details.inputs.join(", ")),
+        ("inlined", &inlined.join(", ")),
     ];
     let about: Vec<_> = about
         .iter()
@@ -152,10 +191,12 @@ fn func(stats: &PipelineStats, func: &FuncStats) -> Value {
         "name": plain_text(&func.name),
         "parent": func.parent,
         "special": func.kind != FuncKind::Func,
-        "inlined": inlined.join(", "),
+        "inlined": phrases::inlined(stats, func),
+        "causes": phrases::causes(stats, func),
+        "cpu": func.causes.cpu_time.map_or(json!([0, ""]), |cpu_time| time_cell(stats.per_run(cpu_time))),
         "about": about.join("\n"),
         "wall": time_cell(stats.per_run(func.time)),
-        "share": [share, percent(share)],
+        "share": [share, format!("{estimate}{}", percent(share))],
         "margin": cell(Some(stats.share(func.time_margin)), |margin| if func.unsampled { "unsampled".into() } else { format!("±{:.1}", 100.0 * margin) }),
         "threads": cell(func.threads(), |threads| format!("{threads:.1}")),
         "perPoint": cell(func.nanos_per_point(), number),
@@ -186,14 +227,14 @@ fn histogram(stats: &PipelineStats) -> Vec<Value> {
 }
 
 fn slow_run(stats: &PipelineStats, run: &SlowRun) -> Value {
-    let culprit = stats
-        .culprit(run)
-        .map(|(func, extra)| format!("{} extra in {}", time(extra), plain_text(&func.name)));
+    let size =
+        run.size.filter(|_| stats.sizes.len() > 1).map(|size| format!("size {}", count(size)));
     json!([
         time(run.time),
         format!("at {:.3} s", run.start.as_secs_f64()),
         plain_text(&run.tag),
-        culprit
+        size,
+        phrases::culprit(stats, run)
     ])
 }
 

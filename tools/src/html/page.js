@@ -85,18 +85,25 @@ const nameCell = (note) => (row, depth) =>
   h("td.left", { title: [row.name, row.about].filter(Boolean).join("\n"), style: `padding-left: ${8 + 18 * Math.min(depth, 12)}px` },
     row.name, h("small", {}, note(row)));
 
+/** A table of text that does not sort. @type {(titles: string[], rows: (string | null)[][]) => HTMLElement} */
+const plainTable = (titles, rows) =>
+  h("table", {}, h("tr", {}, ...titles.map((title) => h("th.left", {}, title))),
+    ...rows.map((cells) => h("tr", {}, ...cells.map((text) => h("td.left", {}, text)))));
+
 /** @returns {HTMLElement} */
-function funcsSection(/** @type {Row[]} */ funcs) {
+function funcsSection(/** @type {string} */ title, /** @type {Row[]} */ funcs) {
+  const note = (func) => [func.causes, func.inlined && `with ${func.inlined}`].filter(Boolean).join(" · ");
   const widest = funcs.reduce((most, func) => Math.max(most, func.share[0] + func.margin[0]), 1e-9);
   const scale = 1 / Math.min(1, widest);
-  return section("Funcs", "each func's own time, nested as scheduled", table([
-    { title: "func", key: "name", cell: nameCell((func) => func.inlined && `with ${func.inlined}`) },
+  return section(title, "each func's own time, nested as scheduled; ~ marks an estimate", table([
+    { title: "func", key: "name", cell: nameCell(note) },
     { title: "wall / run", key: "wall" },
     { title: "share", key: "share" },
     { title: "95%", key: "margin", hint: "The interval around a sampled share. Clocked shares have none." },
     { title: "", cell: (func) => meter(func.share[0] * scale, func.margin[0] * scale) },
-    { title: "threads", key: "threads", hint: "Threads working on the run while it is in this func" },
-    { title: "ns / point", key: "perPoint", hint: "Thread time for each point computed" },
+    { title: "CPU / run", key: "cpu", hint: "Time on a processor, summed over threads" },
+    { title: "threads", key: "threads", hint: "Threads on a processor while the run is in this func" },
+    { title: "ns / point", key: "perPoint", hint: "CPU time for each point computed" },
     { title: "GB/s", key: "bandwidth", hint: "Bytes loaded and stored, cached or not" },
     { title: "redo", key: "redo", hint: "Points computed for each point needed" },
   ], funcs, funcs.length > PAGE ? "wall" : undefined));
@@ -121,15 +128,15 @@ function nestSection(/** @type {{nest: [string, number | null][], funcs: Row[]}}
 }
 
 /** @returns {HTMLElement} */
-function latencySection(/** @type {{histogram: Row[], slowest: string[][]}} */ { histogram, slowest }) {
+function latencySection(/** @type {{histogram: Row[], sizes: string[][], slowest: string[][]}} */ { histogram, sizes, slowest }) {
   const tallest = Math.max(...histogram.map((bar) => bar.runs));
   const bars = histogram.map(({ from, to, runs, median }) =>
     h(median ? "div.median" : "div", { title: `${from} to ${to}: ${runs} runs`, style: `height: ${runs && Math.max(2, (100 * runs) / tallest)}%` }));
   const marks = [histogram[0].from, histogram[histogram.length >> 1].from, histogram.at(-1).to];
-  const runs = slowest.map((cells) => h("tr", {}, ...cells.map((text) => h("td.left", {}, text))));
   return section("Run times", "after the first run; the median's bar is lit",
     h("div.histogram", {}, ...bars), h("div.axis", {}, ...marks.map((mark) => h("span", {}, mark))),
-    h("table", {}, h("tr", {}, h("th.left", { colSpan: 4 }, "slowest runs")), ...runs));
+    sizes.length > 0 && plainTable(["size", "runs", "p50", "p99", "max"], sizes),
+    slowest.length > 0 && plainTable(["slowest runs"], slowest));
 }
 
 /** @returns {HTMLElement} */
@@ -152,8 +159,11 @@ function pipelineView(/** @type {Row} */ pipeline) {
   return h("div", {},
     h("h1", {}, pipeline.name.slice(0, 200)),
     h("div.tiles", {}, ...tiles),
-    funcsSection(pipeline.funcs),
+    pipeline.notes.length > 0 && h("p.soft", {}, pipeline.notes.join(" · ")),
+    funcsSection("Funcs", pipeline.funcs),
+    ...pipeline.setAside.map(([title, funcs]) => funcsSection(title, funcs)),
     pipeline.advice.length > 0 && adviceSection(pipeline.advice),
+    rooflineSection(pipeline.roofline),
     h("div.columns", {},
       pipeline.nest.length > 0 && nestSection(pipeline),
       h("div", {}, pipeline.histogram.length > 0 && latencySection(pipeline), memorySection(pipeline.funcs))));

@@ -1,28 +1,35 @@
 //! `record`: profiling another program.
 
 mod inbox;
-mod signals;
 
+use std::io::Write;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::{Command, ExitCode, ExitStatus};
 
 use anyhow::{Context, Error, Result, anyhow, bail};
+use signal_hook::consts::SIGINT;
+use stagelight::Profile;
 use stagelight::internal::is_stream;
+use stagelight::report::Options;
 
 use self::inbox::Inbox;
 use crate::arguments::Record;
 use crate::sources::{self, Input};
-use crate::{files, say};
+use crate::{files, say, signals};
 
 pub(crate) fn record(arguments: &Record) -> Result<ExitCode> {
     let output = &arguments.output;
     files::check_writable(output)?;
     let mut inbox = Inbox::for_output(output).map_err(|error| set_aside(output, error))?;
-    let status = run_program(arguments, &inbox)?;
+    let (status, was_interrupted) = run_program(arguments, &inbox)?;
 
     let failures = inbox.failures();
-    let is_saved = save(&mut inbox, output).map_err(|error| set_aside(output, error))?;
+    let saved = save(&mut inbox, output).map_err(|error| set_aside(output, error))?;
+    let is_saved = saved.is_some();
+    if let Some(profile) = saved.filter(|_| was_interrupted || status.signal() == Some(SIGINT)) {
+        let _ = write!(anstream::stderr(), "{}", profile.styled_text(&Options::default()));
+    }
     if let Some(cause) = failures.first() {
         let lost = match failures.len() {
             1 => "a process could not save its profile".into(),
@@ -43,7 +50,8 @@ pub(crate) fn record(arguments: &Record) -> Result<ExitCode> {
     Ok(ExitCode::from(status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or(0)) as u8))
 }
 
-fn run_program(arguments: &Record, inbox: &Inbox) -> Result<ExitStatus> {
+/// Returns how the program ended, and whether this process was asked to stop meanwhile.
+fn run_program(arguments: &Record, inbox: &Inbox) -> Result<(ExitStatus, bool)> {
     let program = &arguments.command[0];
     let mut command = Command::new(program);
     command.args(&arguments.command[1..]).env("STAGELIGHT", "1");
@@ -51,14 +59,14 @@ fn run_program(arguments: &Record, inbox: &Inbox) -> Result<ExitStatus> {
     inbox.receive_from(&mut command);
     // Signals are caught before the program starts. Otherwise an early one would end this process and
     // leave the program running.
-    let mut signals = signals::catch()?;
+    let mut signals = signals::catch_stops()?;
     let child = command.spawn().with_context(|| format!("cannot run {}", program.display()))?;
     signals::wait_for(child, &mut signals)
 }
 
-/// Merges the profiles in `inbox` into `output`, and returns whether there were any. The inbox stays on
+/// Merges the profiles in `inbox` into `output`, and returns their sum if there were any. The inbox stays on
 /// the disk if it holds anything that did not reach `output`.
-fn save(inbox: &mut Inbox, output: &Path) -> Result<bool> {
+fn save(inbox: &mut Inbox, output: &Path) -> Result<Option<Profile>> {
     let mut inputs = Vec::new();
     let mut has_unreadable = false;
     for path in inbox.profiles()? {
@@ -75,26 +83,26 @@ fn save(inbox: &mut Inbox, output: &Path) -> Result<bool> {
         if has_unreadable {
             bail!("nothing was saved, because no profile could be read; {}", inbox.keep());
         }
-        return Ok(false);
+        return Ok(None);
     }
-    write_sum(inputs, output).map_err(|error| anyhow!("{error:#}; {}", inbox.keep()))?;
+    let sum = write_sum(inputs, output).map_err(|error| anyhow!("{error:#}; {}", inbox.keep()))?;
     if has_unreadable {
         say(format_args!("{}", inbox.keep()));
     }
-    Ok(true)
+    Ok(Some(sum))
 }
 
-fn write_sum(inputs: Vec<Input>, output: &Path) -> Result<()> {
+fn write_sum(inputs: Vec<Input>, output: &Path) -> Result<Profile> {
     let profiles = sources::without_repeats(inputs)?;
     let whose = match profiles.len() {
         1 => String::new(),
         processes => format!(" from {processes} processes"),
     };
-    let sum = stagelight::Profile::merge(profiles);
+    let sum = Profile::merge(profiles);
     files::write(Some(output), |file| sum.write_json(file))?;
     let name = output.display();
     say(format_args!("saved {name}{whose}; see it with `stagelight report {name}`"));
-    Ok(())
+    Ok(sum)
 }
 
 fn explain_empty_recording(arguments: &Record, status: ExitStatus) {

@@ -4,6 +4,7 @@ use rustc_hash::FxHashMap;
 use stagelight::profile::FuncDetails;
 use stagelight::{FuncId, FuncSpec, PipelineBuilder, TallyId};
 
+use super::inlined_costs::inlined_costs;
 use crate::ir::{BufferInfo, Graph, Op, Storage, Uses};
 use crate::program::{LoopRef, Program, StageRef, operations};
 use crate::target::Machine;
@@ -172,7 +173,8 @@ fn details(
             .filter_map(|&(callee, _)| program.pipeline.describe(callee))
             .map(|(name, _)| name.to_owned())
             .collect(),
-        inlined: stage.inlined.clone(),
+        inlined: stage.inlined.iter().map(|(inlined, _)| inlined.clone()).collect(),
+        costs: inlined_costs(graph, stage),
         operations: operations(graph, stage.values.iter().copied()),
         vector_bytes: widest * u64::from(stage.loops.lanes().unwrap_or(0)),
         // Vectors do not help a scatter, however its loops are arranged.

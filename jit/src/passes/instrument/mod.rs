@@ -5,17 +5,20 @@
 //! multiplied by that loop's trips.
 
 mod describe;
+mod inlined_costs;
+mod work;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 pub(crate) use describe::Rows;
 use rustc_hash::FxHashMap;
 use stagelight::{Counters, FuncId, PipelineBuilder, TallyId};
+use work::{Work, WorkCounter};
 
 use crate::bounds::plan::RootRegions;
 use crate::ir::{
-    Access, Addressing, BufferId, BufferInfo, ExternBuffer, Graph, Id, Loop, LoopKind, Memo,
-    Neighbours, Nest, Op, Stmt, Storage, Uses, Write,
+    Addressing, BufferId, BufferInfo, ExternBuffer, Graph, Id, Loop, LoopKind, Memo, Nest, Op,
+    Stmt, Storage, Uses,
 };
 use crate::program::{Program, StageRef};
 
@@ -30,6 +33,13 @@ struct Instrumenter<'a> {
     addressing: Addressing,
     /// Inside a loop over partial vectors, the number of lanes that have points of their own.
     active_lanes: Option<Id>,
+    work: WorkCounter<'a>,
+    /// The work that has been hoisted out of the innermost loop so far.
+    hoisted: Pending,
+    /// The buffers that each stage uses.
+    used_buffers: BTreeSet<(StageRef, BufferId)>,
+    /// The number of elements in each heap buffer that lives at the root.
+    root_buffers: FxHashMap<BufferId, Id>,
     builder: PipelineBuilder,
     /// The profiler's id for each row.
     ids: Vec<FuncId>,
@@ -45,10 +55,8 @@ pub(crate) fn run(
     program: &Program<'_>,
     addressing: Addressing,
     root: &RootRegions,
-    fingerprint: u64,
+    mut builder: PipelineBuilder,
 ) -> Rows {
-    let mut builder = stagelight::Pipeline::builder(&program.pipeline.name);
-    builder.fingerprint(fingerprint);
     let (ids, rows) = describe::add_rows(graph, program, buffers, addressing.machine, &mut builder);
     let mut pass = Instrumenter {
         graph,
@@ -56,6 +64,10 @@ pub(crate) fn run(
         buffers,
         addressing,
         active_lanes: None,
+        work: WorkCounter::new(buffers, addressing),
+        hoisted: Pending::new(),
+        used_buffers: BTreeSet::new(),
+        root_buffers: FxHashMap::default(),
         builder,
         ids,
         rows,
@@ -68,6 +80,7 @@ pub(crate) fn run(
         unreachable!("an output is a stage")
     };
     pass.count_needed(root, &mut pending);
+    pass.count_used_buffers(&mut pending);
     // The outermost counts go at the start, so that their operands need not stay in registers while
     // the pipeline runs.
     let mut counts = Vec::new();
@@ -162,35 +175,52 @@ impl Instrumenter<'_> {
                 (Stmt::For(each), Some(stage)) => self.count_loop(each, stage, &mut pending),
                 (Stmt::If { then, otherwise, .. }, _) => {
                     for branch in [then, otherwise] {
+                        let outer_scope = std::mem::take(&mut self.work.scope);
                         let inner = self.block(branch, stage);
+                        self.work.scope = outer_scope;
                         self.flush(inner, branch);
                     }
                 }
                 (Stmt::Store(writes), Some(stage)) => {
-                    let (each, each_lane) = self.count_store(writes, &neighbours);
-                    self.add_own(&mut pending, once, stage, each);
-                    if let Some(lanes) = self.active_lanes {
-                        self.add_own(&mut pending, lanes, stage, each_lane);
-                    }
+                    let work = self.work.count(self.graph, writes, &neighbours);
+                    self.add_work(work, stage, &mut pending);
                 }
                 (Stmt::Extern { buffers, .. }, Some(stage)) => {
                     self.count_extern(buffers, stage, &mut pending)
                 }
                 (Stmt::Allocate { buffer, elements }, _) => {
+                    self.root_buffers.extend(stage.is_none().then_some((*buffer, *elements)));
                     self.count_buffer(*buffer, *elements, &mut pending)
                 }
                 _ => {}
             }
+            self.work.note_stores(&stmt);
             body.push(stmt);
         }
         body.extend(row.filter(|_| entered != row).map(Stmt::Enter));
         pending
     }
 
+    fn add_work(&mut self, work: Work, stage: StageRef, pending: &mut Pending) {
+        let once = self.graph.int(1);
+        self.add_own(pending, once, stage, work.each);
+        if let Some(lanes) = self.active_lanes {
+            self.add_own(pending, lanes, stage, work.each_lane);
+        }
+        if work.hoisted != Counters::default() {
+            let mut hoisted = std::mem::take(&mut self.hoisted);
+            self.add_own(&mut hoisted, once, stage, work.hoisted);
+            self.hoisted = hoisted;
+        }
+        self.used_buffers.extend(work.buffers.into_iter().map(|buffer| (stage, buffer)));
+    }
+
     /// Instruments the loop `each`. Counts that depend on its counter stay in its body, and the
     /// others are multiplied by its trips and added to `pending`.
     fn count_loop(&mut self, each: &mut Loop, stage: StageRef, pending: &mut Pending) {
         let own = Uses::of_loop(each.depth);
+        let outer_scope = self.work.enter_loop(each);
+        let outer_hoisted = std::mem::take(&mut self.hoisted);
         let mut inner = match each.kind {
             LoopKind::Remainder { step: lanes @ 2.. } => {
                 self.partial_vectors(each, lanes, stage, pending)
@@ -201,9 +231,13 @@ impl Instrumenter<'_> {
         self.flush(varying, &mut each.body);
         let trips = each.trips(self.graph);
         self.absorb(pending, inner, trips);
+        self.work.scope = outer_scope;
+        let hoisted = std::mem::replace(&mut self.hoisted, outer_hoisted);
+        let once = self.graph.int(1);
+        let entries = self.graph.min(trips, once);
+        self.absorb(pending, hoisted, entries);
         if each.kind == LoopKind::Parallel {
             let row = self.rows[&stage];
-            let once = self.graph.int(1);
             self.add(pending, once, row, Counters { parallel_loops: 1, ..Counters::default() });
             self.add(pending, trips, row, Counters { parallel_tasks: 1, ..Counters::default() });
         }
@@ -230,7 +264,9 @@ impl Instrumenter<'_> {
         let points = graph.max(extent, zero);
 
         self.active_lanes = Some(active);
+        self.work.is_partial = true;
         let mut inner = self.block(&mut each.body, Some(stage));
+        self.work.is_partial = false;
         self.active_lanes = None;
 
         let own = Uses::of_loop(each.depth);
@@ -280,44 +316,18 @@ impl Instrumenter<'_> {
         self.add(pending, elements, row, Counters { bytes_allocated, ..Counters::default() });
     }
 
-    /// Returns the work of one execution of a store, and the further work of each active lane. The
-    /// second is zero except in a loop over partial vectors.
-    fn count_store(&mut self, writes: &[Write], neighbours: &Neighbours) -> (Counters, Counters) {
-        let (mut each, mut each_lane) = (Counters::default(), Counters::default());
-        let mut add_lanes = |each: &mut Counters, lanes: u8, one: Counters| match lanes {
-            1.. if self.active_lanes.is_some() => each_lane.add(&one, 1),
-            _ => each.add(&one, lanes.max(1).into()),
-        };
-        for (buffer, offset) in Stmt::loads(self.graph, writes) {
-            let ty = self.buffers[buffer.index()].ty;
-            let one = Counters { bytes_loaded: ty.bytes() as u64, ..Counters::default() };
-            add_lanes(&mut each, self.graph[offset].lanes, one);
-            *match self.addressing.load(self.graph, ty, offset) {
-                Access::Scalar => &mut each.scalar_loads,
-                access if access.is_by_lane() && !neighbours.contains_key(&(buffer, offset)) => {
-                    &mut each.gathered_loads
-                }
-                _ => &mut each.vector_loads,
-            } += 1;
-        }
-        for (part, write) in writes.iter().enumerate() {
-            let Some((buffer, offset)) = write.in_memory() else { continue };
-            let ty = self.buffers[buffer.index()].ty;
-            let ways = write.values.len() as u64;
-            let one = Counters {
-                // The parts of a tuple are one point.
-                points_computed: if part == 0 { ways } else { 0 },
-                bytes_stored: ways * ty.bytes() as u64,
-                ..Counters::default()
+    /// Counts the bytes in the arguments and the root buffers that each stage uses.
+    fn count_used_buffers(&mut self, pending: &mut Pending) {
+        for (stage, buffer) in std::mem::take(&mut self.used_buffers) {
+            let BufferInfo { storage, reach, ty, .. } = self.buffers[buffer.index()];
+            let elements = match (storage, self.root_buffers.get(&buffer)) {
+                (Storage::Argument(_), _) => reach.extent(self.graph),
+                (Storage::Heap, Some(&elements)) => elements,
+                _ => continue,
             };
-            add_lanes(&mut each, self.graph[offset].lanes, one);
-            *match self.addressing.store(self.graph, ty, offset, write.values.len()) {
-                Access::Scalar => &mut each.scalar_stores,
-                access if access.is_by_lane() => &mut each.scattered_stores,
-                _ => &mut each.vector_stores,
-            } += ways;
+            let each = Counters { bytes_in_buffers: ty.bytes() as u64, ..Counters::default() };
+            self.add_own(pending, elements, stage, each);
         }
-        (each, each_lane)
     }
 
     /// Counts the points that each stage would compute at the root.
@@ -333,7 +343,7 @@ impl Instrumenter<'_> {
                 let zero = self.graph.int(0);
                 for (_, range) in (0..)
                     .zip(region.iter().copied())
-                    .chain(stage.domains.iter().copied())
+                    .chain(stage.trimmed_domain.iter().copied())
                     .filter(is_looped)
                 {
                     let extent = range.extent(self.graph);

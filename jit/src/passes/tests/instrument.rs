@@ -22,7 +22,13 @@ fn tokens_mark_each_change_of_func_and_counts_leave_their_loops() {
     let (_, root) = plan::plan(&mut graph, &program, &mut arguments).unwrap();
     let mut nest =
         nest::build(graph, &program, &arguments, &KnownStrides::planar(&arguments), &root).unwrap();
-    instrument::run(&mut nest, &program, addressing(Target::X86Sse41), &root, 0);
+    instrument::run(
+        &mut nest,
+        &program,
+        addressing(Target::X86Sse41),
+        &root,
+        stagelight::Pipeline::builder("rows"),
+    );
     nest.verify().unwrap();
     insta::assert_snapshot!(
         nest.print(&arguments.names, &|func, _| program.funcs[func].def.name.clone())

@@ -241,6 +241,7 @@ fn execute(job: Job, timing: Option<&Timing>) {
     let (outcome, stages) =
         stage_log::during(kept.is_some(), || catch_unwind(AssertUnwindSafe(work)));
     let end = now(start);
+    timing.inspect(|timing| timing.clock.publish(end));
     event.end(match outcome {
         Ok(Ok(())) => {
             let time = time_at(end) - time_at(start);

@@ -15,6 +15,8 @@ pub(crate) use protocol::ThreadSample;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
+use crate::os::ThreadProbe;
+
 /// The low bits of a run's number count the runs started in its slot. The high bits are the slot's
 /// place in the list, so that no two runs have the same number.
 const RUN_COUNT_BITS: u32 = 44;
@@ -23,6 +25,12 @@ const RUN_COUNT_BITS: u32 = 44;
 pub(crate) struct Slot {
     pub(crate) state: protocol::SlotState,
     last_run: AtomicU64,
+    /// The clock's reading when the run entered its stage. A task leaves this alone.
+    visit_start: AtomicU64,
+    /// The readings at the start and the end of the latest long visit to a stage.
+    long_visit: [AtomicU64; 2],
+    /// The thread that has taken the slot, as the bits of a probe.
+    thread: AtomicU64,
     claimed: AtomicBool,
     next: Link,
 }
@@ -51,7 +59,9 @@ impl Slot {
     #[inline]
     pub(crate) fn take() -> &'static Self {
         let spare = SPARE.try_with(|spare| spare.borrow_mut().0.pop());
-        spare.ok().flatten().unwrap_or_else(Self::claim)
+        let slot = spare.ok().flatten().unwrap_or_else(Self::claim);
+        slot.thread.store(ThreadProbe::of_this_thread().to_bits(), Relaxed);
+        slot
     }
 
     #[cold]
@@ -63,6 +73,9 @@ impl Slot {
                 Box::new(CachePadded::new(Self {
                     state: Default::default(),
                     last_run: AtomicU64::new(place << RUN_COUNT_BITS),
+                    visit_start: AtomicU64::new(0),
+                    long_visit: Default::default(),
+                    thread: AtomicU64::new(0),
                     claimed: AtomicBool::new(false),
                     next: OnceBox::new(),
                 }))
@@ -88,6 +101,32 @@ impl Slot {
         let run = self.last_run.load(Relaxed) + 1;
         self.last_run.store(run, Relaxed);
         run
+    }
+
+    pub(crate) fn thread(&self) -> ThreadProbe {
+        ThreadProbe::from_bits(self.thread.load(Relaxed))
+    }
+
+    #[inline]
+    pub(crate) fn start_visit(&self, reading: u64) {
+        self.visit_start.store(reading, Relaxed);
+    }
+
+    /// When `run` entered its current stage, if this is the run's own slot rather than a task's.
+    pub(crate) fn visit_start(&self, run: u64) -> Option<u64> {
+        (self.last_run.load(Relaxed) == run).then(|| self.visit_start.load(Relaxed))
+    }
+
+    /// Tells a sampler that is late how long a visit went on after it was last seen.
+    #[cold]
+    pub(crate) fn note_long_visit(&self, start: u64, end: u64) {
+        self.long_visit[1].store(end, Relaxed);
+        self.long_visit[0].store(start, Release);
+    }
+
+    /// When the visit that began at `start` ended, if it was the latest long one.
+    pub(crate) fn end_of_long_visit(&self, start: u64) -> Option<u64> {
+        (self.long_visit[0].load(Acquire) == start).then(|| self.long_visit[1].load(Relaxed))
     }
 
     /// A number that changes whenever a run starts on any thread.

@@ -1,6 +1,6 @@
 //! The protocol between running threads and the sampler. `tests/loom.rs` checks this file.
 //!
-//! One thread writes a slot; the sampler reads it. `run` is 0 while the slot is idle, and otherwise
+//! One thread writes a slot; the sampler reads it, and changes only one bit of the token. `run` is 0 while the slot is idle, and otherwise
 //! names a run that no other run shares a number with.
 //!
 //! | step | writes | ordering |
@@ -16,12 +16,17 @@
 //! - A sample may find `BETWEEN`. The sampler drops it, as it does any token outside the record's range.
 //! - A worker may close a slot and open it again for the same run between the two loads. Every
 //!   field read then still belongs to that run.
+//!
+//! `mark` sets the token's top bit, which no token has, by a compare-and-swap that cannot undo a store.
+//! Any store clears that bit again. So if it is still set at the next tick, the thread has been in the
+//! same func all along, however late that tick is.
 
 use crate::os::sync::Ordering::{Acquire, Relaxed, Release};
 use crate::os::sync::{AtomicU32, AtomicU64, fence};
 
 /// The token while a thread switches stage. It belongs to no func of any pipeline.
-pub(crate) const BETWEEN: u32 = u32::MAX;
+pub(crate) const BETWEEN: u32 = !MARK;
+const MARK: u32 = 1 << 31;
 
 /// What one thread is doing at one moment.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -63,12 +68,23 @@ impl SlotState {
         self.run.store(0, Relaxed);
     }
 
+    /// The token that was stored last.
+    #[inline]
+    pub(crate) fn current_token(&self) -> u32 {
+        self.token.load(Relaxed) & !MARK
+    }
+
+    /// Marks the token, if it is still `token`. Returns whether it had the mark already.
+    pub(crate) fn mark(&self, token: u32) -> bool {
+        self.token.compare_exchange(token, token | MARK, Relaxed, Relaxed) == Err(token | MARK)
+    }
+
     pub(crate) fn read(&self) -> Option<ThreadSample> {
         let sample = ThreadSample {
             run: self.run.load(Acquire),
             record: self.record.load(Relaxed),
             stage: self.stage.load(Acquire),
-            token: self.token.load(Relaxed),
+            token: self.current_token(),
         };
         fence(Acquire);
         let is_whole = self.run.load(Relaxed) == sample.run;

@@ -1,0 +1,35 @@
+//! What the sampler asks of the operating system. A simulation gives answers of its own.
+
+use std::fmt::Debug;
+use std::time::Duration;
+
+use crate::os::{self, ThreadProbe, ThreadStatus};
+
+pub(crate) trait Kernel: Debug + Send + Sync {
+    fn cpu_time(&self, thread: ThreadProbe) -> Option<Duration>;
+    /// This costs about ten times as much as any of the others.
+    fn status(&self, thread: ThreadProbe) -> Option<ThreadStatus>;
+    fn process_cpu_time(&self) -> Duration;
+    fn process_page_faults(&self) -> u64;
+}
+
+#[derive(Debug)]
+pub(super) struct RealKernel;
+
+impl Kernel for RealKernel {
+    fn cpu_time(&self, thread: ThreadProbe) -> Option<Duration> {
+        thread.cpu_time()
+    }
+
+    fn status(&self, thread: ThreadProbe) -> Option<ThreadStatus> {
+        thread.status()
+    }
+
+    fn process_cpu_time(&self) -> Duration {
+        os::process_cpu_time()
+    }
+
+    fn process_page_faults(&self) -> u64 {
+        os::process_page_faults()
+    }
+}
