@@ -35,7 +35,7 @@ cargo() {
     test -x "$program"
     if [ "$verb" = run ] && [ -z "$SLOW" ]; then "$program" "$@"; fi
 }
-runtime/install-c() { "$ROOT/runtime/install-c" "$1" "$BUILT/deps"; }
+runtime/install-c() { "$ROOT/runtime/install-c" "$1" "$BUILT"; }
 benches/peer/install() { bash -n "$ROOT/benches/peer/install"; }
 """
 

@@ -115,14 +115,21 @@ fn main() -> ExitCode {
     Profiler::global().configure(|settings| settings.report = stagelight::ReportTo::Off);
     let here = Path::new(env!("CARGO_MANIFEST_DIR"));
     let program = folder.path().join("interfaces");
+    assert!(
+        Command::new(here.join("../runtime/install-c"))
+            .arg(folder.path())
+            .status()
+            .unwrap()
+            .success()
+    );
     let mut compiler = Command::new("cc");
     compiler
         .arg("-O2")
         .arg(here.join("c/interfaces.c"))
         .arg("-I")
-        .arg(here.join("../runtime/include"));
+        .arg(folder.path().join("include"));
     compiler
-        .arg(std::env::current_exe().unwrap().with_file_name("libstagelight.a"))
+        .arg(folder.path().join("lib/libstagelight.a"))
         .args(["-pthread", "-lm", "-ldl", "-o"])
         .arg(&program);
     assert!(compiler.status().unwrap().success());

@@ -26,7 +26,7 @@ pub enum Trouble {
     None,
     /// This many other threads of the process are busy while it runs.
     Flood(usize),
-    /// The process is stopped for this many milliseconds, each time that it runs.
+    /// The process is stopped for this many milliseconds, halfway through each turn.
     Stop(u64),
     /// The process is stopped for 50 ms of every 100, whichever func is running.
     Quota,
@@ -130,7 +130,9 @@ impl Trial<'_> {
     /// Takes turns until `is_over`, and at least one.
     fn take_turns(&self, worker: &Worker, is_over: impl Fn() -> bool) {
         let mut spent = [[Duration::ZERO; 2]; 2];
-        let mut before = (Instant::now(), thread_cpu_time());
+        // A thread often loses its core in a system call, so the wall clock is read after the other.
+        let read_clocks = || (thread_cpu_time(), Instant::now());
+        let mut before = read_clocks();
         for func in [0, 1].into_iter().cycle() {
             worker.enter(self.funcs[func]);
             if func == 0 {
@@ -138,9 +140,9 @@ impl Trial<'_> {
             } else {
                 self.second_func()
             }
-            let after = (Instant::now(), thread_cpu_time());
-            spent[func][0] += after.0 - before.0;
-            spent[func][1] += after.1 - before.1;
+            let after = read_clocks();
+            spent[func][0] += after.1 - before.1;
+            spent[func][1] += after.0 - before.0;
             before = after;
             if func == 1 && is_over() {
                 break;
@@ -164,10 +166,11 @@ impl Trial<'_> {
                 self.is_flooding.store(false, Relaxed);
             }
             Trouble::Stop(millis) => {
+                compute(micros / 2);
                 let mut stopper = self.stopper.lock().unwrap();
                 writeln!(stopper.as_mut().and_then(|it| it.stdin.as_mut()).unwrap(), "{millis}")
                     .unwrap();
-                compute(micros);
+                compute(micros / 2);
             }
             Trouble::Sleep => thread::sleep(Duration::from_micros(micros)),
             Trouble::Mutex => {

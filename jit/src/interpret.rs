@@ -16,8 +16,8 @@ use crate::lang::{Callee, Expr, FuncDef, Handle, Kind};
 use crate::scalar::{Arith, Scalar};
 use crate::{Dim, ErrorKind, ExternCall, Pipeline, Shape, Type, Var, limits};
 
-type Point = SmallVec<[i32; 4]>;
-type Values = SmallVec<[Scalar; 2]>;
+type Point = SmallVec<i32, 4>;
+type Values = SmallVec<Scalar, 2>;
 /// What an update has written, for one setting of its pure vars.
 type Writes = FxHashMap<Point, Values>;
 
@@ -39,7 +39,7 @@ pub(crate) struct Interpreter<'a> {
 #[derive(Clone)]
 struct Scope<'s> {
     def: &'s FuncDef,
-    vars: SmallVec<[(Var, i32); 8]>,
+    vars: SmallVec<(Var, i32), 8>,
     /// The update in progress, and what it has written so far.
     update: Option<(usize, &'s Writes)>,
 }
@@ -134,7 +134,7 @@ impl<'a> Interpreter<'a> {
         &mut self,
         domain: Option<Handle>,
         outer: &Scope<'_>,
-    ) -> Result<impl Iterator<Item = SmallVec<[(Var, i32); 8]>> + use<>> {
+    ) -> Result<impl Iterator<Item = SmallVec<(Var, i32), 8>> + use<>> {
         let mut dims = Vec::new();
         for (min, extent) in
             domain.iter().flat_map(|domain| &self.pipeline.domains[domain.index].ranges)

@@ -61,3 +61,18 @@ fn a_sample_never_pairs_one_stage_with_the_token_of_another() {
         thread.join().unwrap();
     });
 }
+
+#[test]
+fn a_mark_never_undoes_a_store_and_outlives_none() {
+    loom::model(|| {
+        let slot = Arc::new(SlotState::default());
+        slot.open(sample(1));
+        let writer = slot.clone();
+        let thread =
+            loom::thread::spawn(move || writer.token.store(1001, os::sync::Ordering::Relaxed));
+        assert!(!slot.mark(1000));
+        thread.join().unwrap();
+        assert_eq!(slot.current_token(), 1001);
+        assert_eq!([slot.mark(1001), slot.mark(1001)], [false, true]);
+    });
+}

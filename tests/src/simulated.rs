@@ -72,6 +72,11 @@ pub fn assert_share(stats: &PipelineStats, func: &str, expected: f64) {
     assert!((share - expected).abs() < 0.02, "{func} has {share}, not {expected}");
 }
 
+/// The report at exit of the figures so far.
+pub fn report(simulation: &Simulation) -> String {
+    text(&simulation.profiler().snapshot(), &Default::default())
+}
+
 /// The text report with the given options.
 pub fn text(profile: &Profile, options: &stagelight::report::Options) -> String {
     let mut text = Vec::new();

@@ -28,7 +28,7 @@ impl Dim {
 
 /// The coordinates of a buffer, and how they map to memory. `x` comes first.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Shape(pub(crate) SmallVec<[Dim; 4]>);
+pub struct Shape(pub(crate) SmallVec<Dim, 4>);
 
 impl Shape {
     /// A shape with the given dimensions, which may describe any layout.
@@ -126,7 +126,7 @@ impl Shape {
 
     /// Checks that no two points share an element, since they could be written at once.
     pub(super) fn check_distinct(&self) -> Result<()> {
-        let mut dims: SmallVec<[&Dim; limits::DIMENSIONS]> =
+        let mut dims: SmallVec<&Dim, { limits::DIMENSIONS }> =
             self.0.iter().filter(|dim| dim.extent > 1).collect();
         dims.sort_unstable_by_key(|dim| dim.stride.unsigned_abs());
         let nested = dims.iter().try_fold(0_u128, |reach, dim| {

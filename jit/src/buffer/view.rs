@@ -162,7 +162,7 @@ impl<'a, T: Element> ViewMut<'a, T> {
 
     /// Sets every point to what `value` gives for it.
     pub fn fill_with(&mut self, mut value: impl FnMut(&[i32]) -> T) {
-        let mut point: smallvec::SmallVec<[i32; 4]> =
+        let mut point: smallvec::SmallVec<i32, 4> =
             self.shape().dims().iter().map(|dim| dim.min).collect();
         while let Some(element) = self.get_mut(&point) {
             *element = value(&point);

@@ -187,7 +187,7 @@ impl Emitter<'_, '_> {
         let width = i64::from(lanes);
         let is_rising = wanted.windows(2).all(|pair| pair[1] > pair[0]);
 
-        let mut starts: SmallVec<[i64; 4]> = SmallVec::new();
+        let mut starts: SmallVec<i64, 4> = SmallVec::new();
         let is_left =
             |starts: &[i64], offset: i64| starts.last().is_none_or(|start| offset >= start + width);
         while let Some(next) =

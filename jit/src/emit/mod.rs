@@ -93,7 +93,7 @@ struct Emitter<'a, 'nest> {
     allocations: BTreeMap<BufferId, Allocation>,
     stack_slots: FxHashMap<BufferId, StackSlot>,
     /// The registers of each local.
-    locals: BTreeMap<Id, SmallVec<[Value; 4]>>,
+    locals: BTreeMap<Id, SmallVec<Value, 4>>,
     /// The expressions emitted so far, keyed by node, lane width (which tells a bool's masks apart)
     /// and piece. Each value comes with the number of the statement that it is valid in, or 0 if it
     /// reads no memory.

@@ -13,7 +13,7 @@ use crate::lir::{Exit, Freshness, Narrowing, Operand, Pointer, Ty, Value};
 use crate::scalar::Arith;
 
 /// The terms of a sum, each with its coefficient.
-pub(super) type Terms = SmallVec<[(Value, i64); 6]>;
+pub(super) type Terms = SmallVec<(Value, i64), 6>;
 
 impl Emitter<'_, '_> {
     /// Returns the cached value for `key` if it is still valid and in scope. Otherwise calls `emit`
@@ -43,13 +43,13 @@ impl Emitter<'_, '_> {
         &mut self,
         operands: &[Id],
         mut emit: impl FnMut(&mut Self, usize) -> Value,
-    ) -> SmallVec<[Value; 3]> {
-        let mut order: SmallVec<[usize; 3]> = (0..operands.len()).collect();
+    ) -> SmallVec<Value, 3> {
+        let mut order: SmallVec<usize, 3> = (0..operands.len()).collect();
         order.sort_by_key(|&place| match &self.graph[operands[place]] {
             node if matches!(node.op, Op::Load(_)) => (true, Reverse(0)),
             node => (false, Reverse(node.depth)),
         });
-        let mut values: SmallVec<[(usize, Value); 3]> =
+        let mut values: SmallVec<(usize, Value), 3> =
             order.into_iter().map(|place| (place, emit(self, place))).collect();
         values.sort_by_key(|&(place, _)| place);
         values.into_iter().map(|(_, value)| value).collect()

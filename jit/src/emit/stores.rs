@@ -10,7 +10,7 @@ use crate::scalar::Arith;
 
 impl Emitter<'_, '_> {
     /// Computes `value` for each lane of `place`, so that a later store cannot change it.
-    pub(super) fn prepare(&mut self, place: Id, value: Id) -> SmallVec<[Value; 4]> {
+    pub(super) fn prepare(&mut self, place: Id, value: Id) -> SmallVec<Value, 4> {
         let bits = self.graph[value].ty.bits();
         if self.graph[place].lanes == 0 {
             return [self.scalar(value)].into_iter().collect();

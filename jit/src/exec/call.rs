@@ -28,8 +28,8 @@ use crate::{Element, Error, ErrorKind, Func, Input, Param, View, ViewMut, limits
 pub struct Call<'a> {
     shared: &'a Shared,
     /// In the order of [`Arguments::buffers`](crate::arguments::Arguments). They are borrowed for `'a`.
-    buffers: SmallVec<[Option<Raw>; 3]>,
-    params: SmallVec<[Scalar; 4]>,
+    buffers: SmallVec<Option<Raw>, 3>,
+    params: SmallVec<Scalar, 4>,
     threads: Option<&'a Threads>,
     tag: Option<String>,
     /// The first mistake in the arguments.

@@ -18,7 +18,7 @@ type BufferType = (Type, usize);
 pub(super) struct ExternStage {
     name: String,
     closure: Arc<Closure>,
-    sources: SmallVec<[BufferType; 2]>,
+    sources: SmallVec<BufferType, 2>,
     output: BufferType,
 }
 
@@ -54,7 +54,7 @@ impl ExternStage {
     /// them. Until this returns, nothing else may write the sources' points or touch the output's.
     #[inline]
     pub(super) unsafe fn call(&self, mut words: *const i64) -> Result<()> {
-        let mut sources = SmallVec::<[Raw; 2]>::new();
+        let mut sources = SmallVec::<Raw, 2>::new();
         // SAFETY: the caller vouches for the words and the buffers.
         let output = unsafe {
             for &source in &self.sources {

@@ -123,7 +123,7 @@ impl Loop {
     fn claim(&self) -> Option<Iterations> {
         let size = |first: i64| 1 + (self.last - first) / (CHUNKS_PER_THREAD * self.threads);
         let advance = |first: i64| self.has_work_from(first).then(|| first + size(first));
-        let first = self.next.fetch_update(Relaxed, Relaxed, advance).ok()?;
+        let first = self.next.try_update(Relaxed, Relaxed, advance).ok()?;
         Some((first, first + size(first) - 1))
     }
 
@@ -138,7 +138,7 @@ impl Loop {
     /// Joins the loop unless it is closed, runs chunks until none is left, and leaves.
     fn help(&self) {
         let join = |members| (members < CLOSED).then_some(members + 1);
-        if self.members.fetch_update(Relaxed, Relaxed, join).is_err() {
+        if self.members.try_update(Relaxed, Relaxed, join).is_err() {
             return;
         }
         if let claimed @ Some(_) = self.claim() {

@@ -123,7 +123,7 @@ impl Graph {
         match node.op {
             _ if *node.operands == *operands => id,
             Op::Sum(constant) => {
-                let terms: SmallVec<[_; 4]> =
+                let terms: SmallVec<_, 4> =
                     operands.iter().copied().zip(node.coefficients.iter().copied()).collect();
                 self.sum(constant, &terms)
             }

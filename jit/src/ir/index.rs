@@ -12,7 +12,7 @@ use crate::scalar::{Arith, Scalar};
 pub(crate) struct Linear {
     pub(crate) constant: i64,
     /// Each term is a node that is not itself a sum, with its coefficient. They are sorted by id.
-    pub(crate) terms: SmallVec<[(Id, i64); 6]>,
+    pub(crate) terms: SmallVec<(Id, i64), 6>,
     /// Whether the constant or a coefficient overflowed, which makes the rest meaningless.
     pub(super) overflowed: bool,
 }

@@ -125,7 +125,7 @@ impl BitOr for Uses {
     }
 }
 
-pub(crate) type Operands = SmallVec<[Id; 4]>;
+pub(crate) type Operands = SmallVec<Id, 4>;
 
 /// What identifies a node for hash-consing: equal keys give the same node.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -133,7 +133,7 @@ pub(super) struct Key {
     pub(super) op: Op,
     pub(super) ty: Type,
     pub(super) operands: Operands,
-    pub(super) coefficients: SmallVec<[i64; 3]>,
+    pub(super) coefficients: SmallVec<i64, 3>,
 }
 
 impl Key {
@@ -150,7 +150,7 @@ pub(crate) struct Node {
     pub(crate) ty: Type,
     pub(crate) operands: Operands,
     /// For an [`Op::Sum`], the coefficient of each operand. It is empty otherwise.
-    pub(crate) coefficients: SmallVec<[i64; 3]>,
+    pub(crate) coefficients: SmallVec<i64, 3>,
     pub(crate) uses: Uses,
     /// The number of lanes, or 0 for a scalar, which is the same in every lane.
     pub(crate) lanes: u8,

@@ -10,7 +10,7 @@ impl Graph {
     /// Derives a new node's range from those of its operands. An integer that may wrap gets the
     /// whole range of its type.
     pub(super) fn range_of(&self, key: &Key) -> Range {
-        let ranges: smallvec::SmallVec<[Range; 4]> =
+        let ranges: smallvec::SmallVec<Range, 4> =
             key.operands.iter().map(|&operand| self[operand].range).collect();
         if key.ty.is_float() {
             return self

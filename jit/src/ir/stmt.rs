@@ -80,7 +80,7 @@ pub(crate) enum Place {
 pub(crate) struct Write {
     pub(crate) place: Place,
     /// One value, or several to interleave at consecutive offsets.
-    pub(crate) values: smallvec::SmallVec<[Id; 1]>,
+    pub(crate) values: smallvec::SmallVec<Id, 1>,
     /// How many points of a func each lane completes, for the profiler. It is 0 for a temporary, and for
     /// all but the first part of a tuple.
     pub(crate) points: u32,

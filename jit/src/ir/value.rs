@@ -75,7 +75,7 @@ impl Graph {
     /// An operation on values with a result of type `ty`, constant-folded and simplified.
     pub(crate) fn arith(&mut self, op: Arith, ty: Type, operands: &[Id]) -> Id {
         self.intern(Key::new(Op::Arith(op), ty, operands), |graph| {
-            let constants: Option<SmallVec<[Scalar; 3]>> =
+            let constants: Option<SmallVec<Scalar, 3>> =
                 operands.iter().map(|&operand| graph.as_const(operand)).collect();
             match (constants, op) {
                 (Some(constants), _) => Some(graph.constant(op.apply(ty, &constants))),

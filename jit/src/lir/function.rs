@@ -37,7 +37,7 @@ impl Block {
 pub(crate) struct Inst {
     pub(crate) op: Op,
     pub(crate) ty: Ty,
-    pub(crate) operands: SmallVec<[Value; 4]>,
+    pub(crate) operands: SmallVec<Value, 4>,
 }
 
 /// How a block ends.

@@ -90,7 +90,7 @@ impl Pipeline {
 
     /// Accounts memory that the pipeline keeps between runs: more if positive, less if negative.
     pub fn retain(&self, bytes: i64) {
-        let add = |retained: u64| Some(retained.saturating_add_signed(bytes));
-        let _ = self.retained.fetch_update(Ordering::Relaxed, Ordering::Relaxed, add);
+        let add = |retained: u64| retained.saturating_add_signed(bytes);
+        self.retained.update(Ordering::Relaxed, Ordering::Relaxed, add);
     }
 }

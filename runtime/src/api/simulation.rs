@@ -10,8 +10,10 @@ use super::profiler::Profiler;
 use super::queue::Queue;
 use super::session::Kind;
 use super::settings::Settings;
-use crate::os::{Clock, Lock, ThreadProbe, ThreadStatus, nanos};
+use crate::os::{Clock, Lock, ProcessUsage, ThreadProbe, ThreadStatus, nanos};
 use crate::sampler::{Kernel, Pace, Sampler};
+
+const FLOODED_CORES: u32 = 64;
 
 /// A profiler whose time moves only when told to, for tests that must not depend on the machine.
 ///
@@ -31,6 +33,8 @@ pub struct Simulation {
 struct FakeKernel {
     /// The CPU time of a thread that has run whenever any could.
     cpu_time: Duration,
+    /// The CPU time of the threads that have flooded the machine.
+    flood_time: Duration,
     threads: HashMap<ThreadProbe, FakeThread>,
 }
 
@@ -59,12 +63,10 @@ impl Kernel for Lock<FakeKernel> {
         })
     }
 
-    fn process_cpu_time(&self) -> Duration {
-        Duration::ZERO
-    }
-
-    fn process_page_faults(&self) -> u64 {
-        self.lock().threads.values().map(|thread| thread.page_faults).sum()
+    fn process_usage(&self) -> ProcessUsage {
+        let kernel = self.lock();
+        let page_faults = kernel.threads.values().map(|thread| thread.page_faults).sum();
+        ProcessUsage { cpu_time: kernel.flood_time, page_faults }
     }
 }
 
@@ -105,11 +107,11 @@ impl Simulation {
         while let wait = ticker.time_until_due()
             && wait < time
         {
-            self.starve(wait);
+            self.run_unwatched(wait);
             time -= wait;
             ticker.tick();
         }
-        self.starve(time);
+        self.run_unwatched(time);
     }
 
     /// Like [`advance`](Self::advance), but this thread is blocked.
@@ -137,8 +139,14 @@ impl Simulation {
         change(self.kernel.lock().threads.entry(ThreadProbe::of_this_thread()).or_default());
     }
 
-    /// Lets `time` pass while the sampler is kept from running, and the other threads are not.
+    /// Lets `time` pass while a flood of the process's own threads keeps the sampler from running.
     pub fn starve(&self, time: Duration) {
+        self.kernel.lock().flood_time += FLOODED_CORES * time;
+        self.run_unwatched(time);
+    }
+
+    /// Lets `time` pass while other processes keep the sampler from running, but not the pipeline.
+    pub fn run_unwatched(&self, time: Duration) {
         let mut kernel = self.kernel.lock();
         kernel.cpu_time += time;
         let off = kernel.threads.values_mut().filter(|thread| thread.off.is_some());

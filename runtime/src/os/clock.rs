@@ -79,6 +79,11 @@ impl Clock {
         self.correction.latest.load(Relaxed)
     }
 
+    /// The time since the origin.
+    pub(crate) fn now(&self) -> Duration {
+        self.time_at(self.read_after(self.earlier_reading()))
+    }
+
     /// Lets other threads notice a reset that takes the counter back to before `reading`.
     pub(crate) fn publish(&self, reading: u64) {
         self.correction.latest.fetch_max(reading, Relaxed);

@@ -29,7 +29,7 @@ pub use fork::{ForkLocal, forks, without_forks};
 pub(crate) use lock::{BufferLock, SignalSafeGuard, SignalSafeLock};
 pub(crate) use output_file::OutputFile;
 pub(crate) use probe::{ThreadProbe, ThreadStatus};
-pub(crate) use process::{cpu_model, cpu_name, launch_time, process_cpu_time, process_page_faults};
+pub(crate) use process::{ProcessUsage, cpu_model, cpu_name, launch_time};
 pub use signals::{SavedSignalMask, SignalMask};
 pub use sync::Lock;
 pub(crate) use sync::unique_id;

@@ -7,7 +7,6 @@ use std::time::{Duration, SystemTime};
 
 use rustix::process::{Pid, getpid};
 use rustix::thread::{CpuSet, sched_getaffinity};
-use rustix::time::{ClockId, clock_gettime};
 
 /// How the process was started, before the host could pin a thread or change its policy.
 struct Launch {
@@ -65,20 +64,29 @@ pub(super) fn process_cores() -> Option<CpuSet> {
     Some(cores)
 }
 
-/// CPU time used by all threads of the process.
-pub(crate) fn process_cpu_time() -> Duration {
-    clock_gettime(ClockId::ProcessCPUTime).try_into().unwrap_or_default()
+/// What all threads of the process have used so far.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct ProcessUsage {
+    /// This may lag by a few milliseconds for a thread that is running.
+    pub(crate) cpu_time: Duration,
+    pub(crate) page_faults: u64,
 }
 
-/// Page faults of all threads of the process.
-pub(crate) fn process_page_faults() -> u64 {
-    // SAFETY: `usage` is plain data, and is valid for the call.
-    let usage = unsafe {
-        let mut usage: libc::rusage = std::mem::zeroed();
-        libc::getrusage(libc::RUSAGE_SELF, &mut usage);
-        usage
-    };
-    (usage.ru_minflt + usage.ru_majflt) as u64
+impl ProcessUsage {
+    pub(crate) fn now() -> Self {
+        // SAFETY: `usage` is plain data, and is valid for the call.
+        let usage = unsafe {
+            let mut usage: libc::rusage = std::mem::zeroed();
+            libc::getrusage(libc::RUSAGE_SELF, &mut usage);
+            usage
+        };
+        let time =
+            |time: libc::timeval| Duration::new(time.tv_sec as u64, 1000 * time.tv_usec as u32);
+        Self {
+            cpu_time: time(usage.ru_utime) + time(usage.ru_stime),
+            page_faults: (usage.ru_minflt + usage.ru_majflt) as u64,
+        }
+    }
 }
 
 /// Each key and value in a file of `/proc`, up to its first empty line.

@@ -36,6 +36,11 @@ pub struct FuncDetails {
 }
 
 impl FuncDetails {
+    /// How many lanes of 32 bits its instructions work on.
+    pub fn lanes_used(&self) -> u64 {
+        (self.vector_bytes.min(self.known_register_bytes()) / 4).max(1)
+    }
+
     pub(super) fn known_register_bytes(&self) -> u64 {
         self.register_bytes.max(16)
     }

@@ -95,11 +95,11 @@ fn keep_whole(time: u64, root: &FuncStats, members: &[usize], rows: &mut [Row]) 
 /// Returns the nanoseconds that went unseen, or 0 if the stage's one func is known to have had them.
 fn divide_stage(clocked: Duration, samples: &Samples, members: &[usize], rows: &mut [Row]) -> u64 {
     let time = nanos(clocked);
-    let unseen = samples.unseen(clocked);
+    let [unseen, suspect] = samples.unseen_and_suspect(clocked);
     let margin_squared = |moments: Moments, most: f64| {
         let estimate = samples.estimate(moments);
-        // The unseen time may have been all this func's, or none of it.
-        let bias = unseen * estimate.value.max(most - estimate.value);
+        // The suspect time may have been all this func's, or none of it.
+        let bias = suspect * estimate.value.max(most - estimate.value);
         (estimate.margin.hypot(bias) * time as f64).powi(2)
     };
     let seen = || samples.funcs.iter().filter(|seen| seen.wall.0 > 0.0);

@@ -12,6 +12,8 @@ use super::{FuncStats, ratio};
 const SHORT: f64 = 25.0;
 /// The func around short ones trades time with them if it lasts less than this between their turns.
 const SHORT_AROUND: f64 = 100.0;
+/// The cost of loading or storing one lane of a vector by itself.
+const LANE_ACCESS: f64 = 4.0;
 
 /// Pools the time of each group of short funcs with that of the func around them, and divides it again by
 /// their costs. A group is left alone unless all of its costs are known.
@@ -72,24 +74,19 @@ fn share_out(group: &[usize], costs: &[f64], rows: &mut [Row]) {
 }
 
 impl FuncStats {
-    /// The cost of its arithmetic over all runs, in operations on one full vector register.
-    pub fn arithmetic_cost(&self) -> f64 {
-        match self.counters.arithmetic_cost {
-            // A client that counts only operations is taken to do them on full vectors of `f32`.
-            0 => self.counters.operations as f64 / (self.details.known_register_bytes() / 4) as f64,
-            cost => cost as f64,
-        }
-    }
-
-    /// The cost of its loads, stores and arithmetic, in the same unit.
+    /// The cost of its loads, stores and arithmetic over all runs, in additions on one register.
     fn instruction_cost(&self) -> f64 {
         let counters = &self.counters;
+        let details = &self.details;
         let sum = |counts: [u64; 2]| counts[0] as f64 + counts[1] as f64;
-        let register_bytes = self.details.known_register_bytes() as f64;
+        let register_bytes = details.known_register_bytes() as f64;
         let registers = sum([counters.bytes_loaded, counters.bytes_stored]) / register_bytes;
         let vectors = sum([counters.vector_loads, counters.vector_stores]).max(registers);
         let scalars = sum([counters.scalar_loads, counters.scalar_stores]);
-        self.arithmetic_cost() + vectors + scalars + 4.0 * counters.accesses_by_lane as f64
+        // Real code seldom keeps every unit busy, so each instruction costs one more than its least cost.
+        let instructions = counters.operations as f64 / details.lanes_used() as f64;
+        let arithmetic = counters.arithmetic_cost as f64 + instructions;
+        arithmetic + vectors + scalars + LANE_ACCESS * counters.accesses_by_lane as f64
     }
 
     /// For each of its [inlined](super::FuncDetails::inlined) funcs, an estimate of the part of its wall

@@ -40,6 +40,8 @@ pub(crate) struct Gap {
     pub(crate) doubt: f64,
     /// The fraction of it in which threads ran on unwatched.
     pub(crate) unseen: f64,
+    /// The time for which the sample may be biased, and not only random, as a multiple of the gap's.
+    pub(crate) suspect: f64,
 }
 
 /// One look at a stage.
@@ -95,6 +97,9 @@ pub(crate) struct Samples {
     /// The milliseconds of gaps in which threads ran on unwatched.
     #[serde(default)]
     unseen: f64,
+    /// The milliseconds whose samples may be biased.
+    #[serde(default)]
+    suspect: f64,
     /// The funcs seen, in order.
     pub(super) funcs: Vec<FuncSamples>,
 }
@@ -137,6 +142,7 @@ impl Samples {
             |value: f64| Moments(weight * value, squared * value * value, squared * value);
         self.runs.add(moments(1.0));
         self.unseen += weight * gap.unseen;
+        self.suspect += weight * gap.suspect;
         for seen in funcs {
             self.add_func(&FuncSamples {
                 func: seen.func,
@@ -163,6 +169,7 @@ impl Samples {
         self.most_threads = self.most_threads.max(other.most_threads);
         self.runs.add(other.runs);
         self.unseen += other.unseen;
+        self.suspect += other.suspect;
         other.funcs.iter().for_each(|func| self.add_func(func));
     }
 
@@ -190,15 +197,15 @@ impl Samples {
         Estimate { value, margin: (Z_SQUARED * variance + missed * missed).sqrt() }
     }
 
-    /// The fraction of the stage's `clocked` time that the sampler could not see. That is the gaps in
-    /// which threads ran on, and any time that no tick or gap stands for.
-    pub(super) fn unseen(&self, clocked: Duration) -> f64 {
+    /// The fraction of the stage's `clocked` time that the sampler could not see, and the fraction that
+    /// may have been given to the wrong funcs. Time that no tick or gap stands for counts in both.
+    pub(super) fn unseen_and_suspect(&self, clocked: Duration) -> [f64; 2] {
         let Moments(weight, weight_squared, _) = self.runs;
         let clocked = clocked.as_secs_f64() * 1e3;
         let shortfall = (clocked - weight).max(0.0);
         let by_chance = SHORTFALL_BY_CHANCE.powi(2) * clocked * ratio(weight_squared, weight);
         let missed = (shortfall * shortfall - by_chance).max(0.0).sqrt();
-        ratio(self.unseen + missed, clocked).min(1.0)
+        [self.unseen, self.suspect].map(|time| ratio(time + missed, clocked).min(1.0))
     }
 
     /// How many ticks of equal weight, each seeing one run, would tell as much.
@@ -216,7 +223,10 @@ impl Samples {
         let wall: f64 = self.funcs.iter().map(|func| func.wall.0).sum();
         self.runs.is_sound()
             && are_sound(
-                self.funcs.iter().flat_map(|func| func.causes.values()).chain([self.unseen]),
+                self.funcs
+                    .iter()
+                    .flat_map(|func| func.causes.values())
+                    .chain([self.unseen, self.suspect]),
             )
             && (self.ticks > 0) == (wall > 0.0)
             && (wall - self.runs.0).abs() <= 1e-6 * wall

@@ -14,7 +14,7 @@ const ENOUGH_SAMPLES: u64 = 10;
 /// Page faults are named if there are this many for each millisecond of CPU time.
 const NOTABLE_FAULT_RATE: f64 = 20.0;
 /// Unseen time is named if it is this share of the pipeline's.
-const NOTABLE_UNSEEN: f64 = 0.02;
+const NOTABLE_UNSEEN: f64 = 0.05;
 /// There is room under a row for this many columns of inlined funcs, and this many names.
 const INLINED_COLUMNS: usize = 72;
 const INLINED_SHOWN: usize = 6;

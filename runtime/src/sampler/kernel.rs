@@ -3,14 +3,13 @@
 use std::fmt::Debug;
 use std::time::Duration;
 
-use crate::os::{self, ThreadProbe, ThreadStatus};
+use crate::os::{ProcessUsage, ThreadProbe, ThreadStatus};
 
 pub(crate) trait Kernel: Debug + Send + Sync {
     fn cpu_time(&self, thread: ThreadProbe) -> Option<Duration>;
     /// This costs about ten times as much as any of the others.
     fn status(&self, thread: ThreadProbe) -> Option<ThreadStatus>;
-    fn process_cpu_time(&self) -> Duration;
-    fn process_page_faults(&self) -> u64;
+    fn process_usage(&self) -> ProcessUsage;
 }
 
 #[derive(Debug)]
@@ -25,11 +24,7 @@ impl Kernel for RealKernel {
         thread.status()
     }
 
-    fn process_cpu_time(&self) -> Duration {
-        os::process_cpu_time()
-    }
-
-    fn process_page_faults(&self) -> u64 {
-        os::process_page_faults()
+    fn process_usage(&self) -> ProcessUsage {
+        ProcessUsage::now()
     }
 }

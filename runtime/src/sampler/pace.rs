@@ -24,7 +24,7 @@ const TICKS_WHEN_SPARE: u32 = 5000;
 const MOST_RATE_DIVISOR: u32 = 3;
 
 /// A tick later than this has left a gap. Less lateness is made up for by the ticks that follow.
-const STALL: Duration = Duration::from_millis(1);
+const STALL: Duration = Duration::from_micros(200);
 const LOAD_PERIOD: Duration = Duration::from_millis(40);
 
 /// What a running pipeline asks of the sampler.
@@ -48,6 +48,15 @@ pub(super) struct Timing {
     pub(super) weight: Duration,
     /// The time since it was due, if it is late, or else zero.
     pub(super) gap: Duration,
+    /// How many cores the process has.
+    pub(super) cores: usize,
+}
+
+impl Timing {
+    /// The time from the tick before to the start of the gap.
+    pub(super) fn before_gap(&self) -> Duration {
+        self.now.saturating_sub(self.gap + self.previous)
+    }
 }
 
 #[derive(Debug)]
@@ -85,7 +94,7 @@ impl Pace {
     pub(super) fn timing(&self, now: Duration) -> Timing {
         let late = now.saturating_sub(self.due);
         let gap = if late > STALL { late } else { Duration::ZERO };
-        Timing { now, previous: self.last_tick, weight: self.mean, gap }
+        Timing { now, previous: self.last_tick, weight: self.mean, gap, cores: self.cores }
     }
 
     /// Draws the first tick from `now` on.

@@ -49,7 +49,6 @@ struct Watched {
 pub(crate) struct Ticker {
     pace: Pace,
     clock: Clock,
-    kernel: Arc<dyn Kernel>,
     threads: ThreadWatcher,
     new_records: Arc<NewRecords>,
     watched: FxHashMap<u64, Watched>,
@@ -77,9 +76,8 @@ impl Ticker {
     ) -> Self {
         Self {
             pace,
+            threads: ThreadWatcher::new(kernel, clock.clone()),
             clock,
-            threads: ThreadWatcher::new(kernel.clone()),
-            kernel,
             new_records,
             watched: FxHashMap::default(),
             prune_at: 0,
@@ -89,7 +87,7 @@ impl Ticker {
     }
 
     pub(super) fn now(&self) -> Duration {
-        self.clock.time_at(self.clock.read_after(self.clock.earlier_reading()))
+        self.clock.now()
     }
 
     /// Starts ticking afresh, after a time in which no ticks were wanted.
@@ -123,18 +121,19 @@ impl Ticker {
         let timing = self.pace.timing(self.now());
         let mut sightings = std::mem::take(&mut self.scratch.sightings);
         self.look(&mut sightings, &timing);
+        let working_threads = sightings.iter().filter(|thread| thread.row.is_some()).count();
+        let crowding = self.threads.crowding(&timing, working_threads);
         if !timing.gap.is_zero() {
-            self.finish_ended_visits(&timing);
+            self.finish_ended_visits(&timing, crowding);
         }
         self.pace.watch_load(timing.now, || {
             self.clock.compare_with_reference();
-            self.kernel.process_cpu_time()
+            self.threads.process_cpu_time()
         });
         for in_record in sightings.chunk_by(|a, b| a.sample.record == b.sample.record) {
-            self.sample_record(in_record, &timing);
+            self.sample_record(in_record, &timing, crowding);
         }
         let is_running = !self.scratch.needs.is_empty();
-        let working_threads = sightings.iter().filter(|thread| thread.row.is_some()).count();
         self.pace.follow(self.scratch.needs.drain(..), working_threads);
         self.pace.draw(timing.now);
         self.scratch.sightings = std::mem::replace(&mut self.previous, sightings);
@@ -172,7 +171,7 @@ impl Ticker {
 
     /// Where a run has left its stage since the last tick, gives the part of the gap before that to the
     /// funcs that the last tick saw.
-    fn finish_ended_visits(&mut self, timing: &Timing) {
+    fn finish_ended_visits(&mut self, timing: &Timing, crowding: f64) {
         for run in self.previous.chunk_by_mut(is_same_visit) {
             let end = run.iter().find_map(|it| it.slot.end_of_long_visit(it.visit_start?));
             let Some(end) = end.map(|end| self.clock.time_at(end).min(timing.now)) else {
@@ -185,17 +184,17 @@ impl Ticker {
                 thread.activity = self.threads.observe(thread.slot.thread(), timing);
             }
             let time = end.saturating_sub(timing.now - timing.gap);
-            let unwatched = timing.now.saturating_sub(timing.gap + timing.previous);
+            let unwatched = timing.before_gap();
             let samples = &mut record.samples.lock();
             if samples.is_open(run[0].sample.run) {
-                let gap = RunGap { time, whole: timing.gap, unwatched, dwell: &watched.dwell };
-                gap.add(&record, samples, run, &mut self.scratch.funcs[0]);
+                let gap = RunGap { time, timing, crowding, unwatched, dwell: &watched.dwell };
+                gap.add(1.0, &record, samples, run, &mut self.scratch.funcs[0]);
             }
         }
     }
 
     /// Adds one tick to a pipeline, given all the threads that are in it.
-    fn sample_record(&mut self, threads: &[Sighting], timing: &Timing) {
+    fn sample_record(&mut self, threads: &[Sighting], timing: &Timing, crowding: f64) {
         let Some(watched) = self.watched.get_mut(&threads[0].sample.record) else { return };
         let Some(record) = watched.record.upgrade() else { return };
         let periods = record.periods.load(Relaxed);
@@ -211,9 +210,13 @@ impl Ticker {
         for run in threads.chunk_by(is_same_visit).filter(|_| !timing.gap.is_zero()) {
             let Some(start) = run.iter().find_map(|thread| thread.visit_start) else { continue };
             let time = timing.now.saturating_sub(self.clock.time_at(start)).min(timing.gap);
-            let unwatched = Duration::ZERO;
-            let gap = RunGap { time, whole: timing.gap, unwatched, dwell: &watched.dwell };
-            gap.add(&record, samples, run, &mut funcs[0]);
+            let gap =
+                RunGap { time, timing, crowding, unwatched: Duration::ZERO, dwell: &watched.dwell };
+            // A crowd may have held the tick up from just after the last one, or until just before now. So
+            // what the two ticks saw is equally likely to be right.
+            let earlier = as_last_seen(run, &self.previous);
+            gap.add(crowding / 2.0, &record, samples, &earlier, &mut funcs[0]);
+            gap.add(1.0 - crowding / 2.0, &record, samples, run, &mut funcs[0]);
         }
         let variance = &mut watched.variance;
         variance.observed += timing.weight;
@@ -230,6 +233,16 @@ impl Ticker {
 /// Whether two threads work for one run, in one stage.
 fn is_same_visit(a: &Sighting, b: &Sighting) -> bool {
     a.sample.run == b.sample.run && a.sample.stage == b.sample.stage
+}
+
+/// `threads`, each put back in the row that the `previous` tick saw it in, if that was in the same stage.
+fn as_last_seen(threads: &[Sighting], previous: &[Sighting]) -> Vec<Sighting> {
+    let put_back = |now: &Sighting| {
+        let is_same = |old: &&Sighting| std::ptr::eq(old.slot, now.slot) && is_same_visit(old, now);
+        let old = (!now.has_stayed).then(|| previous.iter().find(is_same)?.row).flatten();
+        Sighting { row: now.row.and(old).or(now.row), ..*now }
+    };
+    threads.iter().map(put_back).collect()
 }
 
 /// Adds one tick to a stage, given all the threads that are in it.

@@ -8,9 +8,17 @@ fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
 }
 
-/// Cargo builds the libraries beside this test.
+/// Builds the library, and returns the path that Cargo gives for its file with this extension.
 fn library(extension: &str) -> PathBuf {
-    std::env::current_exe().unwrap().with_file_name("libstagelight").with_extension(extension)
+    let mut cargo = command(env!("CARGO"));
+    cargo.args(["build", "--package", "stagelight", "--message-format", "json"]);
+    let (messages, _) = finish(cargo.current_dir(repository()), 0);
+    let messages =
+        messages.lines().map(|line| serde_json::from_str::<serde_json::Value>(line).unwrap());
+    let files =
+        messages.flat_map(|message| message["filenames"].as_array().cloned().unwrap_or_default());
+    let mut paths = files.map(|file| PathBuf::from(file.as_str().unwrap()));
+    paths.find(|path| path.ends_with(format!("libstagelight.{extension}"))).unwrap()
 }
 
 /// Compiles and runs a program, under Valgrind if `STAGELIGHT_VALGRIND` is set.

@@ -70,6 +70,18 @@ fn every_way_out_gives_one_report_and_the_programs_own_status() {
 }
 
 #[test]
+fn a_run_that_exit_cuts_short_is_reported_and_saved_as_unfinished() {
+    for (scenario, status) in [("exit in an extern stage", 4), ("exit during a run", 0)] {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let (_, report) = finish(host(scenario).env("STAGELIGHT_OUT", file.path()), status);
+        assert!(report.contains("unfinished  1 unfinished run ("), "{report}");
+        let profile = Profile::load(file.path()).unwrap();
+        let stats = profile.pipeline("unfinished").unwrap();
+        assert!(stats.unfinished_runs == 1 && stats.funcs[0].unfinished_time > Duration::ZERO);
+    }
+}
+
+#[test]
 fn the_report_at_exit_equals_the_one_made_from_the_file() {
     let folder = tempfile::tempdir().unwrap();
     let mut command = host("return");
@@ -128,6 +140,7 @@ macro_rules! self_checking {
 self_checking! {
     signals_timers_and_blocking_calls_are_untouched: "signals",
     short_lived_threads_are_all_counted_and_hold_no_memory: "short-lived threads",
+    blocking_and_page_faults_are_seen: "causes",
     the_sampler_parks_and_wakes_again: "parks",
     ten_million_runs_are_counted_in_flat_memory: "ten million runs",
     memory_levels_off_over_100_000_pipelines: "many queries",

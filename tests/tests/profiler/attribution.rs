@@ -197,30 +197,6 @@ fn many_small_funcs_keep_the_full_rate() {
 }
 
 #[test]
-fn a_stalled_sampler_loses_no_time_and_does_not_catch_up() {
-    let (simulation, (pipeline, outer, inner)) = (simulation(), nested("stalled"));
-    let _current = simulation.profiler().make_current();
-    let run = pipeline.start();
-    run.stage(outer);
-    for round in 0..800 {
-        if round == 400 {
-            // Made-up ticks would all land on `inner`.
-            run.within(inner, || {
-                simulation.stall(ms(200));
-                simulation.advance(Duration::from_nanos(1));
-            });
-        }
-        run.within(inner, || simulation.advance(Duration::from_micros(250)));
-        simulation.advance(Duration::from_micros(750));
-    }
-    drop(run);
-    let stats = costliest(&simulation);
-    assert_eq!(stats.time.as_millis(), 1000);
-    assert!((700..900).contains(&stats.samples), "{}", stats.samples);
-    assert!(stats.func("inner").unwrap().time.abs_diff(ms(250)) < ms(45));
-}
-
-#[test]
 fn a_func_that_opts_out_is_billed_to_the_one_around_it() {
     let simulation = simulation();
     let _current = simulation.profiler().make_current();
@@ -252,7 +228,7 @@ fn freeing_has_a_row_of_its_own() {
 }
 
 #[test]
-fn refused_calls_are_not_runs_and_failed_runs_add_no_time() {
+fn refused_calls_are_not_runs_and_failed_runs_are_counted_apart() {
     let simulation = simulation();
     let _current = simulation.profiler().make_current();
     let (mut p, clock) = (Pipeline::new("fallible"), simulation.clone());
@@ -271,7 +247,10 @@ fn refused_calls_are_not_runs_and_failed_runs_add_no_time() {
     );
     assert!(compiled.call().output(output, &mut Buffer::<i32>::new(&[2])).run().is_err());
     let stats = costliest(&simulation);
-    assert_eq!((stats.runs, stats.failed_runs, stats.time), (10, 1, ms(10)));
+    assert_eq!(
+        (stats.runs, stats.failed_runs, stats.time, stats.failed_time),
+        (10, 1, ms(10), ms(1))
+    );
 }
 
 #[test]

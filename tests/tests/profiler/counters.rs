@@ -6,7 +6,7 @@ use std::time::Duration;
 use stagelight::profile::PipelineStats;
 use stagelight::report::Options;
 use stagelight::{Counters, Profile, Profiler, Simulation};
-use stagelight_jit::{Buffer, Func, Pipeline, Threads};
+use stagelight_jit::{Buffer, Func, Pipeline, Shape, Target, Threads, Var};
 use stagelight_tests::simulated::*;
 
 #[test]
@@ -127,6 +127,9 @@ fn points_loads_stores_and_tasks_are_counted_exactly() {
         vector_stores: vectors,
         bytes_loaded: 3 * 32 * vectors,
         bytes_stored: 32 * vectors,
+        bytes_in_buffers: 4 * 5000,
+        operations: 2 * 8 * vectors,
+        arithmetic_cost: 2 * vectors * u64::from(8_u32.div_ceil(Target::Host.lanes::<i32>())),
         ..Counters::default()
     };
     assert_eq!(stats.func("output").unwrap().counters, expected);
@@ -233,4 +236,87 @@ fn compiling_the_same_pipeline_again_reuses_its_record_and_another_schedule_does
         .collect();
     counts.sort_unstable();
     assert_eq!(counts, [(1, 1), (2, 2)]);
+}
+
+/// The counters of the func `name`, after one call without inputs.
+fn counters_of(p: &Pipeline, output: Func, extents: &[usize], name: &str) -> Counters {
+    let profiler = Profiler::new();
+    let _current = profiler.make_current();
+    realize(&p.compile(&[output]).unwrap(), output, extents);
+    profiler.snapshot().pipelines[0].func(name).unwrap().counters
+}
+
+#[test]
+fn points_that_a_predicate_rules_out_are_neither_visited_nor_counted() {
+    type Predicate = fn(stagelight_jit::Expr, stagelight_jit::Param) -> stagelight_jit::Expr;
+    let cases: [(Predicate, u64); 4] = [
+        (|r, _| r.lt(2), 2),
+        (|r, seven| r.ge(3) & r.le(seven), 5),
+        (|r, _| r.eq(500), 1),
+        (|r, seven| r.gt(2000) & r.lt(seven), 0),
+    ];
+    for (predicate, stores) in cases {
+        let mut p = Pipeline::new("restricted");
+        let seven = p.param("seven", 7);
+        let r = p.rdom([(0, 1000)]);
+        p.restrict(r, predicate(r.x().expr(), seven));
+        let f = p.func("f", [X], 0);
+        p.update(f, r.x(), f.at(r.x()) + 1);
+        let counters = counters_of(&p, f, &[1000], "f.update(0)");
+        assert_eq!([counters.scalar_stores, counters.points_needed], [stores; 2]);
+        let result = realize(&p.compile(&[f]).unwrap(), f, &[1000]);
+        assert_eq!(result.as_slice().iter().sum::<i32>() as u64, stores);
+    }
+}
+
+#[test]
+fn values_that_stay_in_registers_are_not_loads_or_stores() {
+    let mut p = Pipeline::new("registers");
+    let block = Var::new("block");
+    let weights = p.func("weights", [X], X * 3);
+    let r = p.rdom([(0, 100)]);
+    let sums = p.func("sums", [X], 0);
+    // One weight changes with each term, and the other is loaded once before their loop.
+    let add = p.update(sums, X, sums.at(X) + weights.at(r.x() + X) * weights.at(X));
+    let output = p.func("output", [X], sums.at(X));
+    p.schedule(weights).compute_root();
+    p.schedule(output).bound(X, 0, 40).split(X, block, X, 4).vectorize(X, 4);
+    p.schedule(sums).compute_at(output, block).vectorize(X, 4);
+    p.schedule(add).reorder([X, r.x()]).vectorize(X, 4);
+    let counters = counters_of(&p, output, &[40], "sums.update(0)");
+    assert_eq!((counters.points_computed, counters.operations), (4000, 8000));
+    assert_eq!((counters.vector_loads, counters.bytes_stored), (10 * (100 + 1), 0));
+}
+
+#[test]
+fn code_for_another_target_or_layout_has_a_record_of_its_own() {
+    let profiler = Profiler::new();
+    let _current = profiler.make_current();
+    let mut p = Pipeline::new("variants");
+    let output = p.func("output", [X, Y, Var::new("c")], X + Y);
+    for target in Target::runnable() {
+        let compiled = p.compile_for(&[output], target).unwrap();
+        for shape in [Shape::planar(&[16, 16, 3]), Shape::interleaved(16, 16, 3)] {
+            let mut result = Buffer::<i32>::with_shape(shape).unwrap();
+            compiled.call().output(output, &mut result).run().unwrap();
+        }
+    }
+    let profile = profiler.snapshot();
+    assert_eq!(profile.pipelines.len(), 2 * Target::runnable().count());
+    let variant = format!("{}, strided output", Target::Host.resolve());
+    assert!(text(&profile, &Options { pipelines: 10, ..Options::default() }).contains(&variant));
+}
+
+#[test]
+fn funcs_in_registers_take_one_token_each() {
+    let mut p = Pipeline::new("chain");
+    let first = p.func("first", [X], X + 1);
+    let second = p.func("second", [X], first.at(X) * 2);
+    let output = p.func("output", [X], second.at(X) * 3);
+    for func in [first, second] {
+        p.schedule(func).compute_at(output, X);
+    }
+    let _current = Profiler::new().make_current();
+    let (_, nest) = p.lowering(&[output]).unwrap().pop().unwrap();
+    assert_eq!(nest.matches("enter func").count(), 3, "{nest}");
 }

@@ -58,12 +58,15 @@ fn a_saved_profile_gives_the_same_report_however_it_was_saved_again() {
 #[test]
 fn the_file_has_the_documented_keys() {
     let saved: Value = serde_json::from_slice(&json_of(&recorded(1, 5))).unwrap();
-    let shared = "name time_ns num_allocs memory_current memory_peak memory_total active_threads_numerator active_threads_denominator";
+    let shared = "name time_ns cpu_time_ns page_faults num_allocs memory_current memory_peak memory_total active_threads_numerator active_threads_denominator";
     let has = |object: &Value, keys: &str| {
         keys.split(' ').chain(shared.split(' ')).all(|key| object.get(key).is_some())
     };
-    assert_eq!(saved["format_version"], 1);
-    assert!(has(&saved["pipelines"][0], "runs samples first_func_id funcs"));
+    assert_eq!(saved["format_version"], 2);
+    assert!(has(
+        &saved["pipelines"][0],
+        "runs samples first_func_id funcs unfinished_runs unfinished_time_ns"
+    ));
     assert!(has(
         &saved["pipelines"][0]["funcs"][1],
         "parent thread_time_ns stack_peak time_margin_ns"
@@ -116,8 +119,8 @@ fn a_bad_file_gets_a_message_that_names_the_cause() {
         (b"\x89PNG\r\n", "not a Stagelight profile"),
         (br#"{"traceEvents": []}"#, "not a Stagelight profile (missing field `format_version`"),
         (
-            &changed("/format_version", json!(2)),
-            "format version 2, and this release reads up to 1; upgrade",
+            &changed("/format_version", json!(3)),
+            "format version 3, and this release reads up to 2; upgrade",
         ),
         (&changed("/pipelines/0/funcs/0/parent", json!(1)), "makes a cycle"),
         (&changed("/pipelines/0/time_ns", json!(1)), "do not add up to the total"),

@@ -3,8 +3,13 @@
 mod accesses;
 mod advice;
 mod attribution;
+mod causes;
 mod counters;
+mod estimates;
 mod files;
+mod pauses;
 mod queue;
+mod set_aside;
+mod slow_runs;
 mod spans;
 mod windows;

@@ -3,7 +3,7 @@
 use std::hint::black_box;
 use std::time::Duration;
 
-use stagelight_jit::{Buffer, Expr, Input, Pipeline, Target, Threads, Var};
+use stagelight_jit::{Buffer, Expr, Input, Pipeline, Shape, Target, Threads, Var};
 
 const X: Var = Var::new("x");
 const Y: Var = Var::new("y");
@@ -78,6 +78,11 @@ fn polynomial(value: Expr, degree: i32) -> Expr {
     (1..=degree).fold(value.clone(), |sum, term| sum * &value + 1.0 / term as f32)
 }
 
+fn hash(value: Expr) -> Expr {
+    let mix = |bits: Expr, _| (&bits ^ (&bits >> 15)) * 0x2c1b_3c6d;
+    (0..4).fold((value * 1e6).cast::<i32>(), mix).cast::<f32>()
+}
+
 fn random_entry(data: Data) -> Expr {
     data.look_up(data.places.at((X, Y)))
 }
@@ -100,7 +105,66 @@ pub(crate) const KERNELS: &[Kernel] = &[
     Kernel { name: "huge table", rows: 256, table_size: 1 << 25, load: random_entry, ..PLAIN },
     Kernel { name: "fresh output", rows: 10_000, has_fresh_output: true, ..PLAIN },
     Kernel { name: "sleep", sleep: 2000, ..PLAIN },
-    // HELD OUT
+    Kernel { name: "quotients", step: |value| 1.0 / (&value + 2.0) + 3.0 / (value + 4.0), ..PLAIN },
+    Kernel {
+        name: "pow, large, parallel",
+        rows: LARGE,
+        threads: 2,
+        step: |value| (value + 1.0).pow(0.4),
+        ..PLAIN
+    },
+    Kernel { name: "integer hash", step: hash, ..PLAIN },
+    Kernel {
+        name: "scalar polynomial, large",
+        rows: LARGE,
+        is_vectorized: false,
+        step: |value| polynomial(value, 6),
+        ..PLAIN
+    },
+    Kernel {
+        name: "five-point stencil, large",
+        rows: LARGE,
+        load: |data| data.at(1, 0) + data.at(0, 1) + data.at(1, 1) + data.at(2, 1) + data.at(1, 2),
+        ..PLAIN
+    },
+    Kernel {
+        name: "clamp, large, parallel",
+        rows: LARGE,
+        threads: 2,
+        step: |value| (value + 0.1).clamp(0.0, 1.0),
+        ..PLAIN
+    },
+    Kernel {
+        name: "table of 4 MiB, scalar",
+        rows: 128,
+        is_vectorized: false,
+        table_size: 1 << 20,
+        load: random_entry,
+        ..PLAIN
+    },
+    Kernel {
+        name: "tone curve, parallel",
+        rows: 64,
+        threads: 2,
+        table_size: 1 << 12,
+        load: |data| data.look_up((data.at(0, 0) * 4095.0).cast::<i32>()),
+        ..PLAIN
+    },
+    Kernel {
+        name: "fresh output, parallel",
+        rows: 16_000,
+        threads: 2,
+        has_fresh_output: true,
+        step: |value| polynomial(value, 2),
+        ..PLAIN
+    },
+    Kernel {
+        name: "brief sleep",
+        rows: 64,
+        sleep: 300,
+        step: |value| polynomial(value, 4),
+        ..PLAIN
+    },
 ];
 
 impl Kernel {
@@ -154,7 +218,11 @@ impl Kernel {
             });
         let mut table = Buffer::<f32>::new(&[self.table_size.max(1) as usize]);
         table.as_mut_slice().fill(0.25);
-        let new_result = move || Buffer::<f32>::new(&[WIDTH, kernel.rows]);
+        // A vector of zeros comes untouched from the system.
+        let new_result = move || {
+            let zeros = vec![0.0_f32; WIDTH * kernel.rows];
+            Buffer::from_vec(zeros, Shape::planar(&[WIDTH, kernel.rows])).unwrap()
+        };
         let mut result = new_result();
         let threads = Threads::new(self.threads);
         let run = move || {

@@ -15,6 +15,7 @@ const TRIAL: Duration = Duration::from_millis(25);
 /// Main memory is measured on this many times the largest cache, up to a limit.
 const PAST_THE_CACHES: u64 = 4;
 const MOST_BYTES: u64 = 512 << 20;
+const BYTES_PER_CALL: u64 = 4 << 20;
 const PAGE_BYTES: usize = 4096;
 
 /// A cache, or main memory.
@@ -103,7 +104,7 @@ fn arithmetic() -> Result<f64> {
     let term = factors.at((Y % 8, r)) * factors.at((X, r));
     let add = p.update(sums, (X, Y), sums.at((X, Y)) + term);
     let output = p.func("output", [X, Y], sums.at((X, Y)));
-    p.schedule(output).vectorize(X, columns).unroll(Y, ROWS);
+    p.schedule(output).bound(X, 0, columns as i32).vectorize(X, columns).unroll(Y, ROWS);
     p.schedule(sums).compute_at(output, Y).vectorize(X, columns).unroll(Y, ROWS);
     p.schedule(add).reorder([X, Y, r]).vectorize(X, columns).unroll(Y, ROWS);
 
@@ -134,8 +135,15 @@ fn levels() -> Result<Vec<Level>> {
     let mut p = Pipeline::new("bandwidth");
     let input = p.input::<f32>("input", 3);
     let streams = (0..STREAMS as i32).map(|stream| input.at((X, Y, stream)));
-    let output = p.func("output", [X, Y], streams.sum::<Expr>());
-    p.schedule(output).parallel(Y).vectorize(X, 4 * Target::Host.lanes::<f32>());
+    // The same sums are stored again for each point of the output, so that calling costs little beside them.
+    let pass = Var::new("pass");
+    let sums = p.func("sums", [X, Y], streams.sum::<Expr>());
+    let corners = sums.at((0, 0)) + sums.at((input.extent(0) - 1, input.extent(1) - 1));
+    let output = p.func("output", [pass], corners);
+    p.schedule(sums)
+        .compute_at(output, pass)
+        .parallel(Y)
+        .vectorize(X, 4 * Target::Host.lanes::<f32>());
     let compiled = p.compile(&[output])?;
 
     let caches = caches();
@@ -152,16 +160,17 @@ fn levels() -> Result<Vec<Level>> {
         let is_shared = !["L1", "L2"].contains(&&*name);
         let rows = if is_shared { 4 * cores() } else { 1 };
         // An odd number of cache lines keeps the streams from evicting each other.
-        let columns = (bytes as usize / (STREAMS + 1) / rows / 64 | 1) * 16;
+        let columns = ((bytes as usize / (STREAMS + 1) / rows / 64) | 1) * 16;
         let mut given = Buffer::<f32>::new(&[columns, rows, STREAMS]);
         given.as_mut_slice().fill(1.0);
-        let mut result = Buffer::<f32>::new(&[columns, rows]);
+        let passes = (BYTES_PER_CALL / bytes).max(1) as usize;
+        let mut result = Buffer::<f32>::new(&[passes]);
         let mut bandwidth = |threads: usize| -> Result<f64> {
             let threads = Threads::new(threads);
             let mut call = compiled.call();
             let nanos =
                 fastest(call.input(input, &given).output(output, &mut result).threads(&threads))?;
-            Ok((4 * (STREAMS + 1) * columns * rows) as f64 / nanos)
+            Ok((4 * (STREAMS + 1) * columns * rows * passes) as f64 / nanos)
         };
         let alone = bandwidth(1)?;
         let together = if is_shared { bandwidth(cores())? } else { alone * cores() as f64 };

@@ -62,7 +62,7 @@ impl Rates {
             if has_root_buffers { moved.min(counters.bytes_in_buffers as f64) } else { moved };
         let operations = match counters.arithmetic_cost {
             0 => counters.operations as f64,
-            cost => cost as f64 * lanes_used(func),
+            cost => cost as f64 * func.details.lanes_used() as f64,
         };
         (nanos > 0.0 && operations + bytes > 0.0).then(|| Self {
             nanos,
@@ -71,11 +71,6 @@ impl Rates {
             has_root_buffers,
         })
     }
-}
-
-/// How many lanes of 32 bits the func's instructions work on.
-fn lanes_used(func: &FuncStats) -> f64 {
-    (func.details.vector_bytes.min(func.details.register_bytes) / 4).max(1) as f64
 }
 
 /// The fraction of a func's CPU time that each resource would need at its ceiling.
@@ -215,5 +210,88 @@ pub(crate) fn judge(
         None => unknown("its work is not counted"),
         Some(_) if has_unlike_sizes => unknown("runs differ in size"),
         Some(used) => Judgement { verdict: used.verdict(func), gain, usage },
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use stagelight::profile::FuncDetails;
+    use stagelight::{Counters, FuncSpec, Pipeline, Simulation};
+
+    use super::super::ceilings::Level;
+    use super::*;
+
+    const MILLISECOND: Duration = Duration::from_millis(1);
+    const MILLION: u64 = 1_000_000;
+
+    /// Judges a func that does `each` in every run of 10 ms, which passes as `pass` has it.
+    fn judged(each: Counters, pass: fn(&Simulation, Duration)) -> (Verdict, Option<f64>) {
+        let simulation = Simulation::new(1);
+        let _current = simulation.profiler().make_current();
+        let mut funcs = Pipeline::builder("judged");
+        let details =
+            FuncDetails { has_lookups: each.accesses_by_lane > 0, ..FuncDetails::default() };
+        let func = funcs.func(FuncSpec::new("func").details(details));
+        let work = funcs.tally([(func, each)]);
+        let pipeline = funcs.build();
+        for _ in 0..100 {
+            let run = pipeline.start_in(func);
+            run.count(work, 1);
+            (0..10).for_each(|_| pass(&simulation, MILLISECOND));
+        }
+        let level = |name: &str, capacity, bandwidth| Level {
+            name: name.into(),
+            capacity,
+            is_shared: false,
+            bandwidth: [bandwidth; 2],
+        };
+        let ceilings = Ceilings {
+            arithmetic: 10.0,
+            lanes: 8.0,
+            levels: vec![level("L1", 32 << 10, 200.0), level("memory", u64::MAX, 10.0)],
+            lookup_nanos: 0.5,
+            fault_nanos: 1000.0,
+        };
+        let stats = &simulation.profiler().snapshot().pipelines[0];
+        let Judgement { verdict, gain, .. } = judge(stats, &stats.funcs[0], Some(&ceilings));
+        (verdict, gain.map(|gain| (gain * 100.0).round() / 100.0))
+    }
+
+    fn work(million_operations: u64, megabytes: u64) -> Counters {
+        Counters {
+            operations: million_operations * MILLION,
+            bytes_loaded: megabytes * MILLION,
+            bytes_in_buffers: megabytes * MILLION,
+            ..Counters::default()
+        }
+    }
+
+    #[test]
+    fn the_nearest_ceiling_is_the_limit_and_bounds_the_gain() {
+        let running = |each| judged(each, Simulation::advance);
+        assert_eq!(running(work(400, 1)), (Verdict::Arithmetic, Some(2.0)));
+        assert_eq!(running(work(40, 80)), (Verdict::Bandwidth, Some(1.25)));
+        let lookups = Counters { accesses_by_lane: 16 * MILLION, ..work(40, 1) };
+        assert_eq!(running(lookups), (Verdict::Lookups, Some(1.25)));
+    }
+
+    #[test]
+    fn waiting_and_faults_come_before_any_ceiling() {
+        assert_eq!(judged(work(400, 1), Simulation::block).0, Verdict::Waiting);
+        let faulting = |simulation: &Simulation, time| {
+            simulation.fault(800);
+            simulation.advance(time);
+        };
+        assert_eq!(judged(work(1, 1), faulting).0, Verdict::PageFaults);
+    }
+
+    #[test]
+    fn where_it_cannot_tell_it_says_why() {
+        let verdicts =
+            [work(500, 60), work(1, 1), work(0, 0)].map(|each| judged(each, Simulation::advance).0);
+        let reasons = ["limits are close", "no ceiling is near", "its work is not counted"];
+        assert_eq!(verdicts, reasons.map(Verdict::Unknown));
     }
 }

@@ -2,12 +2,14 @@
 
 mod diff;
 mod help;
+mod interrupt;
 mod made_up;
 mod merge;
 mod names;
 mod pictures;
 mod record;
 mod report;
+mod roofline;
 mod run;
 mod terminal;
 
@@ -17,6 +19,8 @@ use std::process::Command;
 const BINARY: &str = env!("CARGO_BIN_EXE_stagelight");
 /// Saved by the first release. It must never change.
 const VERSION_1: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/version-1.json");
+/// A recording in format version 2, with two sizes, and a failed and an unfinished run.
+const VERSION_2: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/version-2.json");
 
 /// A folder to run commands in.
 struct Folder(tempfile::TempDir);

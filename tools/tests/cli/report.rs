@@ -7,7 +7,7 @@ use serde_json::Value;
 use stagelight::Profile;
 
 use crate::made_up::made_up;
-use crate::{Folder, VERSION_1};
+use crate::{Folder, VERSION_1, VERSION_2};
 
 fn data_of(page: &str) -> Value {
     serde_json::from_str(
@@ -27,6 +27,23 @@ fn every_format_of_a_version_1_file() {
     assert_snapshot!("folded", report(&["--format", "folded"]));
     assert_snapshot!("chrome", report(&["--format", "chrome"]));
     assert_snapshot!("html", format!("{:#}", data_of(&report(&["--format", "HTML"]))));
+}
+
+#[test]
+fn a_version_2_file() {
+    let report = |more: &[&str]| Folder::new().print(&[&["report", VERSION_2], more].concat());
+    assert_snapshot!("text_of_version_2", report(&[]));
+    assert_snapshot!("folded_of_version_2", report(&["--format", "folded"]));
+}
+
+#[test]
+fn what_a_version_1_file_did_not_measure_stays_unknown_in_a_merge() {
+    let new = made_up(["compose", "sharpen"], 11_000, 1);
+    assert!(new.pipelines[0].causes.cpu_time.is_some());
+    let merged = Profile::merge([Profile::load(VERSION_1).unwrap(), new]);
+    let [stats] = &merged.pipelines[..] else { panic!("{} pipelines", merged.pipelines.len()) };
+    assert_eq!((stats.runs, stats.causes.cpu_time, stats.causes.page_faults), (16, None, None));
+    assert_eq!(stats.culprit(&stats.slowest_runs[0]).unwrap().0.name, "decode");
 }
 
 #[test]

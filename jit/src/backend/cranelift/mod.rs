@@ -12,7 +12,7 @@ use cranelift_codegen::cursor::FuncCursor;
 use cranelift_codegen::ir::{ExternalName, InstBuilder, MemFlagsData, Value, types};
 use cranelift_codegen::isa::{self, OwnedTargetIsa, TargetIsa};
 use cranelift_codegen::settings::{self, Configurable};
-use cranelift_codegen::{CodegenError, Context, FinalizedMachReloc, FinalizedRelocTarget};
+use cranelift_codegen::{CodegenError, Context, MachReloc, RelocTarget};
 
 use super::object::{Object, Relocation};
 use crate::error::Result;
@@ -95,12 +95,12 @@ pub(super) fn compile(
 }
 
 /// Converts a relocation of the function `name`. With the settings above, Cranelift makes only one kind.
-fn relocation(name: &str, found: &FinalizedMachReloc) -> Result<Relocation> {
+fn relocation(name: &str, found: &MachReloc) -> Result<Relocation> {
     match *found {
-        FinalizedMachReloc {
+        MachReloc {
             offset,
             kind: Reloc::Abs8,
-            target: FinalizedRelocTarget::ExternalName(ExternalName::LibCall(callee)),
+            target: RelocTarget::ExternalName(ExternalName::LibCall(callee)),
             addend: 0,
         } => Ok(Relocation { offset: offset as usize, callee }),
         _ => Err(Error::internal(name, format!("it needs the relocation {found:?}"))),

@@ -214,7 +214,7 @@ pub(super) enum Kind {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Inst {
     pub(super) kind: Kind,
-    pub(super) args: SmallVec<[Arg; 4]>,
+    pub(super) args: SmallVec<Arg, 4>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -222,7 +222,7 @@ pub(super) struct Block {
     pub(super) parameters: Vec<VReg>,
     /// The instructions, of which the last is a jump, a branch or a return.
     pub(super) insts: Vec<Inst>,
-    pub(super) successors: SmallVec<[regalloc2::Block; 2]>,
+    pub(super) successors: SmallVec<regalloc2::Block, 2>,
     /// The values that the block's jump passes to its successor's parameters.
     pub(super) passed: Vec<VReg>,
     pub(super) is_cold: bool,

@@ -10,12 +10,12 @@ use smallvec::SmallVec;
 
 /// Pairs of a register and a spill slot that are known to hold the same value.
 #[derive(Clone, Default, PartialEq)]
-struct Copies(SmallVec<[(PReg, SpillSlot); 16]>);
+struct Copies(SmallVec<(PReg, SpillSlot), 16>);
 
 impl Copies {
     /// Drops the pairs that involve `place`, which is being overwritten.
     fn forget(&mut self, place: Allocation) {
-        self.0.retain(|&mut (reg, spill_slot)| {
+        self.0.retain(|&(reg, spill_slot)| {
             place != Allocation::reg(reg) && place != Allocation::stack(spill_slot)
         });
     }

@@ -124,7 +124,7 @@ struct Evaluator<'a> {
 }
 
 impl Evaluator<'_> {
-    fn ranges(&mut self, region: &[Interval]) -> Option<SmallVec<[(i64, i64); 4]>> {
+    fn ranges(&mut self, region: &[Interval]) -> Option<SmallVec<(i64, i64), 4>> {
         region
             .iter()
             .map(|range| Some((self.of(range.min)?.word as i64, self.of(range.max)?.word as i64)))
@@ -134,7 +134,7 @@ impl Evaluator<'_> {
     /// Evaluates `root`, or returns `None` if an index overflows. This runs on the caller's stack,
     /// so it does not recurse.
     fn of(&mut self, root: Id) -> Option<Scalar> {
-        let mut pending: SmallVec<[Id; 16]> = [root].into_iter().collect();
+        let mut pending: SmallVec<Id, 16> = [root].into_iter().collect();
         while let Some(&id) = pending.last() {
             let node = &self.nodes[&id];
             let before = pending.len();
@@ -142,7 +142,7 @@ impl Evaluator<'_> {
                 node.operands.iter().copied().filter(|operand| !self.known.contains_key(operand)),
             );
             if pending.len() == before {
-                let operands: SmallVec<[Scalar; 4]> =
+                let operands: SmallVec<Scalar, 4> =
                     node.operands.iter().map(|operand| self.known[operand]).collect();
                 self.known.insert(id, self.apply(node, &operands)?);
                 pending.pop();

@@ -8,6 +8,8 @@ use crate::program::Stage;
 /// The cost of loading a register, and of loading one lane at a place that depends on data.
 const READ: u64 = 2;
 const LOOKUP: u64 = 4;
+/// Real code seldom keeps every unit busy, so each instruction costs this much beyond its least cost.
+const ISSUE: u64 = 1;
 /// The bits in a typical register, and in a typical lane.
 const REGISTER_BITS: u64 = 256;
 const LANE_BITS: u64 = 32;
@@ -55,7 +57,7 @@ fn lane_cost(graph: &Graph, id: Id, is_vectorized: bool) -> u64 {
             LOOKUP * REGISTER_BITS
         }
         Op::Read(..) => READ * bits(node.ty.bits()),
-        _ => graph.cost(id).map_or(0, |cost| cost.per_register * bits(cost.lane_bits)),
+        _ => graph.cost(id).map_or(0, |cost| (cost.per_register + ISSUE) * bits(cost.lane_bits)),
     }
 }
 

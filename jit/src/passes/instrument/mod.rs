@@ -18,7 +18,7 @@ use work::{Work, WorkCounter};
 use crate::bounds::plan::RootRegions;
 use crate::ir::{
     Addressing, BufferId, BufferInfo, ExternBuffer, Graph, Id, Loop, LoopKind, Memo, Nest, Op,
-    Stmt, Storage, Uses,
+    Stmt, Storage, Uses, Write,
 };
 use crate::program::{Program, StageRef};
 
@@ -159,6 +159,7 @@ impl Instrumenter<'_> {
             let wanted = match &stmt {
                 Stmt::Produce { func, stage, .. } => Some(self.rows[&(*func, *stage)]),
                 Stmt::Allocate { .. } | Stmt::Free(_) => entered,
+                Stmt::Store(writes) if writes.iter().all(|write| self.is_free(write)) => entered,
                 _ => row,
             };
             if let Some(wanted) = wanted.filter(|_| wanted != entered) {
@@ -199,6 +200,11 @@ impl Instrumenter<'_> {
         }
         body.extend(row.filter(|_| entered != row).map(Stmt::Enter));
         pending
+    }
+
+    /// Whether `write` only gives a local its first value, which is not worth a token.
+    fn is_free(&self, write: &Write) -> bool {
+        write.in_memory().is_none() && self.graph.as_const(write.values[0]).is_some()
     }
 
     fn add_work(&mut self, work: Work, stage: StageRef, pending: &mut Pending) {

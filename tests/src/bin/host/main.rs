@@ -132,6 +132,24 @@ fn far_apart() {
     }
 }
 
+/// The real kernel must be seen to block a thread, and to fault its pages in.
+fn causes() {
+    let mut funcs = stagelight::Pipeline::builder("causes");
+    let [sleep, touch] = ["sleep", "touch"].map(|name| funcs.func(name));
+    let pipeline = funcs.build();
+    eventually(|| {
+        let run = pipeline.start_in(sleep);
+        std::thread::sleep(Duration::from_millis(100));
+        run.stage(touch);
+        drop(std::hint::black_box(vec![1_u8; 64 << 20]));
+        drop(run);
+        let profile = stagelight::snapshot();
+        let funcs = &profile.pipeline("causes").unwrap().funcs;
+        funcs[0].causes.fractions().is_some_and(|[_, blocked, _]| blocked > 0.5)
+            && funcs[1].causes.page_faults > funcs[0].causes.page_faults
+    });
+}
+
 fn main() {
     let scenario = std::env::args().nth(1).unwrap();
     if scenario == "default sigpipe" {
@@ -217,6 +235,7 @@ fn main() {
                 stagelight::snapshot().pipeline("by hand").is_some_and(|stats| stats.samples > 0)
             });
         }
+        "causes" => causes(),
         "ten million runs" => {
             levels_off(1_000_000, 1 << 20, |_| drop(by_hand.start_in(stage)));
             assert_eq!(stagelight::snapshot().pipeline("by hand").unwrap().runs, 10_000_000);

@@ -47,8 +47,10 @@ static void pipelines(void) {
     INVALID(stagelight_run_stage(run, -5));
     OK(stagelight_run_stage(run, 0));
     OK(stagelight_run_tag(run, "tagged"));
+    INVALID(stagelight_run_size(NULL, 1));
+    OK(stagelight_run_size(run, 4711));
     stagelight_enter(run, 1);
-    CHECK(*run->slot == token && (run->tallies != NULL) == (round != 0));
+    CHECK((*run->slot & INT32_MAX) == token && (run->tallies != NULL) == (round != 0));
     OK(stagelight_parallel_begin(run, &tasks));
     INVALID(stagelight_task_begin(tasks, 7, &task));
     OK(stagelight_task_begin(tasks, 1, &task));
@@ -58,7 +60,7 @@ static void pipelines(void) {
     if (task->tallies) task->tallies[0] += 10;
     OK(stagelight_end(task, false));
     OK(stagelight_parallel_end(tasks));
-    CHECK(*run->slot == token);
+    CHECK((*run->slot & INT32_MAX) == token);
     OK(stagelight_end(run, round == 3));
   }
   INVALID(stagelight_end(NULL, false));
@@ -72,6 +74,9 @@ static void pipelines(void) {
   uint64_t time = 0;
   for (size_t i = 0; i < stats->num_funcs; i++) time += stats->funcs[i].time;
   CHECK(time == stats->time && !stats->funcs[2].is_func);
+  CHECK(stats->failed_time > 0 && stats->unfinished_runs == 0 && stats->unfinished_time == 0);
+  // No thread works in the row of waiting.
+  CHECK(stats->func_causes[4].cpu_time == STAGELIGHT_UNKNOWN);
   stagelight_snapshot_free(stats);
 }
 
@@ -93,6 +98,7 @@ static void spans_and_files(void) {
   OK(stagelight_save("profile.json"));
   OK(stagelight_report("report.txt"));
   CHECK(file_has("profile.json", "\"points_computed\":160") && file_has("profile.json", "by hand"));
+  CHECK(file_has("profile.json", "\"size\":4711"));
   CHECK(file_has("profile.json", "tagged") && file_has("report.txt", "decode") && file_has("report.txt", "kB"));
   OK(stagelight_reset());
   OK(stagelight_report("report.txt"));
