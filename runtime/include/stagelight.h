@@ -43,6 +43,9 @@
 // When its event completed.
 #define STAGELIGHT_TIME_COMPLETE 4
 
+// In place of a figure that was not measured.
+#define STAGELIGHT_UNKNOWN -1
+
 // What a function returns.
 typedef enum stagelight_status {
   // It worked.
@@ -172,6 +175,18 @@ typedef struct stagelight_func_stats {
   bool is_func;
 } stagelight_func_stats;
 
+// What the threads in a func or a pipeline spent their time on. Each may be STAGELIGHT_UNKNOWN.
+typedef struct stagelight_causes {
+  // Time on a processor.
+  int64_t cpu_time;
+  // Time asleep: on a lock, a timer, or input and output.
+  int64_t blocked_time;
+  // Time in which other threads had the cores, or the process was stopped.
+  int64_t core_wait_time;
+  // Page faults.
+  int64_t page_faults;
+} stagelight_causes;
+
 // One pipeline's figures, over all runs.
 typedef struct stagelight_pipeline_stats {
   // Wall time. The times of `funcs` add up to it.
@@ -204,6 +219,16 @@ typedef struct stagelight_pipeline_stats {
   uint32_t first_func_id;
   // The next pipeline, or null.
   struct stagelight_pipeline_stats *next;
+  // The causes of its thread time.
+  struct stagelight_causes causes;
+  // The same for each of `funcs`.
+  const struct stagelight_causes *func_causes;
+  // The wall time of the runs that failed.
+  uint64_t failed_time;
+  // Runs that are still going.
+  uint64_t unfinished_runs;
+  // Their wall time so far.
+  uint64_t unfinished_time;
 } stagelight_pipeline_stats;
 
 // Where a function puts its result.
@@ -292,7 +317,10 @@ enum stagelight_status stagelight_run_stage(struct stagelight_worker *run, int32
 // Names the run in the report, if it is among the slowest.
 enum stagelight_status stagelight_run_tag(struct stagelight_worker *run, stagelight_text tag);
 
-// Ends a run or a task, and frees it. A run that has `failed` is counted apart and adds no time.
+// Says how much work the run has, in any unit. Run times and outliers are then given for each size.
+enum stagelight_status stagelight_run_size(struct stagelight_worker *run, uint64_t size);
+
+// Ends a run or a task, and frees it. A run that has `failed` is counted apart, with its time.
 enum stagelight_status stagelight_end(struct stagelight_worker *worker, bool failed);
 
 // Begins a parallel loop. This thread counts as waiting until `stagelight_parallel_end`, except in
