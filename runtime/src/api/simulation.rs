@@ -56,11 +56,8 @@ impl Kernel for Lock<FakeKernel> {
     fn status(&self, thread: ThreadProbe) -> Option<ThreadStatus> {
         let FakeThread { off, page_faults, .. } =
             self.lock().threads.get(&thread).copied().unwrap_or_default();
-        Some(ThreadStatus {
-            state: off.unwrap_or(b'R'),
-            page_faults,
-            shares_our_core: off.is_none(),
-        })
+        // No clock moves during a tick, which is what a sampler sees of the threads on its own core.
+        Some(ThreadStatus { state: off.unwrap_or(b'R'), page_faults, shares_our_core: true })
     }
 
     fn process_usage(&self) -> ProcessUsage {

@@ -84,7 +84,7 @@ impl RunGap<'_> {
         let judged = || threads.iter().filter(|thread| thread.row.is_some() == has_workers);
         let mut gap = Gap { time: self.time.mul_f64(part), doubt: 0.0, unseen: 0.0, suspect: 0.0 };
         let each = 1.0 / judged().count() as f64;
-        // The late tick's own sample is as suspect as its gap.
+        // The late tick's own sample is as unseen and as suspect as its gap.
         let with_tick = 1.0 + self.timing.weight.div_duration_f64(self.timing.gap);
         // Tasks may have come and gone while the run's own thread waited.
         for thread in judged().filter(|thread| !thread.has_stayed || !has_workers) {
@@ -92,7 +92,7 @@ impl RunGap<'_> {
             let running = if states.total() > 0.0 { states.running } else { 1.0 };
             let exposed = self.timing.gap.mul_f64(running) + self.unwatched + HEAD_START;
             gap.doubt += each * exposed.div_duration_f64(exposed + self.dwell.mean());
-            gap.unseen += each * running.max(self.crowding);
+            gap.unseen += each * running.max(self.crowding) * with_tick;
             gap.suspect += each * self.crowding * with_tick;
         }
         gap

@@ -43,7 +43,9 @@ impl Sighting {
             let weight = if is_own { 1.0 } else { WEIGHT_AFTER_SWITCH };
             FaultRate { count: count as f64 * weight, millis: millis(time) * weight }
         });
-        CauseSums { states: self.activity.now, faults }
+        // A late tick stands for the moment when it was due, which is in its gap.
+        let Activity { now, in_gap, .. } = self.activity;
+        CauseSums { states: if in_gap.total() > 0.0 { in_gap } else { now }, faults }
     }
 
     pub(super) fn causes_in_gap(&self) -> CauseSums {

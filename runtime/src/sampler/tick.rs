@@ -173,7 +173,8 @@ impl Ticker {
     /// funcs that the last tick saw.
     fn finish_ended_visits(&mut self, timing: &Timing, crowding: f64) {
         for run in self.previous.chunk_by_mut(is_same_visit) {
-            let end = run.iter().find_map(|it| it.slot.end_of_long_visit(it.visit_start?));
+            let end =
+                run.iter().find_map(|it| it.slot.end_of_long_visit(it.sample.run, it.visit_start?));
             let Some(end) = end.map(|end| self.clock.time_at(end).min(timing.now)) else {
                 continue;
             };

@@ -36,14 +36,13 @@ fn every_token_is_stored_without_a_fence_and_only_when_profiling() {
     for (definition, mut buffers) in
         workloads.into_iter().chain([cases::chain()].map(|chain| (chain.definition, chain.buffers)))
     {
-        let profiler = Profiler::new();
-        let _current = profiler.make_current();
-        definition
-            .call(&definition.pipeline.compile(&[definition.output]).unwrap(), &mut buffers)
-            .run()
-            .unwrap();
-        let stats = profiler.snapshot().pipelines.remove(0);
-        for target in [Target::X86Sse41, Target::X86Avx2, Target::X86Avx512] {
+        // Each target has tokens of its own, which only a run tells.
+        for target in Target::runnable() {
+            let profiler = Profiler::new();
+            let _current = profiler.make_current();
+            let compiled = definition.pipeline.compile_for(&[definition.output], target).unwrap();
+            definition.call(&compiled, &mut buffers).run().unwrap();
+            let stats = profiler.snapshot().pipelines.remove(0);
             let [plain, profiled] = [false, true].map(|profiled| {
                 Vec::from_iter(
                     code(&definition, target, profiled)

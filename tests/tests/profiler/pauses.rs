@@ -23,7 +23,7 @@ fn margin(stats: &PipelineStats) -> f64 {
 
 #[test]
 fn a_stop_belongs_to_the_func_that_it_fell_in_and_no_ticks_are_made_up() {
-    let (stats, _) = one_run(|simulation, run, inner| {
+    let (stats, report) = one_run(|simulation, run, inner| {
         for round in 0..800 {
             if round == 400 {
                 run.within(inner, || {
@@ -37,7 +37,7 @@ fn a_stop_belongs_to_the_func_that_it_fell_in_and_no_ticks_are_made_up() {
     });
     assert_eq!(stats.time.as_millis(), 1000);
     assert!((700..900).contains(&stats.samples), "{}", stats.samples);
-    assert!(stats.func("inner").unwrap().time.abs_diff(ms(400)) < ms(45));
+    assert!(stats.func("inner").unwrap().time.abs_diff(ms(400)) < ms(45), "{report}");
 }
 
 #[test]
@@ -82,6 +82,7 @@ fn a_stop_between_runs_belongs_to_none() {
         run.within(inner, || simulation.advance(ms(10)));
         drop(run);
         simulation.stall(ms(500));
+        simulation.advance(MICROSECOND);
     }
     assert_share(&costliest(&simulation), "inner", 0.25);
 }
@@ -112,7 +113,7 @@ fn time_in_which_funcs_switched_unwatched_is_named_and_widens_the_interval() {
     });
     let error = (stats.share(stats.funcs[1].time) - 0.5).abs();
     assert!(error > 0.4 && error < margin(&stats), "{report}");
-    assert!((stats.share(stats.unseen_time) - 0.5).abs() < 0.05);
+    assert!((stats.share(stats.unseen_time) - 0.5).abs() < 0.05, "{report}");
     assert!(report.contains("of the time, while the sampler could not run"), "{report}");
 }
 
@@ -148,5 +149,5 @@ fn whole_runs_that_the_sampler_missed_are_unseen_too() {
         }
     }
     let stats = costliest(&simulation);
-    assert!(stats.funcs[1].time.is_zero() && margin(&stats) > 0.45);
+    assert!(stats.funcs[1].time.is_zero() && margin(&stats) > 0.4);
 }

@@ -19,7 +19,7 @@ fn interrupt(folder: &Folder, arguments: &[&str]) -> (ExitStatus, String) {
     let child = command.spawn().unwrap();
     let has_saved = || {
         folder
-            .program("sh", &["-c", "ls *.json || ls .*/*.json"])
+            .program("sh", &["-c", "ls *.json || ls .[!.]*/*.json"])
             .output()
             .unwrap()
             .status

@@ -27,8 +27,8 @@ pub(crate) struct Slot {
     last_run: AtomicU64,
     /// The clock's reading when the run entered its stage. A task leaves this alone.
     visit_start: AtomicU64,
-    /// The readings at the start and the end of the latest long visit to a stage.
-    long_visit: [AtomicU64; 2],
+    /// The run that made the latest long visit to a stage, and the readings at its start and its end.
+    long_visit: [AtomicU64; 3],
     /// The thread that has taken the slot, as the bits of a probe.
     thread: AtomicU64,
     claimed: AtomicBool,
@@ -120,13 +120,16 @@ impl Slot {
     /// Tells a sampler that is late how long a visit went on after it was last seen.
     #[cold]
     pub(crate) fn note_long_visit(&self, start: u64, end: u64) {
-        self.long_visit[1].store(end, Relaxed);
-        self.long_visit[0].store(start, Release);
+        let [run, started, ended] = &self.long_visit;
+        ended.store(end, Relaxed);
+        started.store(start, Release);
+        run.store(self.last_run.load(Relaxed), Release);
     }
 
-    /// When the visit that began at `start` ended, if it was the latest long one.
-    pub(crate) fn end_of_long_visit(&self, start: u64) -> Option<u64> {
-        (self.long_visit[0].load(Acquire) == start).then(|| self.long_visit[1].load(Relaxed))
+    /// When the visit that `run` began at `start` ended, if it was the latest long one.
+    pub(crate) fn end_of_long_visit(&self, run: u64, start: u64) -> Option<u64> {
+        let [of_run, started, ended] = &self.long_visit;
+        (of_run.load(Acquire) == run && started.load(Acquire) == start).then(|| ended.load(Relaxed))
     }
 
     /// A number that changes whenever a run starts on any thread.
