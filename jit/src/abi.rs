@@ -46,6 +46,9 @@ pub(crate) struct FrameHeader {
     /// first coordinate, extent and stride.
     pub(crate) call_extern:
         unsafe extern "C" fn(*mut Self, func: usize, buffers: *const i64) -> Status,
+    /// Applies entry `selector / 2` of [`Arith::LIBRARY`](crate::scalar::Arith::LIBRARY) to the bits of its
+    /// operands. Returns the low half of the result if `selector` is even, and otherwise the high half.
+    pub(crate) library: extern "C" fn(*mut Self, selector: usize, a: u64, b: u64, c: u64) -> u32,
     /// Runs a parallel loop over `first..=last`. Its body is the compiled function with the index
     /// `function`, which is an [`Entry`].
     pub(crate) parallel: unsafe extern "C" fn(

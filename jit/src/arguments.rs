@@ -4,8 +4,9 @@
 //! and for each dimension its first coordinate, last coordinate and stride. The regions and counts
 //! that a [`Plan`](crate::bounds::plan::Plan) works out follow.
 
+use crate::error::Result;
 use crate::ir::{Graph, Id, Interval, Op};
-use crate::{Dim, Func, Pipeline, Shape, Type};
+use crate::{Dim, ErrorKind, Func, Pipeline, Shape, Type, limits};
 
 /// Strides up to this are compiled in, so that interleaved buffers use shuffles.
 const MAX_KNOWN_STRIDE: isize = 4;
@@ -29,7 +30,22 @@ pub(crate) struct BufferArgument {
 /// A dimension's first coordinate, last coordinate and stride.
 type DimensionWords = [i64; WORDS_PER_DIMENSION];
 
+#[inline]
+pub(crate) fn words_of(dim: &Dim) -> DimensionWords {
+    [dim.min.into(), i64::from(dim.min) + dim.extent.min(1 << 32) as i64 - 1, dim.stride as i64]
+}
+
 impl BufferArgument {
+    /// Checks that this buffer's coordinates in a call's `words` are within the limit.
+    pub(crate) fn check_coordinates(&self, words: &mut [i64]) -> Result<()> {
+        let mut ends = self.dims_in(words).iter().flat_map(|dim| &dim[..2]);
+        if ends.all(|end| end.abs() <= limits::COORDINATE) {
+            return Ok(());
+        }
+        let cause = format!("its buffer has coordinates past ±{}", limits::COORDINATE);
+        Err(ErrorKind::Overflow.of(&self.name, cause, "move its origin, or split it up"))
+    }
+
     /// The index of a dimension's first word.
     #[inline]
     fn word_of(&self, dimension: usize) -> usize {
@@ -53,7 +69,7 @@ pub(crate) struct Arguments {
 
 /// For each buffer and dimension, the stride that code is compiled for, or 0 for any.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct KnownStrides(Vec<[i8; crate::limits::DIMENSIONS]>);
+pub(crate) struct KnownStrides(Vec<[i8; limits::DIMENSIONS]>);
 
 impl KnownStrides {
     /// The strides for when every buffer is dense in its first dimension.

@@ -12,12 +12,14 @@ use stagelight::internal::DefaultFloatMode;
 
 use crate::buffer::Raw;
 use crate::error::{Result, extern_failed, missing};
-use crate::lang::{Callee, Expr, FuncDef, Handle, Kind};
+use crate::lang::{Callee, Combiner, Expr, FuncDef, Handle, Kind, Row, Strips};
 use crate::scalar::{Arith, Scalar};
 use crate::{Dim, ErrorKind, ExternCall, Pipeline, Shape, Type, Var, limits};
 
 type Point = SmallVec<i32, 4>;
 type Values = SmallVec<Scalar, 2>;
+type Bindings = SmallVec<(Var, i32), 8>;
+type StageOf<'a> = (&'a FuncDef, usize);
 /// What an update has written, for one setting of its pure vars.
 type Writes = FxHashMap<Point, Values>;
 
@@ -39,7 +41,7 @@ pub(crate) struct Interpreter<'a> {
 #[derive(Clone)]
 struct Scope<'s> {
     def: &'s FuncDef,
-    vars: SmallVec<(Var, i32), 8>,
+    vars: Bindings,
     /// The update in progress, and what it has written so far.
     update: Option<(usize, &'s Writes)>,
 }
@@ -116,25 +118,73 @@ impl<'a> Interpreter<'a> {
             vars: def.vars.iter().copied().zip(point.iter().copied()).collect(),
             update: None,
         };
-        for vars in self.points_of(update.domain, &outer)? {
-            let scope = Scope { def, vars, update: Some((stage, &writes)) };
-            let known = &mut Known::default();
-            if self.is_selected(update.domain, &scope, known)? {
-                let point = self.point(&update.coordinates, &scope, known)?;
-                let values = self.all(&update.values, &scope, known)?;
-                writes.insert(point, values);
+        let mut dims = self.dims_of(update.domain, &outer)?;
+        if let Some(Strips { dimension, length }) = &update.strips {
+            let length = self.value(length, &outer, &mut Known::default())?.int() as usize;
+            let before = point[point.len() - 1] as usize * length;
+            let Dim { min, extent, .. } = &mut dims[*dimension];
+            *min = min.wrapping_add(before as i32);
+            *extent = extent.saturating_sub(before).min(length);
+        }
+        let row_length = dims.first().map_or(1, |dim| dim.extent);
+        let mut points = bindings(update.domain, dims, &outer).peekable();
+        while points.peek().is_some() {
+            let mut row = points.by_ref().take(row_length);
+            if let Some(Row { lanes, combiner: Combiner::Fold(ops), .. }) = &update.row {
+                let whole = row.by_ref().take(row_length - row_length % *lanes as usize);
+                self.fold_in_lanes((def, stage), (*lanes, ops), whole, &mut writes)?;
             }
+            row.try_for_each(|vars| self.step((def, stage), vars, &mut writes))?;
         }
         Ok(writes)
     }
 
-    /// Yields the bindings of the vars at each point of `domain`, in order: those of `outer`,
-    /// followed by the domain's own. Without a domain, it yields those of `outer` once.
-    fn points_of(
+    /// Runs an update at one point of its domain.
+    fn step(
         &mut self,
-        domain: Option<Handle>,
-        outer: &Scope<'_>,
-    ) -> Result<impl Iterator<Item = SmallVec<(Var, i32), 8>> + use<>> {
+        (def, stage): StageOf<'_>,
+        vars: Bindings,
+        writes: &mut Writes,
+    ) -> Result<()> {
+        let update = &def.definitions[stage];
+        let scope = Scope { def, vars, update: Some((stage, writes)) };
+        let known = &mut Known::default();
+        if self.is_selected(update.domain, &scope, known)? {
+            let point = self.point(&update.coordinates, &scope, known)?;
+            let values = self.all(&update.values, &scope, known)?;
+            writes.insert(point, values);
+        }
+        Ok(())
+    }
+
+    /// Runs an update at `points`, which are the whole groups of a [`Row`].
+    fn fold_in_lanes(
+        &mut self,
+        (def, stage): StageOf<'_>,
+        (lanes, ops): (u32, &[Arith]),
+        points: impl Iterator<Item = Bindings>,
+        writes: &mut Writes,
+    ) -> Result<()> {
+        let mut points = points.peekable();
+        let Some(vars) = points.peek().cloned() else { return Ok(()) };
+        let scope = Scope { def, vars, update: None };
+        let at = self.point(&def.definitions[stage].coordinates, &scope, &mut Known::default())?;
+        let start = ops.iter().zip(def.types()).map(|(&op, ty)| Combiner::neutral(op, ty));
+        let mut each = vec![Writes::from_iter([(at.clone(), start.collect())]); lanes as usize];
+        for (vars, lane) in points.zip((0..lanes as usize).cycle()) {
+            self.step((def, stage), vars, &mut each[lane])?;
+        }
+        let combine = |a: &Values, b: &Values| -> Values {
+            a.iter().zip(b).zip(ops).map(|((&a, &b), op)| op.apply(a.ty, &[a, b])).collect()
+        };
+        let total = Row::halve(each.iter().map(|lane| lane[&at].clone()).collect(), combine);
+        let old = writes.remove(&at).map_or_else(|| self.after(def, stage - 1, &at), Ok)?;
+        writes.insert(at, combine(&old, &total));
+        Ok(())
+    }
+
+    /// The ranges of `domain`. Without a domain there are none.
+    fn dims_of(&mut self, domain: Option<Handle>, outer: &Scope<'_>) -> Result<Vec<Dim>> {
         let mut dims = Vec::new();
         for (min, extent) in
             domain.iter().flat_map(|domain| &self.pipeline.domains[domain.index].ranges)
@@ -142,13 +192,7 @@ impl<'a> Interpreter<'a> {
             let range = self.point(&[min.clone(), extent.clone()], outer, &mut Known::default())?;
             dims.push(Dim { min: range[0], extent: range[1].max(0) as usize, stride: 0 });
         }
-        let outer = outer.vars.clone();
-        Ok(Shape::new(dims).points().map(move |point| {
-            let own = domain
-                .into_iter()
-                .flat_map(|domain| (0..).map(move |dimension| crate::RDom(domain).var(dimension)));
-            outer.iter().copied().chain(own.zip(point)).collect()
-        }))
+        Ok(dims)
     }
 
     /// Whether the domain's predicate holds in `scope`. It is true if there is no domain.
@@ -207,6 +251,11 @@ impl<'a> Interpreter<'a> {
                 }
                 Arith::MulAdd.apply(expr.ty(), &operands)
             }
+            // The other arm may read outside a buffer.
+            Kind::Arith(op) if op.is_choice() => {
+                let holds = self.value(&expr.operands()[0], scope, known)?.word != 0;
+                self.value(&expr.operands()[if holds { 1 } else { 2 }], scope, known)?
+            }
             Kind::Arith(op) => op.apply(expr.ty(), &self.all(expr.operands(), scope, known)?),
             Kind::Read(callee, part) => {
                 let point = self.point(expr.operands(), scope, known)?;
@@ -227,7 +276,7 @@ impl<'a> Interpreter<'a> {
         outer: &Scope<'_>,
     ) -> Result<Scalar> {
         let mut total = op.identity(term.ty());
-        for vars in self.points_of(Some(domain), outer)? {
+        for vars in bindings(Some(domain), self.dims_of(Some(domain), outer)?, outer) {
             let scope = Scope { vars, ..outer.clone() };
             let known = &mut Known::default();
             if self.is_selected(Some(domain), &scope, known)? {
@@ -312,6 +361,21 @@ impl<'a> Interpreter<'a> {
             .into_iter()
             .collect())
     }
+}
+
+/// Yields the vars at each point of `dims`, in order: those of `outer`, followed by those of `domain`.
+fn bindings(
+    domain: Option<Handle>,
+    dims: Vec<Dim>,
+    outer: &Scope<'_>,
+) -> impl Iterator<Item = Bindings> + use<> {
+    let outer = outer.vars.clone();
+    Shape::new(dims).points().map(move |point| {
+        let own = domain
+            .into_iter()
+            .flat_map(|domain| (0..).map(move |dimension| crate::RDom(domain).var(dimension)));
+        outer.iter().copied().chain(own.zip(point)).collect()
+    })
 }
 
 /// Returns a zeroed buffer over the bounding box of `corners`. Its memory is pushed onto `storage`, so

@@ -54,10 +54,10 @@ pub use error::{Error, ErrorKind};
 #[cfg(feature = "checked")]
 #[doc(hidden)]
 pub use exec::checked;
-pub use exec::{Call, Compiled, Threads};
+pub use exec::{Call, Compiled, Query, Threads};
 pub use lang::{
     Edges, Expr, Exprs, ExternCall, Func, Input, Param, Pipeline, RDom, Schedule, Source, Stage,
-    Var, maximum, minimum, select, sum,
+    Takes, Typed, Var, maximum, minimum, random, random_bits, select, sum,
 };
 pub use target::Target;
 pub use types::{Element, Type};

@@ -7,13 +7,15 @@ pub const DIMENSIONS: usize = 6;
 pub const TUPLE: usize = 8;
 /// Funcs in a pipeline.
 pub const FUNCS: usize = 4096;
-/// Depth of one expression.
-pub const EXPR_DEPTH: usize = 2048;
+/// Depth of one expression. An elementary function, such as `sin`, counts for up to 40.
+pub const EXPR_DEPTH: usize = 8192;
 /// Depth of an expression once funcs have been inlined into it, and after each later pass.
 pub const INLINED_DEPTH: usize = 8192;
 /// Nodes that the compiler makes for a pipeline over all its passes, including those that it later
 /// drops.
 pub const OPERATIONS: usize = 500_000;
+/// Specializations in a pipeline.
+pub const SPECIALIZATIONS: usize = 64;
 /// Loops around any statement.
 pub const LOOP_DEPTH: usize = 48;
 /// Lanes of a vector.

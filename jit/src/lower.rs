@@ -7,7 +7,7 @@ use crate::bounds::plan::{self, Plan};
 use crate::error::Result;
 use crate::ir::{Addressing, Graph, Nest, check_size};
 use crate::passes::instrument::{self, Rows};
-use crate::passes::{carry, dot_products, interleave, peel, promote, unroll, vectorize};
+use crate::passes::{carry, dot_products, interleave, peel, promote, skip_arms, unroll, vectorize};
 use crate::program::Program;
 use crate::target::Machine;
 use crate::{Error, Func, Pipeline, emit, lir, nest};
@@ -18,6 +18,8 @@ pub(crate) struct Options {
     pub(crate) strides: KnownStrides,
     pub(crate) addressing: Addressing,
     pub(crate) is_profiled: bool,
+    /// The specializations that hold, a bit for each.
+    pub(crate) holding: u64,
     /// Whether small buffers may be on the stack, where no guard page can surround them.
     pub(crate) uses_stack: bool,
 }
@@ -29,6 +31,7 @@ impl Options {
             strides: KnownStrides::planar(&Arguments::new(pipeline, outputs)),
             addressing: Addressing { machine, has_small_buffers: true },
             is_profiled: stagelight::is_enabled(),
+            holding: 0,
             uses_stack: true,
         }
     }
@@ -38,14 +41,16 @@ impl Options {
         fnv::FnvBuildHasher::default().hash_one((pipeline.fingerprint(outputs), self))
     }
 
-    /// The target, and the buffers that are not planar, in a few words for the report.
+    /// The target, the buffers that are not planar and the specializations, in a few words for the report.
     fn describe(&self, arguments: &Arguments) -> String {
         let strided = Vec::from_iter(self.strides.not_planar(arguments));
         let target = self.addressing.machine.target;
-        match &strided[..] {
-            [] => target.to_string(),
-            _ => format!("{target}, strided {}", strided.join(", ")),
-        }
+        let holding = (0..u64::BITS).filter(|place| self.holding >> place & 1 == 1);
+        let words = [target.to_string()]
+            .into_iter()
+            .chain((!strided.is_empty()).then(|| format!("strided {}", strided.join(", "))))
+            .chain(holding.map(|place| format!("specialization {place}")));
+        Vec::from_iter(words).join(", ")
     }
 }
 
@@ -76,9 +81,11 @@ pub(crate) fn lower(
     let addressing = options.addressing;
     let mut graph = Graph::default();
     let mut arguments = Arguments::new(pipeline, outputs);
-    let program = Program::new(&mut graph, pipeline, outputs, &arguments)?;
+    let factored = pipeline.factored(outputs, options.holding)?;
+    let program = Program::new(&mut graph, &factored, outputs, &arguments, options.holding)?;
     let (mut plan, root) = plan::plan(&mut graph, &program, &mut arguments)?;
-    let mut nest = nest::build(graph, &program, &arguments, &options.strides, &root)?;
+    let mut nest =
+        nest::build(graph, &program, &arguments, &options.strides, &root, addressing.machine)?;
 
     let mut after = |pass: &'static str, nest: &Nest| {
         if let Some(trace) = &mut trace {
@@ -117,6 +124,9 @@ pub(crate) fn lower(
         instrument::run(&mut nest, &program, addressing, &root, builder)
     });
     after("instrument", &nest)?;
+    // The counters are of the work that is done when no arm is skipped.
+    skip_arms::run(&mut nest);
+    after("skip costly arms", &nest)?;
 
     plan.work_out_counts(&mut nest.graph, &mut arguments, &mut nest.body);
     if !options.uses_stack {
@@ -150,9 +160,10 @@ impl Lowered {
     }
 }
 
-/// The loops that the schedule makes, as indented text.
-pub(crate) fn loop_nest(pipeline: &Pipeline, outputs: &[Func]) -> Result<String> {
+/// The loops that the schedule makes where the specializations in `holding` hold, as indented text.
+pub(crate) fn loop_nest(pipeline: &Pipeline, outputs: &[Func], holding: u64) -> Result<String> {
     let arguments = Arguments::new(pipeline, outputs);
-    let program = Program::new(&mut Graph::default(), pipeline, outputs, &arguments)?;
+    let factored = pipeline.factored(outputs, holding)?;
+    let program = Program::new(&mut Graph::default(), &factored, outputs, &arguments, holding)?;
     Ok(program.outline().into_iter().map(|(line, _)| line + "\n").collect())
 }

@@ -15,10 +15,14 @@ pub(crate) enum Arith {
     /// Ties go to the even neighbour.
     Round,
     Trunc,
+    /// `Sin` and `Cos` are for the arguments that the vectorised forms cannot reduce.
+    Sin,
+    Cos,
     Add,
     Sub,
     Mul,
-    /// For integers, `Div` and `Rem` are Euclidean, and both give 0 for a zero divisor.
+    /// For integers, `Div` and `Rem` are Euclidean, and both give 0 for a zero divisor. For
+    /// floats, `Rem` is what is left after rounding the quotient down.
     Div,
     Rem,
     /// `if a < b { a } else { b }`
@@ -43,7 +47,11 @@ pub(crate) enum Arith {
     Select,
     /// A select whose condition nearly always holds, so that its last operand is worth skipping.
     Fallback,
+    /// A select whose last operand is costly, and is skipped when no lane needs it.
+    Branch,
     MulAdd,
+    /// Interpolates exactly between two 64-bit integers. The third operand is the bits of an `f64` weight.
+    Lerp,
     /// Converts as Rust's `as` does. A cast to `bool` tests whether the value is not zero.
     Cast,
     /// Reads the same bits as another type of the same width.
@@ -126,6 +134,28 @@ impl std::fmt::Display for Scalar {
 }
 
 impl Arith {
+    /// The operations that no instruction does. Compiled code calls [`apply`](Self::apply) for them.
+    pub(crate) const LIBRARY: [(Self, Type); 8] = [
+        (Self::Sin, Type::F32),
+        (Self::Sin, Type::F64),
+        (Self::Cos, Type::F32),
+        (Self::Cos, Type::F64),
+        (Self::Rem, Type::F32),
+        (Self::Rem, Type::F64),
+        (Self::Lerp, Type::I64),
+        (Self::Lerp, Type::U64),
+    ];
+
+    /// The place of this operation on `ty` in [`LIBRARY`](Self::LIBRARY), if it is there.
+    pub(crate) fn in_library(self, ty: Type) -> Option<usize> {
+        Self::LIBRARY.iter().position(|&entry| entry == (self, ty))
+    }
+
+    /// Whether it picks one of two values by a condition.
+    pub(crate) fn is_choice(self) -> bool {
+        matches!(self, Self::Select | Self::Fallback | Self::Branch)
+    }
+
     pub(crate) fn is_comparison(self) -> bool {
         matches!(self, Self::Eq | Self::Lt | Self::Le)
     }
@@ -134,8 +164,8 @@ impl Arith {
     pub(crate) fn operands(self) -> usize {
         match self {
             Self::Neg | Self::Abs | Self::Not | Self::Sqrt | Self::Cast | Self::Reinterpret => 1,
-            Self::Floor | Self::Ceil | Self::Round | Self::Trunc => 1,
-            Self::Select | Self::Fallback | Self::MulAdd => 3,
+            Self::Floor | Self::Ceil | Self::Round | Self::Trunc | Self::Sin | Self::Cos => 1,
+            Self::Select | Self::Fallback | Self::Branch | Self::MulAdd | Self::Lerp => 3,
             _ => 2,
         }
     }
@@ -149,7 +179,11 @@ impl Arith {
                 Scalar { ty, word: a.word & (u64::MAX >> (64 - ty.bits())) }
             }
             Self::Reinterpret => Scalar::from_int(ty, a.word.into()),
-            Self::Select | Self::Fallback => operands[if a.word != 0 { 1 } else { 2 }],
+            _ if self.is_choice() => operands[if a.word != 0 { 1 } else { 2 }],
+            Self::Lerp => {
+                let exact = lerp(a.int(), b.int(), f64::from_bits(operands[2].word));
+                Scalar::from_int(ty, exact.clamp(ty.int_range().0, ty.int_range().1))
+            }
             Self::Eq | Self::Lt | Self::Le => {
                 let order = if a.ty.is_float() {
                     a.float().partial_cmp(&b.float())
@@ -185,6 +219,14 @@ impl Arith {
             Self::Ceil => a.ceil(),
             Self::Round => a.round_ties_even(),
             Self::Trunc => a.trunc(),
+            // The system's own library would give different bits on different systems.
+            Self::Sin => libm::sin(a),
+            Self::Cos => libm::cos(a),
+            Self::Rem => match a % b {
+                0.0 => 0.0,
+                rest if (rest < 0.0) != (b < 0.0) => rest + b,
+                rest => rest,
+            },
             Self::Add => a + b,
             Self::Sub => a - b,
             Self::Mul => a * b,
@@ -246,6 +288,10 @@ impl Arith {
             Self::Ceil => "ceil",
             Self::Round => "round",
             Self::Trunc => "trunc",
+            Self::Sin => "sin",
+            Self::Cos => "cos",
+            Self::Lerp => "lerp",
+            Self::Branch => "branch",
             Self::Min => "min",
             Self::Max => "max",
             Self::SaturatingAdd => "saturating_add",
@@ -260,13 +306,31 @@ impl Arith {
         }
     }
 
-    /// The value that an inline sum, minimum or maximum starts from.
+    /// The value that a reduction by this operation starts from.
     pub(crate) fn identity(self, ty: Type) -> Scalar {
         let start = match self {
             Self::Min => f64::INFINITY,
             Self::Max => f64::NEG_INFINITY,
+            Self::Mul => 1.0,
+            Self::And => return Scalar::from_int(ty, -1),
             _ => 0.0,
         };
         Scalar::from_float(Type::F64, start).cast(ty)
     }
+}
+
+/// `from + (to - from) * weight`, rounded to the nearest integer and ties to the even one. A result that
+/// is beyond 64 bits is only sure to be beyond them on the right side. A NaN gives 0, as in a cast.
+fn lerp(from: i128, to: i128, weight: f64) -> i128 {
+    let rough = from as f64 + (to - from) as f64 * weight;
+    if rough.is_nan() || rough.abs() > 2_f64.powi(66) {
+        return rough as i128;
+    }
+    let (fraction, exponent) = libm::frexp(weight);
+    let product = (to - from) * (fraction * 2_f64.powi(53)) as i128;
+    let Ok(shift @ 1..) = u32::try_from((53 - exponent).min(126)) else {
+        return from + (product << (exponent - 53).min(70));
+    };
+    let (below, rest) = (from + (product >> shift), product & ((1 << shift) - 1));
+    below + i128::from(rest + (below & 1) > 1 << (shift - 1))
 }

@@ -2,8 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::interval::Intervals;
-use crate::ir::{Graph, Interval, Op, Uses};
+use crate::ir::{Graph, Interval, Intervals, Op, Uses};
 use crate::lang::Callee;
 use crate::program::{Program, Stage};
 

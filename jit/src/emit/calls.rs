@@ -1,4 +1,4 @@
-//! Calls from compiled code to the runtime: parallel loops, memory and extern funcs.
+//! Calls from compiled code to the runtime: parallel loops, memory, extern funcs and rare arithmetic.
 
 use std::mem::offset_of;
 
@@ -28,6 +28,30 @@ impl<'nest> Emitter<'_, 'nest> {
         let [success, failure] = self.builder.branch(has_succeeded);
         self.emit_cold(failure, |_| Exit::Return(FAILED));
         self.builder.switch_to(success);
+    }
+
+    /// Has the runtime compute entry `entry` of [`Arith::LIBRARY`] on scalar `operands`. The calls have no
+    /// effects, so they may be shared and hoisted.
+    pub(super) fn call_library(&mut self, entry: usize, operands: &[Id]) -> Value {
+        let ty = Arith::LIBRARY[entry].1;
+        let words = [0, 1, 2].map(|place| {
+            let value = self.scalar(operands[place % operands.len()]);
+            let bits = self.builder.bitcast(value, Ty::int(ty.bits(), 0));
+            self.builder.extend(bits, false, 64)
+        });
+        let mut half = |which: usize| {
+            let selector = self.builder.word((2 * entry + which) as i64);
+            let arguments = [&[self.frame, selector][..], &words].concat();
+            let call = Op::Call(offset_of!(FrameHeader, library) as i32);
+            self.builder.pure(call, Ty::scalar(Type::U32), &arguments)
+        };
+        let mut bits = half(0);
+        if ty.bits() == 64 {
+            let [low, high] = [bits, half(1)].map(|half| self.builder.extend(half, false, 64));
+            let high = self.builder.scale(high, 1 << 32);
+            bits = self.builder.add(low, high);
+        }
+        self.builder.bitcast(bits, Ty::scalar(ty))
     }
 
     /// Copies `words` to a new stack slot, and returns its address.

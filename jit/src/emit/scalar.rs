@@ -9,7 +9,7 @@ use super::{Emitter, Piece};
 use crate::Type;
 use crate::abi::FrameHeader;
 use crate::ir::{Id, Op, Uses};
-use crate::lir::{Exit, Freshness, Narrowing, Operand, Pointer, Ty, Value};
+use crate::lir::{Exit, Freshness, Narrowing, Operand, Pointer, ScopeKind, Ty, Value};
 use crate::scalar::Arith;
 
 /// The terms of a sum, each with its coefficient.
@@ -63,9 +63,9 @@ impl Emitter<'_, '_> {
         operands: &[Id],
         register: impl Fn(&mut Self, Id) -> Value,
     ) -> Value {
-        if let (Arith::Fallback, &[condition, usual, rare]) = (op, operands) {
+        if let (Arith::Fallback | Arith::Branch, &[condition, usual, rare]) = (op, operands) {
             let [usual, condition] = [usual, condition].map(|id| register(self, id));
-            return self.fall_back(condition, usual, |emitter| register(emitter, rare));
+            return self.fall_back(op, condition, usual, |emitter| register(emitter, rare));
         }
         let ty = self.graph[operands[0]].ty;
         let last = operands[operands.len() - 1];
@@ -98,27 +98,32 @@ impl Emitter<'_, '_> {
     }
 
     /// Returns `usual` in the lanes where `condition` holds, and the result of `rare` in the
-    /// others. Unless `usual` comes from an outer scope, `rare` is put in a cold block that runs
-    /// only when some lane needs it.
+    /// others. `rare` is put in a block that runs only when some lane needs it, which is cold if `op`
+    /// is a `Fallback`.
     fn fall_back(
         &mut self,
+        op: Arith,
         condition: Value,
         usual: Value,
         rare: impl FnOnce(&mut Self) -> Value,
     ) -> Value {
         // A select can be hoisted out of the loop along with `usual`, whereas a branch cannot.
-        if self.builder.level_of(usual) < self.builder.level() {
+        if op == Arith::Fallback && self.builder.level_of(usual) < self.builder.level() {
             let rare = rare(self);
             return self.builder.select(condition, usual, rare);
         }
         let always_holds = self.builder.all_lanes(condition);
         let [holds, fails] = self.builder.branch(always_holds);
         let after = self.builder.new_block();
-        self.emit_cold(fails, |emitter| {
+        let mix = |emitter: &mut Self| {
             let rare = rare(emitter);
             let mixed = emitter.builder.select(condition, usual, rare);
             Exit::Jump(after, vec![mixed])
-        });
+        };
+        match op {
+            Arith::Fallback => self.emit_cold(fails, mix),
+            _ => self.emit_arm(fails, ScopeKind::Branch, mix),
+        }
         self.builder.switch_to(holds);
         self.builder.end(Exit::Jump(after, vec![usual]));
         self.builder.switch_to(after);
@@ -187,6 +192,9 @@ impl Emitter<'_, '_> {
             Op::Arith(Arith::Reinterpret) => {
                 let value = self.scalar(operands[0]);
                 self.builder.bitcast(value, ty)
+            }
+            Op::Arith(op) if let Some(entry) = op.in_library(node.ty) => {
+                self.call_library(entry, operands)
             }
             Op::Index(op) | Op::Arith(op) => self.apply(op, operands, Self::scalar),
             Op::Extract(lane) => self.extract(operands[0], lane.into()),

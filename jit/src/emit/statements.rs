@@ -169,12 +169,22 @@ impl<'nest> Emitter<'_, 'nest> {
     /// and returns its exit.
     pub(super) fn emit_cold(&mut self, block: Block, emit: impl FnOnce(&mut Self) -> Exit) {
         let was_cold = std::mem::replace(&mut self.builder.is_cold, true);
-        self.builder.open(ScopeKind::NoHoist);
+        self.emit_arm(block, ScopeKind::NoHoist, emit);
+        self.builder.is_cold = was_cold;
+    }
+
+    /// Emits `block` in a scope of its own. `emit` writes its instructions and returns its exit.
+    pub(super) fn emit_arm(
+        &mut self,
+        block: Block,
+        kind: ScopeKind,
+        emit: impl FnOnce(&mut Self) -> Exit,
+    ) {
+        self.builder.open(kind);
         self.builder.switch_to(block);
         let exit = emit(self);
         self.builder.end(exit);
         self.builder.close();
-        self.builder.is_cold = was_cold;
         self.forget_offsets();
     }
 

@@ -90,6 +90,13 @@ impl Emitter<'_, '_> {
                 let value = self.vector(operands[0], bits, piece);
                 self.builder.bitcast(value, Ty::new(node.ty, piece.lanes))
             }
+            Op::Arith(op) if let Some(entry) = op.in_library(node.ty) => {
+                self.assemble(id, node.ty, piece, |emitter, lane| {
+                    let scalars = operands.iter().map(|&operand| emitter.graph.lane(operand, lane));
+                    let scalars = Vec::from_iter(scalars);
+                    emitter.call_library(entry, &scalars)
+                })
+            }
             Op::Arith(op) => {
                 self.apply(op, operands, |emitter, id| emitter.vector(id, bits, piece))
             }

@@ -12,14 +12,14 @@ use super::shared::{LastCall, Shared};
 use super::stack::on_deep_stack;
 use super::threads::Threads;
 use super::variant::Variant;
-use crate::arguments::KnownStrides;
+use crate::arguments::{KnownStrides, words_of};
 use crate::bounds::plan::Fit;
 use crate::buffer::Raw;
 use crate::error::{Result, missing};
 use crate::interpret::Interpreter;
 use crate::lower::Options;
 use crate::scalar::Scalar;
-use crate::{Element, Error, ErrorKind, Func, Input, Param, View, ViewMut, limits};
+use crate::{Element, Error, ErrorKind, Func, Input, Param, Takes, View, ViewMut};
 
 /// The arguments of a call. The outputs' regions decide what is computed.
 ///
@@ -58,7 +58,12 @@ impl<'a> Call<'a> {
     /// Gives the buffer for an input: a [`Buffer`](crate::Buffer), a slice, or anything else that
     /// converts to a [`View`].
     #[inline]
-    pub fn input<T: Element>(&mut self, input: Input, buffer: impl Into<View<'a, T>>) -> &mut Self {
+    pub fn input<T: Element>(
+        &mut self,
+        input: impl Takes<Input, T>,
+        buffer: impl Into<View<'a, T>>,
+    ) -> &mut Self {
+        let input: Input = input.into();
         let index = self.shared.pipeline.own_input(input.handle).map(|_| input.handle.index);
         self.set_buffer(
             index,
@@ -108,11 +113,7 @@ impl<'a> Call<'a> {
                     format!("pass {} dimensions of {}", wanted.dimensions, wanted.ty),
                 );
             }
-            None => self.refuse(
-                &self.shared.pipeline.name,
-                format!("the call names {unknown}"),
-                "check the call against `compile`".into(),
-            ),
+            None => drop(self.error.get_or_insert_with(|| self.shared.unknown(unknown))),
         }
         self
     }
@@ -123,22 +124,11 @@ impl<'a> Call<'a> {
     }
 
     /// Sets a parameter, which otherwise has its default.
-    pub fn param<T: Element>(&mut self, param: Param, value: T) -> &mut Self {
-        let pipeline = &self.shared.pipeline;
-        match pipeline.own_param(param.handle) {
-            Some(_) if param.ty == T::TYPE => {
-                self.params[param.handle.index].word = value.into_word()
-            }
-            Some(own) => self.refuse(
-                &own.name,
-                format!("it is given a value of {}", T::TYPE),
-                format!("pass {}", param.ty),
-            ),
-            None => self.refuse(
-                &pipeline.name,
-                "the call names a parameter that is not one of this pipeline's".into(),
-                "check the call against `compile`".into(),
-            ),
+    pub fn param<T: Element>(&mut self, param: impl Takes<Param, T>, value: T) -> &mut Self {
+        let param: Param = param.into();
+        match self.shared.check_param(param, T::TYPE) {
+            Ok(index) => self.params[index].word = value.into_word(),
+            Err(error) => drop(self.error.get_or_insert(error)),
         }
         self
     }
@@ -209,11 +199,7 @@ impl<'a> Call<'a> {
             })?;
             words[argument.first_word] = buffer.address() as i64;
             for (dim, old) in buffer.shape().dims().iter().zip(argument.dims_in(words)) {
-                let new = [
-                    dim.min.into(),
-                    i64::from(dim.min) + dim.extent.min(1 << 32) as i64 - 1,
-                    dim.stride as i64,
-                ];
+                let new = words_of(dim);
                 // Comparing the arrays whole would use a wide load, which stalls until the narrow
                 // stores that built `new` have finished.
                 for (old, new) in old.iter_mut().zip(new) {
@@ -262,22 +248,12 @@ impl<'a> Call<'a> {
                 "give it at least one point",
             ));
         }
-        for (_, argument) in buffers() {
-            let dims = argument.dims_in(words).iter();
-            if dims.flat_map(|dim| &dim[..2]).any(|end| end.abs() > limits::COORDINATE) {
-                return Err(ErrorKind::Overflow.of(
-                    &argument.name,
-                    format!("its buffer has coordinates past ±{}", limits::COORDINATE),
-                    "move its origin, or split it up",
-                ));
-            }
-        }
+        buffers().try_for_each(|(_, argument)| argument.check_coordinates(words))?;
         let strides =
             KnownStrides::of(self.buffers.iter().map(|buffer| buffer.as_ref().map(Raw::shape)));
         let mut options = Options { strides, is_profiled, ..*options };
         loop {
-            let variant = self.shared.variant(&options)?;
-            words.resize(words.len().max(variant.plan.words), 0);
+            let variant = self.shared.specialized(&mut options, words)?;
             match variant.plan.run(words)? {
                 Fit::Good => return Ok(Some(variant)),
                 Fit::BuffersTooLarge => options.addressing.has_small_buffers = false,

@@ -6,6 +6,7 @@ use stagelight::internal::cores;
 
 use super::block::Guards;
 use super::call::Call;
+use super::query::Query;
 use super::shared::Shared;
 use super::stack::on_deep_stack;
 use crate::backend::Backend;
@@ -16,7 +17,7 @@ use crate::{Error, Func, MachineCode, Pipeline, Target};
 
 /// A pipeline as machine code. It serves any sizes and parameters, from any number of threads at once.
 ///
-/// There is a variant of the code for each combination of profiling and buffer layout (planar,
+/// There is a variant of the code for each combination of profiling, specializations and buffer layout (planar,
 /// interleaved or otherwise) that calls have needed. Clones share the variants and the scratch memory
 /// that is kept between runs. Dropping the last clone frees both.
 #[derive(Clone, Debug)]
@@ -33,6 +34,10 @@ impl Pipeline {
         let options = Options::new(self, outputs, Machine::new(target));
         let compiled = self.compile_on_demand(outputs, options.clone(), Guards::default())?;
         compiled.0.variant(&options)?;
+        // Their code is made by the first call that needs it, but a mistake in them should show now.
+        for place in 0..self.specializations.len() {
+            on_deep_stack(&self.name, || lower::loop_nest(self, outputs, 1 << place))?;
+        }
         Ok(compiled)
     }
 
@@ -53,13 +58,13 @@ impl Pipeline {
     /// An input that is missing or too small is noticed only when it is read, and by then some points
     /// of the outputs may have been written.
     pub fn interpreter(&self, outputs: &[Func]) -> Result<Compiled, Error> {
-        self.check(outputs)?;
-        Ok(Compiled(Arc::new(Shared::new(self, outputs, None, Guards::default()))))
+        let algorithm = self.regrouped(outputs)?;
+        Ok(Compiled(Arc::new(Shared::new(&algorithm, outputs, None, Guards::default()))))
     }
 
     /// The loops that the schedule makes, as indented text.
     pub fn loop_nest(&self, outputs: &[Func]) -> Result<String, Error> {
-        on_deep_stack(&self.name, || lower::loop_nest(self, outputs))
+        on_deep_stack(&self.name, || lower::loop_nest(self, outputs, 0))
     }
 
     /// The name of each step of compiling for this processor, with the loop nest after it as text.
@@ -111,6 +116,11 @@ impl Compiled {
     #[inline]
     pub fn call(&self) -> Call<'_> {
         Call::new(&self.0)
+    }
+
+    /// Starts a question about the region of each input that some region of the outputs needs.
+    pub fn query(&self) -> Query<'_> {
+        Query::new(&self.0)
     }
 
     /// The instruction set that the code is for, [resolved](Target::resolve). The interpreter has none.

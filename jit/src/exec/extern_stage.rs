@@ -25,7 +25,8 @@ pub(super) struct ExternStage {
 impl ExternStage {
     /// Returns `None` unless the pipeline's func with this index is extern.
     pub(super) fn of(pipeline: &Pipeline, index: usize) -> Option<Self> {
-        let def = &pipeline.funcs[index];
+        // The funcs that factoring a reduction adds are not in the pipeline.
+        let def = pipeline.funcs.get(index)?;
         let external = def.external.as_ref()?;
         let buffer_type = |&(callee, part): &(Callee, usize)| match callee {
             Callee::Input(input) => {

@@ -18,6 +18,7 @@ use super::shared::Shared;
 use super::threads::Threads;
 use super::variant::Variant;
 use crate::abi::{FAILED, FrameHeader, Status};
+use crate::scalar::{Arith, Scalar};
 use crate::{Error, ErrorKind};
 
 /// Why a run stopped early.
@@ -122,6 +123,7 @@ impl Context<'_> {
             free,
             start_stage,
             call_extern,
+            library,
             parallel,
         };
         let outer_buffers = scratch.live_buffers();
@@ -173,6 +175,12 @@ unsafe extern "C" fn free(header: *mut FrameHeader, buffer: usize) -> Status {
     let Frame { scratch, accounting, .. } = unsafe { frame(header) };
     scratch.free(buffer, *accounting);
     0
+}
+
+extern "C" fn library(_: *mut FrameHeader, selector: usize, a: u64, b: u64, c: u64) -> u32 {
+    let (op, ty) = Arith::LIBRARY[selector / 2];
+    let result = op.apply(ty, &[a, b, c].map(|word| Scalar { ty, word }));
+    (result.word >> (32 * (selector % 2))) as u32
 }
 
 unsafe extern "C" fn start_stage(header: *mut FrameHeader, row: usize) -> Status {

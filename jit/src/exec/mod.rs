@@ -2,7 +2,7 @@
 //!
 //! | files | job |
 //! |---|---|
-//! | `compiled`, `call` | The public API, and the checks of a call's arguments. |
+//! | `compiled`, `call`, `query` | The public API, and the checks of a call's arguments. |
 //! | `shared`, `variant`, `stack` | What a compiled pipeline keeps, and how a variant of its code is made. |
 //! | `frame`, `extern_stage` | Running the code, and serving the calls that it makes back. |
 //! | `threads`, `handoff`, `sync` | Parallel loops. |
@@ -17,6 +17,7 @@ mod compiled;
 mod extern_stage;
 mod frame;
 mod handoff;
+mod query;
 mod scratch;
 mod shared;
 mod stack;
@@ -26,4 +27,5 @@ mod variant;
 
 pub use call::Call;
 pub use compiled::Compiled;
+pub use query::Query;
 pub use threads::Threads;

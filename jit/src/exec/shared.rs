@@ -17,7 +17,7 @@ use super::variant::Variant;
 use crate::arguments::Arguments;
 use crate::error::Result;
 use crate::lower::Options;
-use crate::{Func, Pipeline};
+use crate::{Error, ErrorKind, Func, Param, Pipeline, Type};
 
 #[derive(Debug)]
 pub(super) struct Shared {
@@ -116,6 +116,42 @@ impl Shared {
             node = node.next.get_or_init(new_node);
         }
         Ok(node.variant.clone())
+    }
+
+    /// Like [`variant`](Self::variant), but first sets `options` to the specializations that hold for the
+    /// arguments in `words`. Makes room in `words` for the variant's plan.
+    pub(super) fn specialized(
+        &self,
+        options: &mut Options,
+        words: &mut Vec<i64>,
+    ) -> Result<Arc<Variant>> {
+        if !self.pipeline.specializations.is_empty() {
+            let any = self.variants().next().cloned().map_or_else(|| self.variant(options), Ok)?;
+            options.holding = any.plan.holding(words);
+        }
+        let variant = self.variant(options)?;
+        words.resize(words.len().max(variant.plan.words), 0);
+        Ok(variant)
+    }
+
+    /// Returns the index of `param`, if it is this pipeline's and has the type `ty`.
+    #[inline]
+    pub(super) fn check_param(&self, param: Param, ty: Type) -> Result<usize> {
+        match self.pipeline.own_param(param.handle) {
+            Some(_) if param.ty == ty => Ok(param.handle.index),
+            Some(own) => Err(ErrorKind::Argument.of(
+                &own.name,
+                format!("it is given a value of {ty}"),
+                format!("pass {}", param.ty),
+            )),
+            None => Err(self.unknown("a parameter that is not one of this pipeline's")),
+        }
+    }
+
+    /// The error for a call that names `what`.
+    pub(super) fn unknown(&self, what: &str) -> Error {
+        let cause = format!("the call names {what}");
+        ErrorKind::Argument.of(&self.pipeline.name, cause, "check the call against `compile`")
     }
 
     /// Lends `work` a workspace: this thread's usual one, whose memory is warm in its cache, or else

@@ -189,7 +189,8 @@ impl Graph {
     /// Whether `offset` is known never to decrease from one lane to the next.
     fn is_sorted(&self, offset: Id) -> bool {
         let varying = self.reachable([offset], |node| node.lanes > 0);
-        varying.iter().all(|&id| self[id].is_index()) && self.never_falls(offset, Uses::LANE)
+        varying.iter().all(|&id| self[id].is_index())
+            && self.follows(offset, crate::ir::Trend::NeverFalls, Uses::LANE)
     }
 
     /// Whether each lane's offset takes only an addition or a load of its own.

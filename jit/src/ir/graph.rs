@@ -118,7 +118,7 @@ impl Graph {
     }
 
     /// The node `id` with other operands, simplified again.
-    fn rebuild(&mut self, id: Id, operands: &[Id]) -> Id {
+    pub(crate) fn rebuild(&mut self, id: Id, operands: &[Id]) -> Id {
         let node = &self[id];
         match node.op {
             _ if *node.operands == *operands => id,

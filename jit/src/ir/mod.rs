@@ -12,6 +12,7 @@ mod cost;
 mod graph;
 mod index;
 mod interval;
+mod intervals;
 mod lanes;
 mod neighbours;
 mod node;
@@ -22,14 +23,17 @@ mod prove;
 mod range;
 mod size;
 mod stmt;
+mod usage;
 mod value;
 mod verify;
 
 pub(crate) use access::{Access, Addressing, Run};
 pub(crate) use graph::{Graph, LaneOffsets, Memo};
 pub(crate) use interval::Interval;
+pub(crate) use intervals::Intervals;
 pub(crate) use neighbours::{BLOCK_BYTES, CHANNELS, Neighbours};
 pub(crate) use node::{BufferId, Id, Node, Op, Uses};
+pub(crate) use prove::Trend;
 pub(crate) use range::Range;
 pub(crate) use size::{check_size, too_deep, too_large};
 pub(crate) use stmt::{

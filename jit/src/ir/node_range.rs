@@ -45,7 +45,7 @@ impl Graph {
             Op::Var(_) | Op::Arg { is_coordinate: true, .. } => Some((-coordinate, coordinate)),
             Op::Lane(lanes) => Some((0, i128::from(lanes) - 1)),
             Op::Widen | Op::Extract(_) => Some(ints(0)),
-            Op::Arith(Arith::Select) | Op::Index(Arith::Select) => {
+            Op::Arith(Arith::Select | Arith::Branch) | Op::Index(Arith::Select) => {
                 Some(hull([ints(1).0, ints(1).1, ints(2).0, ints(2).1]))
             }
             _ if key.ty == Type::Bool => None,
@@ -98,7 +98,15 @@ impl Graph {
         let values = match key.op {
             Op::Const(word) => [Scalar { ty: key.ty, word }; 4],
             Op::Extract(_) => corners(Arith::Cast, ends(0)?, ends(0)?),
-            Op::Arith(Arith::Select) => [ends(1)?[0], ends(1)?[1], ends(2)?[0], ends(2)?[1]],
+            Op::Arith(Arith::Select | Arith::Branch) => {
+                [ends(1)?[0], ends(1)?[1], ends(2)?[0], ends(2)?[1]]
+            }
+            Op::Arith(Arith::Abs) => {
+                let [low, high] = ends(0)?;
+                let nearest = 0_f64.clamp(low.float(), high.float());
+                [low, high, high, Scalar::from_float(key.ty, nearest)]
+                    .map(|end| Arith::Abs.apply(key.ty, &[end]))
+            }
             // A NaN in the first operand gives the second.
             Op::Arith(op @ (Arith::Min | Arith::Max)) => {
                 let any =
@@ -108,6 +116,7 @@ impl Graph {
             Op::Arith(
                 op @ (Arith::Cast
                 | Arith::Neg
+                | Arith::Sqrt
                 | Arith::Floor
                 | Arith::Ceil
                 | Arith::Round

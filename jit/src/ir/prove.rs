@@ -9,6 +9,13 @@ const QUICK: u32 = 12;
 /// The steps that a proof may take when more depends on it, such as the size of a buffer.
 const THOROUGH: u32 = 400;
 
+/// A way in which an index may move.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Trend {
+    NeverFalls,
+    NeverRises,
+}
+
 impl Graph {
     /// A constant that `a - b` never exceeds, if one can be found.
     pub(crate) fn max_difference(&self, a: Id, b: Id) -> Option<i64> {
@@ -88,22 +95,28 @@ impl Graph {
         by_parts.into_iter().chain(by_range).min()
     }
 
-    /// Whether `id` is known never to decrease as `rising`, a loop's counter or the lane number,
-    /// increases.
-    pub(crate) fn never_falls(&self, id: Id, rising: Uses) -> bool {
-        let moves = |id: Id| self[id].uses.any(rising);
-        self.reachable([id], |node| node.uses.any(rising)).into_iter().all(|id| {
+    /// Whether `id` is known to follow `trend` as `rising`, a loop's counter or the lane number, increases.
+    pub(crate) fn follows(&self, id: Id, trend: Trend, rising: Uses) -> bool {
+        let mut pending = vec![(id, trend == Trend::NeverFalls)];
+        let mut seen = rustc_hash::FxHashSet::default();
+        while let Some((id, goes_up)) = pending.pop() {
             let node = &self[id];
-            match node.op {
-                Op::Loop(_) | Op::Lane(_) | Op::Index(Arith::Min | Arith::Max) => true,
-                Op::Sum(_) => node
-                    .operands
-                    .iter()
-                    .zip(&node.coefficients)
-                    .all(|(&term, &coefficient)| coefficient > 0 || !moves(term)),
-                Op::Index(Arith::Div) => self.as_int(node.operands[1]).is_some(),
-                _ => false,
+            if !node.uses.any(rising) || !seen.insert((id, goes_up)) {
+                continue;
             }
-        })
+            match node.op {
+                Op::Loop(_) | Op::Lane(_) if goes_up => {}
+                Op::Sum(_) => {
+                    let terms = node.operands.iter().zip(&node.coefficients);
+                    pending.extend(terms.map(|(&term, &scale)| (term, goes_up == (scale > 0))));
+                }
+                Op::Index(Arith::Div) if self.as_int(node.operands[1]).is_none() => return false,
+                Op::Index(Arith::Min | Arith::Max | Arith::Div) => {
+                    pending.extend(node.operands.iter().map(|&operand| (operand, goes_up)))
+                }
+                _ => return false,
+            }
+        }
+        true
     }
 }

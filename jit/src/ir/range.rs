@@ -50,17 +50,27 @@ pub(super) fn exact(op: Arith, ty: Type, a: (i128, i128), b: (i128, i128)) -> Op
     Some(match op {
         Arith::Mul => corners(&i128::saturating_mul),
         Arith::Neg | Arith::Add | Arith::Sub | Arith::Min | Arith::Max => monotonic(),
+        Arith::Not if ty.is_signed() => monotonic(),
+        Arith::Not => (ty.int_range().1 - a.1, ty.int_range().1 - a.0),
         Arith::SaturatingAdd | Arith::SaturatingSub | Arith::Average | Arith::MulHigh => {
             monotonic()
         }
         Arith::Shl | Arith::Shr if is_plain_shift => monotonic(),
+        Arith::Shr => (a.0.min(0), a.1.max(0)),
         Arith::Div if b.0 > 0 || b.1 < 0 => monotonic(),
         Arith::Div if a.0 >= 0 && b.0 >= 0 => (0, a.1),
         Arith::Div => (-magnitude(a), magnitude(a)),
         Arith::Rem => (0, (magnitude(b) - 1).max(0)),
-        Arith::Abs => (0, magnitude(a)),
-        Arith::And => (0, [a, b].iter().filter(|range| range.0 >= 0).map(|range| range.1).min()?),
+        Arith::Abs => (0.clamp(a.0, a.1).abs(), magnitude(a)),
+        Arith::And if a.0 >= 0 || b.0 >= 0 => {
+            (0, [a, b].iter().filter(|range| range.0 >= 0).map(|range| range.1).min()?)
+        }
         Arith::Or | Arith::Xor if a.0 >= 0 && b.0 >= 0 => (0, all_ones(a.1.max(b.1))),
+        // Above these bits, both operands and so the result have only copies of the sign.
+        Arith::And | Arith::Or | Arith::Xor => {
+            let bits = all_ones(a.1.max(b.1).max(!a.0).max(!b.0));
+            (!bits, bits)
+        }
         _ => return None,
     })
 }

@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 
 use super::node::{Key, Operands};
-use super::{Graph, Id, Op, Uses};
+use super::{Graph, Id, Op};
 use crate::Type;
 use crate::scalar::{Arith, Scalar};
 
@@ -72,6 +72,26 @@ impl Graph {
             .fold(always, |all, condition| self.binary(Arith::And, all, condition))
     }
 
+    /// The two values between which `id` is the distance, if it is written as `absd` writes that.
+    pub(crate) fn distance_between(&self, id: Id) -> Option<[Id; 2]> {
+        let (Op::Arith(Arith::Sub), &[greater, less]) = (self[id].op, &self[id].operands[..])
+        else {
+            return None;
+        };
+        let (greater, less) = (&self[greater], &self[less]);
+        let are_ends = (greater.op, less.op) == (Op::Arith(Arith::Max), Op::Arith(Arith::Min));
+        (are_ends && greater.operands == less.operands)
+            .then(|| [less.operands[0], less.operands[1]])
+    }
+
+    /// The negation of `condition`.
+    pub(crate) fn not(&mut self, condition: Id) -> Id {
+        match self[condition].op {
+            Op::Arith(Arith::Not) => self[condition].operands[0],
+            _ => self.arith(Arith::Not, Type::Bool, &[condition]),
+        }
+    }
+
     /// An operation on values with a result of type `ty`, constant-folded and simplified.
     pub(crate) fn arith(&mut self, op: Arith, ty: Type, operands: &[Id]) -> Id {
         self.intern(Key::new(Op::Arith(op), ty, operands), |graph| {
@@ -81,7 +101,7 @@ impl Graph {
                 (Some(constants), _) => Some(graph.constant(op.apply(ty, &constants))),
                 (None, Arith::Cast) => graph.simplify_cast(operands[0], ty),
                 (None, Arith::Select) if operands[1] == operands[2] => Some(operands[1]),
-                (None, Arith::Select | Arith::Fallback) => {
+                (None, _) if op.is_choice() => {
                     graph.as_bool(operands[0]).map(|holds| operands[if holds { 1 } else { 2 }])
                 }
                 _ => (graph.identity(op, ty, operands))
@@ -154,13 +174,9 @@ impl Graph {
         let &[a, b] = operands else { return None };
         if op.is_comparison() {
             let exact = [a, b].map(|operand| self.exact_index(operand));
-            let is_fixed = |graph: &Self, operand: Id| {
-                !graph[operand].uses.any(Uses::VARS | Uses::MEMORY | Uses::loops_from(0))
-            };
             let widened = |graph: &mut Self, side: usize| {
-                exact[side].or_else(|| {
-                    is_fixed(graph, operands[side]).then(|| graph.widen(operands[side]))
-                })
+                exact[side]
+                    .or_else(|| graph.is_fixed(operands[side]).then(|| graph.widen(operands[side])))
             };
             exact.iter().flatten().find(|&&index| self.as_int(index).is_none())?;
             let (a, b) = (widened(self, 0)?, widened(self, 1)?);
@@ -205,8 +221,8 @@ impl Graph {
     fn narrow_operation(&mut self, op: Arith, ty: Type, operands: &[Id]) -> Option<Id> {
         let wide = self[operands[0]].ty;
         let needed = operands.iter().map(|&operand| self[operand].natural_bits).max()?;
-        if !wide.is_int() || needed >= wide.bits() || matches!(op, Arith::Not | Arith::Reinterpret)
-        {
+        let needs_all_bits = matches!(op, Arith::Not | Arith::Reinterpret | Arith::Lerp);
+        if !wide.is_int() || needed >= wide.bits() || needs_all_bits {
             return None;
         }
         let is_comparison = ty == Type::Bool;
@@ -263,9 +279,15 @@ impl Graph {
         let (least, greatest) = ty.is_int().then(|| ty.int_range())?;
         match op {
             Arith::Average if ty.is_signed() || ty.bits() > 16 => {
+                let (sum, one) = (self.binary(Arith::Add, a, b), self.number(ty, 1));
+                let ((a_low, a_high), (b_low, b_high)) =
+                    (self[a].range.ints(), self[b].range.ints());
+                if a_low + b_low >= least && a_high + b_high < greatest {
+                    let rounded = self.binary(Arith::Add, sum, one);
+                    return Some(self.binary(Arith::Shr, rounded, one));
+                }
                 let either = self.binary(Arith::Or, a, b);
                 let differ = self.binary(Arith::Xor, a, b);
-                let one = self.number(ty, 1);
                 let half = self.binary(Arith::Shr, differ, one);
                 Some(self.binary(Arith::Sub, either, half))
             }

@@ -187,7 +187,7 @@ impl Verifier<'_> {
             Op::Arith(op) if op.operands() != operands.len() => false,
             Op::Arith(Arith::Cast) => true,
             Op::Arith(Arith::Reinterpret) => operands[0].ty.bits() == node.ty.bits(),
-            Op::Arith(Arith::Select | Arith::Fallback) => {
+            Op::Arith(op) if op.is_choice() => {
                 are_values(first, Type::Bool) && are_values(rest, node.ty)
             }
             Op::Arith(op) if op.is_comparison() => {

@@ -3,7 +3,7 @@
 use super::pipeline::foreign;
 use super::{Callee, Definition, Expr, Func, FuncDef, Handle, Kind, Pipeline, Var};
 use crate::error::Result;
-use crate::{ErrorKind, Type, limits};
+use crate::{Error, ErrorKind, Type, limits};
 
 impl Pipeline {
     /// Checks the funcs that `outputs` need, and returns their indices with every producer before
@@ -54,11 +54,37 @@ impl Pipeline {
                     ));
                 }
                 if !done[producer] {
-                    path.push((Some(producer), self.check_func(&self.funcs[producer])?));
+                    let checked = self.check_func(&self.funcs[producer]);
+                    let producers = checked.map_err(|error| self.first_mistake(producer, error))?;
+                    path.push((Some(producer), self.with_companions(producer, producers)));
                 }
             }
         }
         Ok(order)
+    }
+
+    /// A func whose value is invalid has no true type, so a type `error` in a later `func` may only
+    /// follow from that. Returns the mistake that came first.
+    fn first_mistake(&self, func: usize, error: Error) -> Error {
+        let own_mistake = |def: &FuncDef| {
+            let error = def.definitions[0].values.iter().find_map(Expr::error)?;
+            Some(error.clone().about(&def.name))
+        };
+        let earlier = self.funcs[..func].iter().filter(|_| error.kind() == ErrorKind::Type);
+        earlier.filter_map(own_mistake).next().unwrap_or(error)
+    }
+
+    /// Adds to the `producers` of `func` what `compute_with` puts before it: the funcs in its own loops,
+    /// and those in whose loops its producers are.
+    fn with_companions(&self, func: usize, mut producers: Vec<usize>) -> Vec<usize> {
+        let host = |guest: usize| {
+            let (host, _) = self.funcs[guest].schedule.host?;
+            self.own_func(host).map(|_| host.index).filter(|&host| host != func)
+        };
+        let hosts = Vec::from_iter(producers.iter().filter_map(|&producer| host(producer)));
+        let guests = self.funcs[func].schedule.guests.iter().map(|guest| guest.index);
+        producers.splice(0..0, hosts.into_iter().chain(guests));
+        producers
     }
 
     /// Checks every definition of `def`, and returns the other funcs that it reads. They are in

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Callee, Expr, Stage, Var};
+use super::{Callee, Expr, Handle, Stage, Var};
 
 /// Where a func is computed or stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -10,6 +10,8 @@ pub(crate) enum Placement {
     Root,
     /// In each iteration of a loop of a consumer.
     At(Stage, Var),
+    /// As deep in a consumer's loops as is of any use, or at the root if that is inlined.
+    Innermost(Stage),
 }
 
 /// A change to one stage's loops.
@@ -42,6 +44,14 @@ impl fmt::Display for Directive {
     }
 }
 
+/// Other loops for one stage, in the calls for which a condition holds.
+#[derive(Clone, Debug, Hash)]
+pub(crate) struct Specialization {
+    pub(crate) stage: Stage,
+    pub(crate) condition: Expr,
+    pub(crate) directives: Vec<Directive>,
+}
+
 /// What is scheduled per func rather than per stage.
 #[derive(Clone, Debug, Hash)]
 pub(crate) struct FuncSchedule {
@@ -49,13 +59,17 @@ pub(crate) struct FuncSchedule {
     pub(crate) compute: Option<Placement>,
     /// Where the func is stored. `None` stores it where it is computed.
     pub(crate) store: Option<Placement>,
+    /// The func and the loop that `compute_with` has put it in.
+    pub(crate) host: Option<(Handle, Var)>,
+    /// The funcs that `compute_with` has put in its own loops.
+    pub(crate) guests: Vec<Handle>,
     /// The func's dimensions in the order of their strides, the densest first.
     pub(crate) storage_order: Vec<usize>,
     /// For each dimension, the first coordinate and extent that `bound` fixed, if any.
     pub(crate) bounds: Vec<Option<(Expr, Expr)>>,
     /// Pairs of a source and the wrapper that this func reads in its place, in the order in which
     /// they were added.
-    pub(super) wrappers: Vec<(Callee, Callee)>,
+    pub(crate) wrappers: Vec<(Callee, Callee)>,
     /// Whether the func has its own row in a profile. `skip_profiling` clears it.
     pub(crate) profiled: bool,
 }
@@ -67,6 +81,8 @@ impl FuncSchedule {
         Self {
             compute: None,
             store: None,
+            host: None,
+            guests: Vec::new(),
             storage_order,
             bounds,
             wrappers: Vec::new(),

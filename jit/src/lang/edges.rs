@@ -1,6 +1,6 @@
 //! Funcs that extend a buffer or a func beyond its edges.
 
-use super::{Expr, Func, Kind, Pipeline, Source, Var, select};
+use super::{Expr, Func, Input, Kind, Pipeline, Source, Var, select};
 use crate::{ErrorKind, Type, limits};
 
 /// The vars of a func that stands in for an input, which has none of its own.
@@ -23,12 +23,13 @@ pub enum Edges {
 impl Pipeline {
     /// Defines a func that is `input` with its edge points repeated for ever. The func's vars are
     /// `x`, `y`, `c`, `d3` and so on.
-    pub fn clamp_edges(&mut self, input: super::Input) -> Func {
+    pub fn clamp_edges(&mut self, input: impl Into<Input>) -> Func {
         self.extend(input, Edges::Clamp)
     }
 
     /// Defines a func that is `input`, extended beyond its edges in all dimensions.
-    pub fn extend(&mut self, input: super::Input, edges: Edges) -> Func {
+    pub fn extend(&mut self, input: impl Into<Input>, edges: Edges) -> Func {
+        let input = input.into();
         let ranges =
             (0..input.dimensions).map(|dimension| (input.min(dimension), input.extent(dimension)));
         self.extend_within(input, ranges, edges)

@@ -22,6 +22,8 @@ struct Node {
     kind: Kind,
     /// For a plain number, its value as written. It adopts the type of what it is combined with.
     literal: Option<Scalar>,
+    /// If this is an `f32` only because it is made of plain numbers, the same expression in `f64`.
+    as_f64: Option<Expr>,
     ty: Type,
     operands: Vec<Expr>,
     /// The height of the tree under this node, counting the node itself.
@@ -31,6 +33,18 @@ struct Node {
     hash: u64,
     /// The first mistake made in building the expression. A node with an error has no operands.
     error: Option<Error>,
+}
+
+/// Frees the nodes below in a loop, since recursion could overflow the user's stack.
+impl Drop for Node {
+    fn drop(&mut self) {
+        let mut pending = std::mem::take(&mut self.operands);
+        while let Some(Expr(node)) = pending.pop() {
+            if let Some(mut node) = Arc::into_inner(node) {
+                pending.append(&mut node.operands);
+            }
+        }
+    }
 }
 
 /// The operation at one node of an expression.
@@ -78,6 +92,7 @@ impl Expr {
         Self(Arc::new(Node {
             kind,
             literal: None,
+            as_f64: None,
             ty,
             operands,
             depth,
@@ -98,6 +113,7 @@ impl Expr {
         Self(Arc::new(Node {
             kind,
             literal: None,
+            as_f64: None,
             ty: Type::I32,
             operands: Vec::new(),
             depth: 0,
@@ -153,9 +169,21 @@ impl Expr {
         self.0.literal
     }
 
+    /// If this is made only of plain numbers, its value with none of their digits lost.
+    pub(super) fn as_f64(&self) -> Option<Self> {
+        let exact = self.literal().map(|value| Self::of(value.cast_in_default_mode(Type::F64)));
+        exact.or_else(|| self.0.as_f64.clone())
+    }
+
+    fn is_plain(&self) -> bool {
+        self.literal().is_some() || self.0.as_f64.is_some()
+    }
+
     /// Gives a plain number the type `ty`; anything else is returned as it is.
     pub(super) fn adopt(&self, ty: Type) -> Self {
-        let Some(value) = self.literal() else { return self.clone() };
+        let Some(value) = self.literal() else {
+            return self.0.as_f64.as_ref().filter(|_| ty == Type::F64).unwrap_or(self).clone();
+        };
         let fits = || (ty.int_range().0..=ty.int_range().1).contains(&value.int());
         if ty.is_float() || (ty.is_int() && value.ty.is_int() && fits()) {
             return Self::of(value.cast_in_default_mode(ty));
@@ -169,7 +197,7 @@ impl Expr {
 
     /// Gives `operands` one type, or returns an invalid expression.
     pub(super) fn unify(symbol: &str, operands: &[&Self]) -> Result<Vec<Self>, Self> {
-        let typed = operands.iter().find(|operand| operand.literal().is_none());
+        let typed = operands.iter().find(|operand| !operand.is_plain());
         let ty = typed
             .or(operands.iter().find(|operand| operand.ty().is_float()))
             .unwrap_or(&operands[0])
@@ -220,17 +248,47 @@ impl Expr {
     }
 
     /// Converts `operands` to one type, checks that the type is accepted, and passes them to
-    /// `build`.
+    /// `build`. If they are all plain numbers, the result can still become an `f64` later.
     pub(super) fn combine(
         symbol: &str,
         accepts: Accepts,
         operands: &[&Self],
-        build: impl FnOnce(&[Self]) -> Self,
+        build: impl Fn(&[Self]) -> Self,
     ) -> Self {
-        match Self::unify(symbol, operands) {
+        let mut result = match Self::unify(symbol, operands) {
             Ok(operands) => operands[0].require(symbol, accepts, || build(&operands)),
             Err(invalid) => invalid,
+        };
+        if result.ty() == Type::F32
+            && operands.iter().all(|operand| operand.is_plain())
+            && let Some(node) = Arc::get_mut(&mut result.0)
+        {
+            let exact = Vec::from_iter(operands.iter().filter_map(|operand| operand.as_f64()));
+            node.as_f64 = Some(build(&exact)).filter(|exact| exact.ty() == Type::F64);
         }
+        result
+    }
+
+    /// Whether both are the same tree, even if they were built apart.
+    pub(crate) fn is_same(&self, other: &Self) -> bool {
+        let mut pending = vec![(self, other)];
+        let mut seen = FxHashSet::default();
+        while let Some((a, b)) = pending.pop() {
+            if (a.0.hash, a.kind(), a.ty()) != (b.0.hash, b.kind(), b.ty()) {
+                return false;
+            }
+            if a.address() != b.address() && seen.insert((a.address(), b.address())) {
+                pending.extend(a.operands().iter().zip(b.operands()));
+            }
+        }
+        true
+    }
+
+    /// Whether any node of the tree is one that `is_wanted`.
+    pub(crate) fn contains(&self, is_wanted: impl Fn(&Self) -> bool) -> bool {
+        let mut is_found = false;
+        let is_complete = Self::visit([self], |expr, _| is_found |= is_wanted(expr));
+        is_found || !is_complete
     }
 
     pub(super) fn read(callee: Callee, part: usize, ty: Type, coordinates: Vec<Self>) -> Self {

@@ -54,8 +54,11 @@ pub struct RDom(pub(crate) Handle);
 impl RDom {
     /// The var for dimension `dimension`.
     pub fn var(self, dimension: usize) -> Var {
-        let name = ["r.x", "r.y", "r.z", "r.w", "r.4", "r.5"].get(dimension).unwrap_or(&"r.?");
-        Var { name, domain: Some((self.0, dimension)) }
+        Var { name: Self::var_name(dimension), domain: Some((self.0, dimension)) }
+    }
+
+    pub(crate) fn var_name(dimension: usize) -> &'static str {
+        ["r.x", "r.y", "r.z", "r.w", "r.4", "r.5"].get(dimension).unwrap_or(&"r.?")
     }
 
     /// The var for the first dimension.

@@ -2,15 +2,18 @@
 //!
 //! Because they are ordinary expressions, they vectorise, and give the same bits under every
 //! schedule and in the interpreter. Each reduces its argument to a short interval and sums a Taylor
-//! series there. `exp`, `log` and `pow` have a short form for usual arguments, and fall back on a
-//! general one.
+//! series there. All but `tanh` have a short form for usual arguments, and fall back on a general one.
 
 use std::f64::consts::{FRAC_2_PI, LOG2_E, SQRT_2};
 
 use super::expr::FLOATS;
+use super::methods::{fall_back, reinterpret};
 use super::{Expr, Kind, select};
 use crate::Type;
 use crate::scalar::{Arith, Scalar};
+
+/// The largest angle that the parts of π/2 reduce accurately.
+const USUAL_ANGLE: f64 = 8000.0;
 
 /// The constants that differ between `f32` and `f64`.
 struct Format {
@@ -67,15 +70,6 @@ fn polynomial(x: &Expr, terms: i32, coefficient: impl Fn(i32) -> f64) -> Expr {
     (0..terms - 1)
         .rev()
         .fold(coefficient(terms - 1).into(), |sum: Expr, n| sum * x + coefficient(n))
-}
-
-fn reinterpret(value: &Expr, ty: Type) -> Expr {
-    Expr::new(Kind::Arith(Arith::Reinterpret), ty, vec![value.clone()])
-}
-
-/// `usual` where its condition holds, as it nearly always does, and `general` elsewhere.
-fn fall_back((condition, usual): (Expr, Expr), general: Expr) -> Expr {
-    Expr::new(Kind::Arith(Arith::Fallback), usual.ty(), vec![condition, usual, general])
 }
 
 impl Format {
@@ -177,12 +171,10 @@ impl Format {
         fall_back(self.usual_log(x), self.any_log(x))
     }
 
-    /// `sin(x + quarter_turns π/2)`.
-    fn sine(&self, x: &Expr, quarter_turns: i32) -> Expr {
+    /// The sine or the cosine, as `op` says.
+    fn sine(&self, x: &Expr, op: Arith) -> Expr {
         let (whole, k) = self.nearest(x * FRAC_2_PI, 0);
         let r = self.half_pi.iter().fold(x.clone(), |r, &part| r - &whole * part);
-        // For large arguments the range reduction fails. Clamping keeps the result within ±1.
-        let r = Expr::from(1.0).min(Expr::from(-1.0).max(r));
         let square = &r * &r;
         let series = |first: i32| {
             &square
@@ -190,9 +182,11 @@ impl Format {
                     (-1_f64).powi(n + 1) / factorial(2 * n + first)
                 })
         };
-        let quadrant = k + quarter_turns;
+        let quadrant = k + i32::from(op == Arith::Cos);
         let value = select((&quadrant & 1).eq(0), &r + &r * series(3), series(2) + 1.0);
-        select((quadrant & 2).eq(0), &value, -&value)
+        let usual = select((quadrant & 2).eq(0), &value, -&value);
+        let general = Expr::new(Kind::Arith(op), self.float, vec![x.clone()]);
+        fall_back((x.abs().le(USUAL_ANGLE), usual), general)
     }
 
     fn tanh(&self, x: &Expr) -> Expr {
@@ -207,10 +201,12 @@ impl Format {
     fn pow(&self, base: &Expr, exponent: &Expr) -> Expr {
         let magnitude = self.any_exp(&(exponent * self.any_log(&base.abs())));
         let is_whole = |value: Expr| value.floor().eq(&value);
-        let by_parity = select(is_whole(exponent * 0.5), &magnitude, -&magnitude);
-        let signed = select(is_whole(exponent.clone()), by_parity, f64::NAN);
+        let is_odd = is_whole(exponent.clone()) & !is_whole(exponent * 0.5);
+        let magnitude = select(base.abs().eq(1.0) & exponent.eq(exponent), 1.0, magnitude);
+        let signed = select(is_odd & reinterpret(base, self.int).lt(0), -&magnitude, &magnitude);
+        let is_complex = base.lt(0.0) & base.gt(f64::NEG_INFINITY) & !is_whole(exponent.clone());
         let general =
-            select(exponent.eq(0.0) | base.eq(1.0), 1.0, select(base.lt(0.0), signed, &magnitude));
+            select(exponent.eq(0.0) | base.eq(1.0), 1.0, select(is_complex, f64::NAN, signed));
         let (is_usual_base, logarithm) = self.usual_log(base);
         let (is_usual_result, usual) = self.usual_exp(&(exponent * logarithm));
         fall_back((is_usual_base & is_usual_result, usual), general)
@@ -219,11 +215,12 @@ impl Format {
 
 impl Expr {
     /// Checks that this is a float, and builds a function of it with the constants for its type.
-    fn elementary(&self, name: &str, build: impl FnOnce(&Format, &Self) -> Self) -> Self {
+    fn elementary(&self, name: &str, build: impl Fn(&Format, &Self) -> Self) -> Self {
         // The coefficients are computed here, on the user's thread.
         let _float_mode = stagelight::internal::DefaultFloatMode::enter();
-        let format = if self.ty() == Type::F64 { &DOUBLE } else { &SINGLE };
-        self.require(name, FLOATS, || build(format, &self.cast_to(self.ty())))
+        Self::combine(name, FLOATS, &[self], |x| {
+            build(if x[0].ty() == Type::F64 { &DOUBLE } else { &SINGLE }, &x[0])
+        })
     }
 
     /// `e` to this power, within 2 units in the last place (ulp).
@@ -238,22 +235,21 @@ impl Expr {
 
     /// This to the power `exponent`, within `2 + 3 |exponent · log self|` ulp.
     ///
-    /// Special cases are those of [`f64::powf`], but for three: a base of -0 counts as +0, -∞ to a
-    /// fractional power is NaN, and so is -1 to an infinite power.
+    /// Special cases are those of [`f64::powf`].
     pub fn pow(&self, exponent: impl Into<Self>) -> Self {
         Self::combine("pow", FLOATS, &[self, &exponent.into()], |both| {
             both[0].elementary("pow", |format, base| format.pow(base, &both[1]))
         })
     }
 
-    /// The sine, within 3 ulp for arguments up to ±8,000. Beyond that digits are lost.
+    /// The sine, within 3 ulp. Beyond ±8,000 it is computed a lane at a time, which is slow.
     pub fn sin(&self) -> Self {
-        self.elementary("sin", |format, x| format.sine(x, 0))
+        self.elementary("sin", |format, x| format.sine(x, Arith::Sin))
     }
 
     /// The cosine, as accurate as [`sin`](Self::sin).
     pub fn cos(&self) -> Self {
-        self.elementary("cos", |format, x| format.sine(x, 1))
+        self.elementary("cos", |format, x| format.sine(x, Arith::Cos))
     }
 
     /// The hyperbolic tangent, within 4 ulp.

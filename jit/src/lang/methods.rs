@@ -3,12 +3,12 @@
 use super::expr::{ANY, Accepts, BOOL, FLOATS, INTEGERS, NUMBERS};
 use super::{Expr, Kind, RDom};
 use crate::scalar::{Arith, Scalar};
-use crate::{Element, Type};
+use crate::{Element, ErrorKind, Type};
 
 const WIDENABLE: Accepts = (|ty| ty != Type::Bool && ty.bits() < 64, "a number of at most 32 bits");
 
-/// `if_true` where `condition` holds, else `if_false`. Both may be computed, so both count for
-/// bounds.
+/// `if_true` where `condition` holds, else `if_false`. A comparison of a coordinate in the
+/// condition limits the reads in both arms, so `select(x.expr().lt(width), input.at(x), 0)` stays inside.
 pub fn select(
     condition: impl Into<Expr>,
     if_true: impl Into<Expr>,
@@ -24,6 +24,16 @@ pub fn select(
             )
         })
     })
+}
+
+/// `usual` where its condition holds, as it nearly always does, and `general` elsewhere.
+pub(super) fn fall_back((condition, usual): (Expr, Expr), general: Expr) -> Expr {
+    Expr::new(Kind::Arith(Arith::Fallback), usual.ty(), vec![condition, usual, general])
+}
+
+/// The bits of `value` as a `ty`. One of the two types is a float, and both have the same width.
+pub(super) fn reinterpret(value: &Expr, ty: Type) -> Expr {
+    Expr::new(Kind::Arith(Arith::Reinterpret), ty, vec![value.clone()])
 }
 
 fn reduce(op: Arith, domain: RDom, value: Expr) -> Expr {
@@ -124,21 +134,39 @@ impl Expr {
     }
 
     /// `self + (to - self) * weight`. Integers take a float weight, and round to nearest.
-    ///
-    /// They are computed in `f32` up to 16 bits, and in `f64` above. A 64-bit end beyond ±2⁵³ is
-    /// therefore rounded to 53 bits first, even at a weight of 0 or 1.
     pub fn lerp(&self, to: impl Into<Self>, weight: impl Into<Self>) -> Self {
         let weight = weight.into();
         Self::combine("lerp", NUMBERS, &[self, &to.into()], |ends| match ends[0].ty() {
-            Type::F32 | Type::F64 => &ends[0] + (&ends[1] - &ends[0]) * weight,
-            ty => weight.require("lerp", FLOATS, || {
-                let float = if ty.bits() > 16 { Type::F64 } else { Type::F32 };
-                ends[0]
-                    .cast_to(float)
-                    .lerp(ends[1].cast_to(float), weight.cast_to(float))
-                    .round()
-                    .cast_to(ty)
-            }),
+            Type::F32 | Type::F64 => &ends[0] + (&ends[1] - &ends[0]) * &weight,
+            _ => weight.require("lerp", FLOATS, || ends[0].lerp_integers(&ends[1], &weight)),
+        })
+    }
+
+    /// Interpolates in a float that has bits to spare, or else exactly.
+    fn lerp_integers(&self, to: &Self, weight: &Self) -> Self {
+        let ty = self.ty();
+        let float = if ty.bits() > 16 { Type::F64 } else { Type::F32 };
+        let [near, far, weight] = [self, to, weight].map(|operand| operand.cast_to(float));
+        let usual = near.lerp(&far, &weight).round().cast_to(ty);
+        if ty.bits() < 64 {
+            return usual;
+        }
+        let is_small = near.abs().max(far.abs()).max((far - &near).abs() * weight.abs()).lt(5e9);
+        let operands = vec![self.clone(), to.clone(), reinterpret(&weight, ty)];
+        fall_back((is_small, usual), Self::new(Kind::Arith(Arith::Lerp), ty, operands))
+    }
+
+    /// The same bits as a `T`, which must be a number of the same width.
+    pub fn reinterpret<T: Element>(&self) -> Self {
+        let (from, to) = (self.ty(), T::TYPE);
+        self.require("reinterpret", NUMBERS, || match from.is_float() == to.is_float() {
+            _ if from.bits() != to.bits() || to == Type::Bool => Self::invalid(
+                ErrorKind::Type,
+                format!("`reinterpret` cannot make a {to} of the bits of a {from}"),
+                "choose a number of the same width, or `cast` first",
+            ),
+            true => self.cast_to(to),
+            false => reinterpret(self, to),
         })
     }
 
@@ -152,6 +180,7 @@ impl Expr {
         match self.literal() {
             Some(value) => Self::of(value.cast_in_default_mode(ty)),
             None if self.ty() == ty => self.clone(),
+            None if let Some(exact) = self.as_f64() => exact.cast_to(ty),
             None => Self::new(Kind::Arith(Arith::Cast), ty, vec![self.clone()]),
         }
     }

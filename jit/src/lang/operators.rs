@@ -3,34 +3,50 @@
 use std::ops;
 
 use super::expr::{BITS, INTEGERS, NUMBERS};
-use super::{Expr, Param, Var};
+use super::methods::fall_back;
+use super::{Expr, Kind, Param, Var, select};
 use crate::scalar::Arith;
 use crate::{ErrorKind, Type};
 
-/// The `%` operator. It is Euclidean for integers, and `a - b * floor(a / b)` for floats.
+/// The `%` operator. It is Euclidean for integers. For floats it rounds the quotient down.
 fn remainder(a: &Expr, b: &Expr) -> Expr {
-    Expr::combine("%", NUMBERS, &[a, b], |operands| match operands {
-        [a, b] if a.ty().is_float() => a - b * (a / b).floor(),
-        _ => Expr::arith(Arith::Rem, INTEGERS, &[a, b]),
+    Expr::combine("%", NUMBERS, &[a, b], |operands| {
+        let exact = Expr::new(Kind::Arith(Arith::Rem), operands[0].ty(), operands.to_vec());
+        let [a, b] = operands else { return exact };
+        if !a.ty().is_float() {
+            return exact;
+        }
+        // A quotient this small is at most one too high, and then the rest has the wrong sign.
+        let quotient = (a / b).floor();
+        let rest = (-&quotient).mul_add(b, a);
+        let is_small = quotient.abs().lt(if a.ty() == Type::F32 { 1e6 } else { 1e15 });
+        fall_back((is_small & select(b.lt(0.0), -&rest, &rest).ge(0.0), rest), exact)
     })
 }
 
-/// Checks a plain number that stands on the left of an operator.
+/// Restores the digits of a plain number that stands on the left of an operator.
 ///
-/// A float literal there is always an `f32`: if `f64` had the operators too, Rust could not infer
-/// the type of `(0.5 * e).sqrt()`. So when the right operand is an `f64`, a literal that has
-/// visibly been rounded to `f32` is refused, rather than silently losing precision.
+/// Rust makes a float literal there an `f32`: if `f64` had the operators too, it could not infer the type
+/// of `(0.5 * e).sqrt()`. An `f32` keeps any six digits, so a number that prints as so few is taken to be
+/// that decimal. One that needs more, and is not exact, is refused where the digits would matter.
 fn left_of(number: Expr, right: &Expr) -> Expr {
-    let single = number.literal().filter(|value| value.ty == Type::F32 && right.ty() == Type::F64);
-    match single.map(|value| value.float() as f32) {
-        Some(value) if value.is_finite() && value.to_string().parse() != Ok(f64::from(value)) => {
-            Expr::invalid(
-                ErrorKind::Type,
-                format!("the number {value} on the left of an f64 has been rounded to f32"),
-                format!("put it on the right, or write `Expr::from({value}_f64)`"),
-            )
-        }
-        _ => number,
+    let Some(single) = number.literal().filter(|value| value.ty == Type::F32) else {
+        return number;
+    };
+    let _float_mode = stagelight::internal::DefaultFloatMode::enter();
+    let value = single.float() as f32;
+    let as_f64 = |text: String| text.parse::<f64>().expect("a float's text is a float");
+    let decimal = as_f64(value.to_string());
+    if as_f64(format!("{value:.5e}")) == decimal {
+        decimal.into()
+    } else if right.ty() != Type::F64 || value.is_nan() || decimal == f64::from(value) {
+        number
+    } else {
+        Expr::invalid(
+            ErrorKind::Type,
+            format!("the number {value} on the left of an f64 has been rounded to f32"),
+            "put it on the right, or write it inside `Expr::from`",
+        )
     }
 }
 

@@ -3,10 +3,11 @@
 use std::hash::{Hash, Hasher};
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::directive::FuncSchedule;
+use super::directive::{FuncSchedule, Specialization};
 use super::expr::BOOL;
 use super::{
-    Callee, Directive, Expr, Exprs, Extern, Func, Handle, Input, Kind, Param, RDom, Stage, Var,
+    Callee, Directive, Expr, Exprs, Extern, Func, Handle, Input, Kind, Param, RDom, Row, Stage,
+    Strips, Var,
 };
 use crate::error::Result;
 use crate::scalar::Scalar;
@@ -22,6 +23,7 @@ pub struct Pipeline {
     pub(crate) params: Vec<ParamDef>,
     pub(crate) domains: Vec<Domain>,
     pub(crate) funcs: Vec<FuncDef>,
+    pub(crate) specializations: Vec<Specialization>,
     /// Whether multiplications and additions are fused.
     pub(super) fuses: bool,
     /// The first mistake made in building the pipeline.
@@ -43,6 +45,8 @@ pub(crate) struct Domain {
     pub(crate) ranges: Vec<(Expr, Expr)>,
     /// Points where this condition is false are skipped.
     pub(crate) predicate: Expr,
+    /// Whether floats are reduced over it in the grouping of [`Pipeline::regroup`].
+    pub(crate) is_regrouped: bool,
 }
 
 /// A func's definitions and schedule.
@@ -67,6 +71,15 @@ pub(crate) struct Definition {
     pub(crate) domain: Option<Handle>,
     /// The stage's loop directives, in the order in which they were given.
     pub(crate) directives: Vec<Directive>,
+    /// These two are set only when a reduction is [factored](Pipeline::factored).
+    pub(crate) strips: Option<Strips>,
+    pub(crate) row: Option<Row>,
+}
+
+impl Definition {
+    pub(super) fn new(coordinates: Vec<Expr>, values: Vec<Expr>, domain: Option<Handle>) -> Self {
+        Self { coordinates, values, domain, directives: Vec::new(), strips: None, row: None }
+    }
 }
 
 fn new_handle(index: usize) -> Handle {
@@ -77,8 +90,9 @@ fn new_handle(index: usize) -> Handle {
 impl Pipeline {
     /// An empty pipeline. Reports show it as `name`.
     pub fn new(name: impl Into<String>) -> Self {
-        let (inputs, params, domains, funcs) = Default::default();
-        Self { name: name.into(), inputs, params, domains, funcs, fuses: false, error: None }
+        let (inputs, params, domains, funcs, specializations, error) = Default::default();
+        let name = name.into();
+        Self { name, inputs, params, domains, funcs, specializations, fuses: false, error }
     }
 
     /// Declares a buffer that each call supplies.
@@ -110,20 +124,16 @@ impl Pipeline {
     ) -> RDom {
         let handle = new_handle(self.domains.len());
         let ranges = self.ranges("a reduction domain", ranges);
-        self.domains.push(Domain { handle, ranges, predicate: true.into() });
+        self.domains.push(Domain { handle, ranges, predicate: true.into(), is_regrouped: false });
         RDom(handle)
     }
 
     /// Makes `domain` skip the points where `predicate` is false. It may also use the vars of the
-    /// func that uses the domain. Bounds are still inferred for the whole box.
+    /// func that uses the domain. Its comparisons of coordinates limit what is read, and shorten loops.
     pub fn restrict(&mut self, domain: RDom, predicate: impl Into<Expr>) {
         let predicate = predicate.into();
-        match self.domains.get_mut(domain.0.index).filter(|known| known.handle == domain.0) {
-            Some(known) => {
-                known.predicate =
-                    predicate.require("restrict", BOOL, || &known.predicate & &predicate)
-            }
-            None => self.keep_error(Err(foreign(&self.name, "reduction domain"))),
+        if let Some(known) = self.own_domain_mut(domain.0) {
+            known.predicate = predicate.require("restrict", BOOL, || &known.predicate & &predicate);
         }
     }
 
@@ -173,12 +183,7 @@ impl Pipeline {
             handle: new_handle(self.funcs.len()),
             types: std::array::from_fn(|part| types.get(part).copied()),
         };
-        let first = Definition {
-            coordinates: vars.to_vec().into_exprs(),
-            values,
-            domain: None,
-            directives: Vec::new(),
-        };
+        let first = Definition::new(vars.to_vec().into_exprs(), values, None);
         let schedule = FuncSchedule::new(vars.len());
         self.funcs.push(FuncDef {
             name,
@@ -201,7 +206,7 @@ impl Pipeline {
         let coordinates = coordinates.into_exprs().iter().map(Expr::coordinate).collect();
         let mut values = values.into_exprs();
         values.iter_mut().zip(def.types()).for_each(|(value, ty)| *value = value.adopt(ty));
-        let mut update = Definition { coordinates, values, domain: None, directives: Vec::new() };
+        let mut update = Definition::new(coordinates, values, None);
         Expr::visit(update.coordinates.iter().chain(&update.values), |expr, bound| {
             if let Kind::Var(Var { domain: Some((domain, _)), .. }) = expr.kind()
                 && !bound.contains(&domain)
@@ -224,12 +229,24 @@ impl Pipeline {
             .into_iter()
             .map(|(min, extent)| (min.into().coordinate(), extent.into().coordinate()))
             .collect();
-        let mut checked = check_limit(subject, "dimensions", ranges.len(), limits::DIMENSIONS);
-        Expr::visit(ranges.iter().flat_map(|(min, extent)| [min, extent]), |expr, _| {
+        self.keep_error(check_limit(subject, "dimensions", ranges.len(), limits::DIMENSIONS));
+        self.check_fixed(subject, "a range", ranges.iter().flat_map(|(min, extent)| [min, extent]));
+        ranges
+    }
+
+    /// Records an error unless `exprs`, which messages call `what`, are fixed for a whole call.
+    pub(super) fn check_fixed<'a>(
+        &mut self,
+        subject: &str,
+        what: &str,
+        exprs: impl IntoIterator<Item = &'a Expr>,
+    ) {
+        let mut checked = Ok(());
+        Expr::visit(exprs, |expr, _| {
             let fault = match expr.kind() {
                 Kind::Var(_) | Kind::Read(..) | Kind::Reduce(..) => Err(ErrorKind::Definition.of(
                     subject,
-                    "a range depends on a var or on data",
+                    format!("{what} depends on a var or on data"),
                     "use only constants, parameters and the sizes of inputs",
                 )),
                 _ => self.check_node(subject, expr),
@@ -237,7 +254,6 @@ impl Pipeline {
             checked = checked.clone().and(fault);
         });
         self.keep_error(checked);
-        ranges
     }
 
     /// Records the error in `result`, unless an earlier one has been recorded.
@@ -272,6 +288,15 @@ impl Pipeline {
         self.domains.get(handle.index).filter(|domain| domain.handle == handle)
     }
 
+    /// Looks up a domain to change it, and records an error if it belongs to another pipeline.
+    pub(super) fn own_domain_mut(&mut self, handle: Handle) -> Option<&mut Domain> {
+        if self.own_domain(handle).is_none() {
+            self.keep_error(Err(foreign(&self.name, "reduction domain")));
+            return None;
+        }
+        self.domains.get_mut(handle.index)
+    }
+
     /// The name and number of dimensions of something that can be read.
     pub(crate) fn describe(&self, callee: Callee) -> Option<(&str, usize)> {
         match callee {
@@ -289,6 +314,7 @@ impl Pipeline {
         let mut hasher = fnv::FnvHasher::default();
         (&self.inputs, &self.params, &self.domains, &self.funcs, outputs, self.fuses)
             .hash(&mut hasher);
+        self.specializations.hash(&mut hasher);
         hasher.finish()
     }
 }
@@ -331,7 +357,7 @@ pub(super) fn foreign(subject: &str, what: &str) -> Error {
     )
 }
 
-fn check_limit(subject: &str, what: &str, count: usize, limit: usize) -> Result<()> {
+pub(super) fn check_limit(subject: &str, what: &str, count: usize, limit: usize) -> Result<()> {
     if count <= limit {
         return Ok(());
     }

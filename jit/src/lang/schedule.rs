@@ -1,7 +1,10 @@
 //! Schedules as written. They are checked when the pipeline is compiled.
 
+use super::directive::Specialization;
+use super::expr::BOOL;
+use super::pipeline::check_limit;
 use super::{Callee, Directive, Expr, Func, FuncDef, Pipeline, Placement, Source, Stage, Var};
-use crate::ErrorKind;
+use crate::{ErrorKind, limits};
 
 impl Pipeline {
     /// Starts scheduling a func, or one of its [updates](Func::update).
@@ -22,7 +25,7 @@ impl Pipeline {
             );
             self.keep_error(Err(error));
         }
-        Schedule { pipeline: self, stage }
+        Schedule { pipeline: self, stage, specialization: None }
     }
 
     /// Makes `consumers` read `source` through a new func, a copy that can be scheduled apart: to
@@ -67,6 +70,8 @@ impl Pipeline {
 pub struct Schedule<'a> {
     pipeline: &'a mut Pipeline,
     stage: Stage,
+    /// The place in the pipeline's list of the specialization that loop directives go to, if any.
+    specialization: Option<usize>,
 }
 
 impl Schedule<'_> {
@@ -76,6 +81,10 @@ impl Schedule<'_> {
     }
 
     fn push(self, directive: Directive) -> Self {
+        if let Some(place) = self.specialization {
+            self.pipeline.specializations[place].directives.push(directive);
+            return self;
+        }
         let stage = self.stage.index;
         self.edit(|def| {
             def.definitions
@@ -109,6 +118,48 @@ impl Schedule<'_> {
         self.edit(|def| def.schedule.compute = Some(Placement::At(consumer.into(), var)))
     }
 
+    /// Computes the func inside `host`'s loop over `var`, a piece in each iteration, so that the two
+    /// share what they read while it is in cache. A producer of both can then be computed at that loop.
+    ///
+    /// The funcs must have the same vars, must not depend on each other, and must otherwise be computed
+    /// and stored at one place. This one may have no updates. Their regions may differ.
+    pub fn compute_with(self, host: Func, var: Var) -> Self {
+        let guest = self.stage.func;
+        if self.pipeline.own_func(guest).is_some()
+            && let Some(host) = self.pipeline.own_func_mut(host.handle)
+        {
+            host.schedule.guests.push(guest);
+        }
+        self.edit(|def| def.schedule.host = Some((host.handle, var)))
+    }
+
+    /// Starts other loops for the calls in which `condition` holds. They begin as the stage's loops are
+    /// now, and take the loop directives that follow in this chain. The first one that holds is used.
+    ///
+    /// The condition may use parameters and the sizes of inputs. The whole pipeline is compiled again
+    /// for those calls, knowing that it holds: after `size.expr().eq(3)`, `size` is the constant 3. A
+    /// second `specialize` in one chain adds to the condition.
+    pub fn specialize(mut self, condition: impl Into<Expr>) -> Self {
+        let Some(def) = self.pipeline.own_func(self.stage.func) else { return self };
+        let name = def.stage_name(self.stage.index);
+        let own = def.definitions.get(self.stage.index).map(|stage| stage.directives.clone());
+        let condition = condition.into();
+        let condition = condition.require("specialize", BOOL, || condition.clone());
+        self.pipeline.check_fixed(&name, "its `specialize` condition", [&condition]);
+        let all = &mut self.pipeline.specializations;
+        let (place, condition, directives) = match self.specialization {
+            Some(outer) => {
+                (outer, &all[outer].condition & condition, all[outer].directives.clone())
+            }
+            None => (all.len(), condition, own.unwrap_or_default()),
+        };
+        all.insert(place, Specialization { stage: self.stage, condition, directives });
+        let checked = check_limit(&name, "specializations", all.len(), limits::SPECIALIZATIONS);
+        self.pipeline.keep_error(checked);
+        self.specialization = Some(place);
+        self
+    }
+
     /// Keeps the func's values for the whole run; see [`store_at`](Self::store_at).
     pub fn store_root(self) -> Self {
         self.edit(|def| def.schedule.store = Some(Placement::Root))
@@ -117,7 +168,7 @@ impl Schedule<'_> {
     /// Keeps the func's values for a whole iteration of a loop further out than where it is
     /// computed.
     ///
-    /// If its region moves forward in one dimension with the loop that it is computed in, only new
+    /// If its region moves one way in one dimension with the loop that it is computed in, only new
     /// points are computed (a sliding window), and storage folds to the window's size.
     pub fn store_at(self, consumer: impl Into<Stage>, var: Var) -> Self {
         self.edit(|def| def.schedule.store = Some(Placement::At(consumer.into(), var)))
@@ -177,14 +228,16 @@ impl Schedule<'_> {
         self.push(Directive::Reorder(vars.as_ref().to_vec()))
     }
 
-    /// Shares the iterations of a loop among threads.
+    /// Shares the iterations of a loop among threads. That includes the reduced vars of a
+    /// [reduction](crate::Pipeline::regroup), also of an inline one in this stage.
     pub fn parallel(self, var: Var) -> Self {
         self.push(Directive::Parallel(var))
     }
 
     /// Computes `lanes` points of `var` at a time; `var` then names the loop over vectors. Any
     /// count up to 64 works. [One register](crate::Target::lanes) of the narrowest type is usually
-    /// best, or two to four where registers are short.
+    /// best, or two to four where registers are short. A reduced var can be vectorized as it can be made
+    /// [`parallel`](Self::parallel).
     pub fn vectorize(self, var: Var, lanes: u32) -> Self {
         self.push(Directive::Vectorize(var, lanes))
     }

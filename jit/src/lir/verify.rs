@@ -168,7 +168,9 @@ fn is_arith_well_typed(op: Arith, ty: Ty, operands: &[Ty]) -> bool {
         (Arith::Shl | Arith::Shr, &[a, amount]) => {
             a == ty && (amount == Ty::WORD || (amount == ty && ty.is_vector()))
         }
-        (Arith::Cast | Arith::Reinterpret | Arith::Rem | Arith::Fallback, _) => false,
+        (Arith::Cast | Arith::Reinterpret | Arith::Rem | Arith::Fallback | Arith::Branch, _) => {
+            false
+        }
         _ => operands.len() == op.operands() && operands.iter().all(|&operand| operand == ty),
     }
 }

@@ -2,22 +2,50 @@
 
 use rustc_hash::FxHashMap;
 
+use super::storage::Layout;
 use super::{Builder, CurrentStage, reductions};
-use crate::Type;
 use crate::bounds::regions::{self, Region};
 use crate::error::Result;
-use crate::ir::{ExternBuffer, Graph, Id, Memo, Node, Op, Place, Stmt, Uses, Write};
+use crate::ir::{ExternBuffer, Graph, Id, Interval, Memo, Node, Op, Place, Stmt, Uses, Write};
 use crate::lang::Callee;
+
+/// One step along a row that is reduced in registers.
+#[derive(Clone, Copy)]
+pub(super) struct InRow<'a> {
+    /// The row's var, and the index that it stands for.
+    pub(super) var: u32,
+    pub(super) point: Id,
+    /// What stands for the func's own value, for each part.
+    pub(super) totals: &'a [Id],
+}
 
 impl Builder<'_> {
     /// The body of a stage's innermost loop.
     pub(super) fn store(&mut self, current: CurrentStage<'_>) -> Result<Vec<Stmt>> {
-        let realized = &self.program.funcs[current.func];
+        let stage = &self.program.funcs[current.func].stages[current.stage];
+        let mut exprs = [&stage.coordinates[..], &stage.values[..]].concat();
+        let mut stmts = self.place(current, &mut exprs, None)?;
+        let (coordinates, values) = exprs.split_at(stage.coordinates.len());
+        let mut writes = self.writes(current.func, coordinates, values);
+        writes[0].points = 1;
+        stmts.push(Stmt::Store(writes));
+        Ok(stmts)
+    }
+
+    /// Rewrites some of a stage's `exprs` in terms of its loop counters and of buffers. Returns the
+    /// statements that must come first.
+    pub(super) fn place(
+        &mut self,
+        current: CurrentStage<'_>,
+        exprs: &mut [Id],
+        in_row: Option<InRow<'_>>,
+    ) -> Result<Vec<Stmt>> {
         let loops = current.iteration.loops.order.len();
-        let stage = &realized.stages[current.stage];
+        let own = self.program.callee(current.func);
         let graph = &mut *self.graph;
         let layouts = &self.layouts;
-        let vars = current.iteration.var_ranges(graph, loops);
+        let mut vars = current.iteration.var_ranges(graph, loops);
+        vars.extend(in_row.map(|row| (row.var, Interval::point(row.point))));
         let value_of =
             |op: Op| vars.iter().find(|&&(var, _)| op == Op::Var(var)).map(|(_, range)| range.min);
         let placed = &mut Memo::default();
@@ -26,43 +54,33 @@ impl Builder<'_> {
             let Node { op: Op::Read(callee, part), ty, ref operands, .. } = graph[id] else {
                 return id;
             };
+            if let Some(row) = in_row.filter(|_| callee == own) {
+                return graph.cast(row.totals[usize::from(part)], ty);
+            }
             let layout = &layouts[&callee][usize::from(part)];
             let coordinates = operands.clone();
             let offset = layout.offset(graph, &coordinates);
             let element = graph.node(Op::Load(layout.buffer), ty.stored(), &[offset]);
             graph.cast(element, ty)
         };
-        let mut exprs = [&stage.coordinates[..], &stage.values[..]].concat();
-        for expr in &mut exprs {
+        for expr in &mut *exprs {
             let at_point = graph.substitute(*expr, placed, Uses::VARS, value_of);
             *expr = graph.rewrite(at_point, loaded, &|node| node.uses.any(Uses::MEMORY), &mut load);
         }
-        let mut stmts = reductions::hoist(
-            graph,
-            &mut exprs,
-            current.iteration.depth(loops),
-            &mut self.locals,
-            &realized.def.name,
-        )?;
-        let (coordinates, values) = exprs.split_at(stage.coordinates.len());
-        let writes = layouts[&self.program.callee(current.func)]
-            .iter()
-            .zip(values)
-            .enumerate()
-            .map(|(part, (layout, &value))| {
-                let value =
-                    if graph[value].ty == Type::Bool { graph.cast(value, Type::U8) } else { value };
-                Write {
-                    place: Place::Memory {
-                        buffer: layout.buffer,
-                        offset: layout.offset(graph, coordinates),
-                    },
-                    values: [value].into(),
-                    points: u32::from(part == 0),
-                }
-            });
-        stmts.push(Stmt::Store(writes.collect()));
-        Ok(stmts)
+        let depth = current.iteration.depth(loops) + u8::from(in_row.is_some());
+        let name = &self.program.funcs[current.func].def.name;
+        reductions::hoist(graph, exprs, depth, &mut self.locals, name)
+    }
+
+    /// The writes of `values` to the parts of `func` at `coordinates`.
+    pub(super) fn writes(&mut self, func: usize, coordinates: &[Id], values: &[Id]) -> Vec<Write> {
+        let graph = &mut *self.graph;
+        let write = |(layout, &value): (&Layout, &Id)| {
+            let value = graph.cast(value, graph[value].ty.stored());
+            let offset = layout.offset(graph, coordinates);
+            Write::new(Place::Memory { buffer: layout.buffer, offset }, value)
+        };
+        self.layouts[&self.program.callee(func)].iter().zip(values).map(write).collect()
     }
 
     /// The call that computes `region` of an extern func, given the region it reads of each source.

@@ -4,6 +4,7 @@ mod body;
 mod buffers;
 mod iteration;
 mod reductions;
+mod rows;
 mod storage;
 mod work;
 
@@ -19,12 +20,14 @@ use crate::error::Result;
 use crate::ir::{BufferId, BufferInfo, Graph, Id, Interval, Loop, Nest, Stmt, Storage, check_size};
 use crate::lang::Callee;
 use crate::program::{LoopRef, Program};
+use crate::target::Machine;
 
 /// The state that is kept while the loop nest is built.
 struct Builder<'a> {
     graph: &'a mut Graph,
     program: &'a Program<'a>,
     root: &'a RootRegions,
+    machine: Machine,
     buffers: Vec<BufferInfo>,
     /// How many locals have been made.
     locals: u32,
@@ -35,6 +38,8 @@ struct Builder<'a> {
     /// The region that each func's storage must cover. It is passed inwards, from the level where
     /// the func is stored to the level where it is computed and laid out.
     stored: FxHashMap<usize, Region>,
+    /// The whole region of each func that is computed with another. It is passed inwards in the same way.
+    guests: FxHashMap<usize, Region>,
     /// Each func's buffers and their numbers of elements. They are passed back outwards, to the
     /// level where the func is stored.
     allocations: FxHashMap<usize, Vec<(BufferId, Id)>>,
@@ -49,6 +54,10 @@ struct CurrentStage<'s> {
     func: usize,
     stage: usize,
     iteration: &'s Iteration<'s>,
+    /// The points of the func that it covers.
+    region: &'s [Interval],
+    /// The range of its row, if it has one.
+    row: Option<Interval>,
 }
 
 /// Builds the loop nest of `program`, given the regions that its funcs cover over a whole call.
@@ -58,11 +67,14 @@ pub(crate) fn build(
     arguments: &Arguments,
     known_strides: &KnownStrides,
     root: &RootRegions,
+    machine: Machine,
 ) -> Result<Nest> {
     let mut builder = Builder {
         graph: &mut graph,
         program,
         root,
+        machine,
+        guests: FxHashMap::default(),
         buffers: Vec::new(),
         locals: 0,
         stack_bytes: 0,
@@ -73,9 +85,7 @@ pub(crate) fn build(
     };
     builder.bind_arguments(arguments, known_strides);
     let needed = root.iter().enumerate().filter(|(_, regions)| !regions.is_empty());
-    let work = needed.map(|(func, regions)| {
-        (func, Work { regions: regions.clone(), required: regions[0].clone(), slide: None })
-    });
+    let work = needed.map(|(func, regions)| (func, Work::over(regions.clone())));
     let body = builder.level(&[], &work.collect(), |_| Ok(Vec::new()))?;
     let Builder { buffers, locals, .. } = builder;
     Ok(Nest { graph, body, buffers, locals })
@@ -96,6 +106,9 @@ impl Builder<'_> {
             .filter(|&func| program.funcs[func].store == path && !program.funcs[func].is_output)
             .collect();
         self.stored.extend(stored.iter().map(|&func| (func, work[&func].required.clone())));
+        let guests = funcs()
+            .filter(|&func| program.funcs[func].store == path && program.host_of(func).is_some());
+        self.guests.extend(guests.map(|func| (func, work[&func].required.clone())));
 
         // A piece is a func that is computed here, or `None` for the rest.
         let mut pieces = Vec::new();
@@ -136,24 +149,15 @@ impl Builder<'_> {
         for ((index, stage), region) in realized.stages.iter().enumerate().zip(&work.regions) {
             check_size(self.graph, &realized.def.name)?;
             let first_buffer = self.buffers.len();
-            let range_of = |var: &u32| {
-                stage
-                    .trimmed_domain
-                    .iter()
-                    .find(|(own, _)| own == var)
-                    .map_or_else(|| region[*var as usize], |&(_, range)| range)
-            };
-            let ranges: Vec<Interval> = stage.loops.vars.iter().map(range_of).collect();
+            let depth = realized.compute.len() as u8;
+            let mut range_of = |var: u32| stage.range_of(self.graph, var, region, depth);
+            let ranges = Vec::from_iter(stage.loops.vars.iter().map(|&var| range_of(var)));
+            let row = stage.row.as_ref().map(|row| range_of(row.var));
             let mut body = match realized.def.external {
                 Some(_) => vec![self.call_extern(func, region)],
                 None => {
-                    let iteration = &Iteration::new(
-                        self.graph,
-                        &stage.loops,
-                        realized.compute.len() as u8,
-                        &ranges,
-                    );
-                    let current = CurrentStage { func, stage: index, iteration };
+                    let iteration = &Iteration::new(self.graph, &stage.loops, depth, &ranges);
+                    let current = CurrentStage { func, stage: index, iteration, region, row };
                     let fast_path = iteration.fast_path(self.graph).filter(|fast_path| {
                         !self.in_slow_path && !self.is_stored_across(current, fast_path.entered)
                     });
@@ -163,16 +167,8 @@ impl Builder<'_> {
             if realized.compute.is_empty() {
                 body.extend(self.free_scratch_from(first_buffer));
             }
-            let may_be_empty = stage
-                .trimmed_domain
-                .iter()
-                .filter(|(var, _)| stage.loops.vars.contains(var))
-                .map(|&(_, range)| range);
-            let conditions: Vec<Id> = may_be_empty
-                .chain(work.slide.iter().map(|slide| slide.new))
-                .map(|range| self.graph.at_most(range.min, range.max))
-                .collect();
-            let has_points = self.graph.all(conditions);
+            let conditions = [realized.condition, stage.has_points(self.graph)];
+            let has_points = self.graph.all(conditions.into_iter().chain(work.conditions.clone()));
             stmts.push(Stmt::Produce {
                 func,
                 stage: index,
@@ -234,7 +230,10 @@ impl Builder<'_> {
         let loops = current.iteration.loops;
         let next = |builder: &mut Self| {
             if entered == loops.order.len() {
-                return builder.store(current);
+                return match current.row {
+                    Some(range) => builder.reduce_row(current, range),
+                    None => builder.store(current),
+                };
             }
             let (range, guard) = current.iteration.range(builder.graph, entered);
             let body = builder.versions(current, entered + 1, fast_path)?;

@@ -13,6 +13,10 @@ pub(super) fn hoist(
     locals: &mut u32,
     subject: &str,
 ) -> Result<Vec<Stmt>> {
+    if !exprs.iter().any(|&expr| graph[expr].uses.any(Uses::REDUCTION)) {
+        return Ok(Vec::new());
+    }
+    let usage = graph.usage(exprs, true);
     let mut found = Vec::<(Id, Id)>::new();
     let memo = &mut Memo::default();
     let mut local_of = Memo::default();
@@ -75,7 +79,7 @@ pub(super) fn hoist(
             })];
         }
         stmts.push(Stmt::store(Place::Local(local), graph.constant(op.identity(ty))));
-        stmts.append(&mut body);
+        stmts.extend(Stmt::when(graph, usage[&reduction], body));
     }
     Ok(stmts)
 }

@@ -1,7 +1,7 @@
 //! Where each point of a func lies in memory, and windows that slide over it.
 
 use crate::bounds::regions::Region;
-use crate::ir::{BufferId, Graph, Id, Interval, Memo, Op, Uses};
+use crate::ir::{BufferId, Graph, Id, Interval, Memo, Op, Trend, Uses};
 use crate::program::Realized;
 
 /// An extent with a constant upper bound is padded to that bound, which makes strides constant. The
@@ -106,7 +106,7 @@ impl Layout {
     }
 }
 
-/// A sliding window: a region that moves forward with a loop, so that each iteration computes only
+/// A sliding window: a region that moves one way with a loop, so that each iteration computes only
 /// the part that is new.
 #[derive(Debug)]
 pub(super) struct Slide {
@@ -114,6 +114,8 @@ pub(super) struct Slide {
     pub(super) dimension: usize,
     /// The coordinates in `dimension` that no earlier iteration has computed. There may be none.
     pub(super) new: Interval,
+    /// `new`, or a point of the window if nothing is new. No region that producers are asked for is empty.
+    pub(super) asked: Interval,
     pub(super) fold: Option<Fold>,
 }
 
@@ -131,15 +133,27 @@ impl Slide {
         let moves = |range: &Interval| {
             (graph[range.min].uses | graph[range.max].uses).any(Uses::of_loop(depth))
         };
-        let dimension = region
-            .iter()
-            .position(moves)
-            .filter(|_| region.iter().filter(|range| moves(range)).count() == 1)?;
-        let Interval { min, max } = region[dimension];
-        let goes_forward = |end: Id| graph.never_falls(end, Uses::of_loop(depth));
-        if func.stages.len() > 1 || !goes_forward(min) || !goes_forward(max) {
-            return None;
-        }
+        let mut moving = (0..region.len()).filter(|&dimension| moves(&region[dimension]));
+        let (moved, None) = (moving.next(), moving.next()) else { return None };
+        // A window that stands still has new points only in the first iteration.
+        let dimension = moved.or(region.len().checked_sub(1))?;
+        let window = region[dimension];
+        let follows = |&trend: &Trend| {
+            [window.min, window.max]
+                .iter()
+                .all(|&end| graph.follows(end, trend, Uses::of_loop(depth)))
+        };
+        let trend = [Trend::NeverFalls, Trend::NeverRises].into_iter().find(follows);
+        let trend = trend.filter(|_| func.stages.len() == 1)?;
+        // A window that moves back is the mirror image of one that moves forward.
+        let forward = |graph: &mut Graph, range: Interval| match trend {
+            Trend::NeverFalls => range,
+            Trend::NeverRises => Interval {
+                min: graph.sum(0, &[(range.max, -1)]),
+                max: graph.sum(0, &[(range.min, -1)]),
+            },
+        };
+        let Interval { min, max } = forward(graph, window);
         let counter = graph.symbol(Op::Loop(depth));
         let zero = graph.int(0);
         let previous = graph.offset(counter, -1);
@@ -151,16 +165,21 @@ impl Slide {
         // slide too.
         let unless_first = graph.sum(0, &[(start, 1), (counter, 1 << 31)]);
         let next = graph.min(next, unless_first);
-        let new = Interval { min: graph.max(min, next), max };
+        let first_new = graph.max(min, next);
+        let at_least_one = graph.min(first_new, max);
+        let [new, asked] =
+            [first_new, at_least_one].map(|min| forward(graph, Interval { min, max }));
 
         // Folding the densest dimension would break up vectors.
-        let may_fold = may_fold_rows || func.def.schedule.storage_order[0] != dimension;
+        let may_fold =
+            moved.is_some() && (may_fold_rows || func.def.schedule.storage_order[0] != dimension);
         let size = graph
             .max_difference(unslid[dimension].max, unslid[dimension].min)
             .filter(|most| may_fold && (0..MAX_FOLD).contains(most));
         Some(Self {
             dimension,
             new,
+            asked,
             fold: size
                 .map(|most| Fold { dimension, size: (most as u64 + 1).next_power_of_two() as i64 }),
         })

@@ -7,6 +7,7 @@ pub(crate) mod instrument;
 pub(crate) mod interleave;
 pub(crate) mod peel;
 pub(crate) mod promote;
+pub(crate) mod skip_arms;
 pub(crate) mod unroll;
 pub(crate) mod vectorize;
 

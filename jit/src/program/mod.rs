@@ -1,20 +1,24 @@
 //! The funcs that get loops of their own, with everything else inlined into them.
 
 mod factor;
+mod guards;
 mod inline;
+mod limits;
 mod outline;
 mod place;
 mod stage;
 mod trim;
+mod usage;
+mod value_bounds;
 
 use inline::Inliner;
 pub(crate) use inline::operations;
 use rustc_hash::FxHashMap;
-pub(crate) use stage::Stage;
+pub(crate) use stage::{RowLoop, Stage};
 
 use crate::arguments::Arguments;
 use crate::error::Result;
-use crate::ir::{Graph, Interval};
+use crate::ir::{Graph, Id, Interval};
 use crate::lang::{Callee, FuncDef};
 use crate::schedule::Axis;
 use crate::{ErrorKind, Func, Pipeline};
@@ -39,6 +43,10 @@ pub(crate) struct Program<'a> {
     pub(crate) pipeline: &'a Pipeline,
     /// The funcs that have loops of their own, with producers before their consumers.
     pub(crate) funcs: Vec<Realized<'a>>,
+    /// The condition of each of the pipeline's specializations.
+    pub(crate) specializations: Vec<Id>,
+    /// For each input that is read, the condition under which a call reads it.
+    pub(crate) inputs_read: FxHashMap<Callee, Id>,
     /// Maps a func's index in the pipeline to its index in `funcs`.
     places: FxHashMap<usize, usize>,
 }
@@ -49,6 +57,8 @@ pub(crate) struct Realized<'a> {
     pub(crate) def: &'a FuncDef,
     pub(crate) stages: Vec<Stage>,
     pub(crate) is_output: bool,
+    /// It is computed only in the calls for which this holds.
+    pub(crate) condition: Id,
     /// For each dimension, the range that `bound` fixed, if any.
     pub(crate) bounds: Vec<Option<Interval>>,
     /// The stages of other funcs that read it.
@@ -60,17 +70,21 @@ pub(crate) struct Realized<'a> {
 }
 
 impl<'a> Program<'a> {
+    /// `pipeline` has been [factored](Pipeline::factored) for the specializations in `holding`.
     pub(crate) fn new(
         graph: &mut Graph,
         pipeline: &'a Pipeline,
         outputs: &[Func],
         arguments: &Arguments,
+        holding: u64,
     ) -> Result<Self> {
         let order = pipeline.check(outputs)?;
         let mut has_loops = vec![false; pipeline.funcs.len()];
         for def in order.iter().map(|&func| &pipeline.funcs[func]) {
             let is_own = outputs.contains(&def.func)
                 || def.schedule.compute.is_some()
+                || def.schedule.host.is_some()
+                || !def.schedule.guests.is_empty()
                 || def.definitions.len() > 1
                 || def.external.is_some();
             has_loops[def.func.handle.index] |= is_own;
@@ -81,8 +95,11 @@ impl<'a> Program<'a> {
             }
         }
 
-        let mut program = Self { pipeline, funcs: Vec::new(), places: FxHashMap::default() };
+        let condition = graph.all([]);
         let mut inliner = Inliner::new(graph, pipeline, arguments, &has_loops);
+        let specializations = inliner.assume(holding)?;
+        let (funcs, inputs_read, places) = Default::default();
+        let mut program = Self { pipeline, funcs, specializations, inputs_read, places };
         for def in order.iter().map(|&func| &pipeline.funcs[func]) {
             if !has_loops[def.func.handle.index] {
                 check_inline(def)?;
@@ -91,6 +108,7 @@ impl<'a> Program<'a> {
             let stages = (0..def.definitions.len())
                 .map(|stage| inliner.stage(def, stage))
                 .collect::<Result<Vec<_>>>()?;
+            inliner.bound_values(def, &stages);
             let bounds = def
                 .schedule
                 .bounds
@@ -103,6 +121,7 @@ impl<'a> Program<'a> {
                 def,
                 stages,
                 is_output,
+                condition,
                 bounds,
                 consumers: Vec::new(),
                 compute: Path::new(),
@@ -111,6 +130,7 @@ impl<'a> Program<'a> {
         }
         program.link_consumers();
         place::resolve(graph, &mut program)?;
+        usage::resolve(graph, &mut program);
         Ok(program)
     }
 
@@ -137,6 +157,11 @@ impl<'a> Program<'a> {
             .get(&handle.index)
             .copied()
             .filter(|&func| self.funcs[func].def.func.handle == handle)
+    }
+
+    /// The func in whose loops `compute_with` has put `func`.
+    pub(crate) fn host_of(&self, func: usize) -> Option<usize> {
+        self.func_of(Callee::Func(self.funcs[func].def.schedule.host?.0))
     }
 
     /// Whether the func is an output or has a consumer. It may have none if all reads of it were

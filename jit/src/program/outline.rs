@@ -2,6 +2,7 @@
 
 use super::{LoopRef, Program, StageRef};
 use crate::ir::LoopKind;
+use crate::schedule::FIRST_DOMAIN_VAR;
 
 impl Program<'_> {
     /// The loop nest as indented lines. A line that starts a stage is paired with that stage.
@@ -50,11 +51,14 @@ fn write_level(
                     lines,
                 );
             }
+            let mut inner = indent + 1 + own.loops.order.len();
+            if let Some(row) = &own.row {
+                let var = crate::RDom::var_name((row.var - FIRST_DOMAIN_VAR) as usize);
+                lines.push((line(inner, format!("for {var}, in {} totals:", row.lanes)), None));
+                inner += 1;
+            }
             let value = if def.external.is_some() { "extern call" } else { "..." };
-            lines.push((
-                line(indent + 1 + own.loops.order.len(), format!("{}(...) = {value}", def.name)),
-                None,
-            ));
+            lines.push((line(inner, format!("{}(...) = {value}", def.name)), None));
         }
     }
 }

@@ -1,12 +1,12 @@
 //! Decides where each func is computed and stored, and refuses places that cannot work.
 
-use super::{LoopRef, Path, Program};
+use super::{LoopRef, Path, Program, Realized};
 use crate::error::Result;
 use crate::ir::{Graph, LoopKind, Op, Uses};
-use crate::lang::{Callee, Placement};
+use crate::lang::{Callee, Handle, Placement};
 use crate::scalar::Arith;
 use crate::schedule::Step;
-use crate::{ErrorKind, limits};
+use crate::{ErrorKind, Stage, Var, limits};
 
 /// Sets each func's `compute` and `store` paths, and then decides how its loops handle tails.
 pub(super) fn resolve(graph: &Graph, program: &mut Program<'_>) -> Result<()> {
@@ -76,6 +76,9 @@ fn place(program: &Program<'_>, func: usize) -> Result<(Path, Path)> {
             "remove `skip_profiling`",
         ));
     }
+    if let Some((host, var)) = def.schedule.host {
+        return place_with(program, func, host, var);
+    }
     let why = if realized.is_output {
         "because it is an output"
     } else {
@@ -115,6 +118,70 @@ fn place(program: &Program<'_>, func: usize) -> Result<(Path, Path)> {
     Ok((compute, store))
 }
 
+/// Returns the paths of a func that is computed in the loop over `var` of `host`.
+fn place_with(program: &Program<'_>, func: usize, host: Handle, var: Var) -> Result<(Path, Path)> {
+    let realized = &program.funcs[func];
+    let def = realized.def;
+    let refuse = |cause: &str, mend: &str| {
+        let name = program.pipeline.own_func(host).map_or("?", |host| &host.name);
+        ErrorKind::Placement.of(
+            &def.name,
+            format!("it cannot compute_with({name}, {var}), because {cause}"),
+            mend,
+        )
+    };
+    let own = program.host_of(func).filter(|&own| own > func && program.is_needed(own));
+    let own =
+        own.ok_or_else(|| refuse("that func is not computed", "choose one that an output needs"))?;
+    let Realized { def: other, compute, store, .. } = &program.funcs[own];
+    let loops = program.path_into(own, 0, program.funcs[own].stages[0].loops.lanes_at());
+    let shared = shared_loops(program, func);
+    let place_of = |wanted: Option<Placement>| match wanted {
+        None => Some(compute.clone()).filter(|_| shared.starts_with(compute)),
+        _ => find(program, func, wanted, &shared, "", "").ok(),
+    };
+    let is_alike =
+        def.vars.len() == other.vars.len() && def.vars.iter().all(|var| other.vars.contains(var));
+    let places =
+        [place_of(def.schedule.compute), place_of(def.schedule.store), Some(store.clone())];
+    if def.definitions.len() > 1 || def.external.is_some() {
+        Err(refuse("it has updates or is extern", "make it the host, or compute it apart"))
+    } else if !is_alike {
+        Err(refuse("their vars differ", "define both over the same vars"))
+    } else if realized.consumers.iter().any(|&(consumer, _)| consumer == own) {
+        Err(refuse("that func reads it", "use `compute_at`"))
+    } else if places.iter().any(|place| place.as_ref() != Some(compute)) {
+        Err(refuse(
+            "they are computed or stored at different places",
+            "give both the same `compute_at`",
+        ))
+    } else {
+        let wanted = Some(Placement::At(other.func.into(), var));
+        Ok((
+            find(program, func, wanted, &loops, "compute", "which is not a loop of its host")?,
+            compute.clone(),
+        ))
+    }
+}
+
+/// The prefix of `legal` that ends at the last loop of `consumer` that moves a var of `func`.
+fn innermost(program: &Program<'_>, func: usize, consumer: Stage, legal: &[LoopRef]) -> Path {
+    let Some(own) = program.func_of(Callee::Func(consumer.func)) else { return Path::new() };
+    let (def, loops) = (program.funcs[own].def, &program.funcs[own].stages[consumer.index].loops);
+    let is_used = |&axis: &usize| {
+        def.vars
+            .get(loops.vars[axis] as usize)
+            .is_some_and(|var| program.funcs[func].def.vars.contains(var))
+    };
+    let is_of_use = |step: &LoopRef| {
+        step.func != own
+            || (0..loops.vars.len()).filter(is_used).any(|axis| loops.moves(step.index, axis))
+    };
+    let around = program.path_into(own, consumer.index, loops.order.len());
+    let legal = &legal[..legal.iter().zip(&around).take_while(|(a, b)| a == b).count()];
+    legal[..legal.iter().rposition(is_of_use).map_or(0, |last| last + 1)].to_vec()
+}
+
 /// Returns the prefix of `legal` that ends at the loop `wanted`, or the empty path for the root. If
 /// the loop is not in `legal`, the error uses `verb` and `why`, and lists the legal places.
 fn find(
@@ -125,7 +192,11 @@ fn find(
     verb: &str,
     why: &str,
 ) -> Result<Path> {
-    let Some(Placement::At(stage, var)) = wanted else { return Ok(Path::new()) };
+    let (stage, var) = match wanted {
+        None | Some(Placement::Root) => return Ok(Path::new()),
+        Some(Placement::Innermost(stage)) => return Ok(innermost(program, func, stage, legal)),
+        Some(Placement::At(stage, var)) => (stage, var),
+    };
     let var_of = |step: &LoopRef| program.axis(step).var;
     let consumer = program.func_of(Callee::Func(stage.func));
     if let Some(last) = legal.iter().position(|step| {

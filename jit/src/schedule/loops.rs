@@ -2,7 +2,7 @@
 
 use crate::error::Result;
 use crate::ir::LoopKind;
-use crate::lang::{Callee, Directive, FuncDef, Kind};
+use crate::lang::{Directive, FuncDef};
 use crate::{Error, ErrorKind, Pipeline, RDom, Var, limits};
 
 /// `Var(0)` and on are a func's dimensions. The vars of an update's reduction domain start here.
@@ -67,8 +67,12 @@ impl Loops {
             (0..pipeline.domains[domain.index].ranges.len())
                 .map(move |dimension| RDom(domain).var(dimension))
         });
+        let row = definition.row.as_ref().map(|row| FIRST_DOMAIN_VAR + row.dimension as u32);
         for (symbol, var) in (FIRST_DOMAIN_VAR..).zip(domain) {
-            loops.add_var(symbol, var, !is_race_free(pipeline, def, stage, var));
+            // A row has loops of its own, inside all of these.
+            if row != Some(symbol) {
+                loops.add_var(symbol, var, !pipeline.is_race_free(def, stage, var));
+            }
         }
         for ((symbol, &var), _) in
             (0..).zip(&def.vars).zip(def.pure_dimensions(definition)).filter(|(_, pure)| *pure)
@@ -126,6 +130,19 @@ impl Loops {
             .find(|step| matches!(*step, Step::Split { whole, .. } if whole == axis))
     }
 
+    /// Whether the loop at `index` moves the var whose axis is `axis`.
+    pub(crate) fn moves(&self, index: usize, axis: usize) -> bool {
+        self.order[index] == axis
+            || self.steps.iter().any(|&step| match step {
+                Step::Split { whole, outer, inner, .. } => {
+                    whole == axis && (self.moves(index, outer) || self.moves(index, inner))
+                }
+                Step::Fuse { inner, outer, whole } => {
+                    [inner, outer].contains(&axis) && self.moves(index, whole)
+                }
+            })
+    }
+
     /// Whether the loop over lanes is `axis`, or was split from it.
     pub(crate) fn lanes_come_from(&self, axis: usize) -> bool {
         match self.split_of(axis) {
@@ -167,7 +184,7 @@ impl Loops {
             return Err(self.refuse(
                 ErrorKind::Race,
                 cause,
-                "use one of the func's own vars, or reduce into an extra dimension first",
+                "use one of the func's own vars, or write the update as a sum, a minimum or the like",
             ));
         }
         Ok(index)
@@ -373,24 +390,4 @@ impl Loops {
             self.order.retain(|&axis| axis != lane);
         }
     }
-}
-
-/// Whether each value of the reduction var `var` reads and writes its own points of the func. Its
-/// iterations may then run in any order, like those of a pure var.
-fn is_race_free(pipeline: &Pipeline, def: &FuncDef, stage: usize, var: Var) -> bool {
-    let definition = &def.definitions[stage];
-    let mut dimensions: Vec<usize> = (0..def.vars.len())
-        .filter(|&dimension| definition.coordinates[dimension].kind() == Kind::Var(var))
-        .collect();
-    pipeline.visit_definition(definition, &mut |expr, domains| {
-        if matches!(expr.kind(), Kind::Read(Callee::Func(func), _) if func == def.func.handle) {
-            // Inside an inline reduction over the same domain, the var means something else.
-            let is_shadowed =
-                domains.iter().filter(|&&domain| Some(domain) == definition.domain).count() > 1;
-            dimensions.retain(|&dimension| {
-                !is_shadowed && expr.operands()[dimension].kind() == Kind::Var(var)
-            });
-        }
-    });
-    !dimensions.is_empty()
 }

@@ -2,8 +2,8 @@
 
 use fastrand::Rng;
 use stagelight_jit::{
-    Edges, Expr, Func, Input, Param, Pipeline, RDom, Source, Type, Var, maximum, minimum, select,
-    sum,
+    Edges, Expr, Func, Input, Param, Pipeline, RDom, Source, Type, Var, maximum, minimum,
+    random_bits, select, sum,
 };
 
 use super::buffers::constant;
@@ -17,6 +17,8 @@ pub(super) struct Algorithm {
     pub(super) inputs: Vec<(Input, Type, usize)>,
     pub(super) funcs: Vec<Described>,
     pub(super) outputs: Vec<Func>,
+    /// A small `i32`.
+    pub(super) small: Param,
     /// Funcs read one another only near their own point, so windows slide and nesting stays cheap.
     pub(super) is_local: bool,
 }
@@ -33,6 +35,8 @@ pub(super) struct DescribedStage {
     /// Innermost first, each with whether its order matters.
     pub(super) loops: Vec<(Var, bool)>,
     pub(super) reads: Vec<usize>,
+    /// The vars that it reduces along, if it may do so in vectors and in parallel.
+    pub(super) reduced: Vec<Var>,
 }
 
 impl Algorithm {
@@ -58,6 +62,7 @@ pub(super) fn generate(rng: &mut Rng) -> Algorithm {
         inputs: Vec::new(),
         funcs: Vec::new(),
         outputs: Vec::new(),
+        small: params.0,
         is_local: rng.bool(),
     };
     let mut generator = Generator { rng, algorithm, params, reads: Vec::new() };
@@ -129,9 +134,11 @@ impl Generator<'_> {
         let mut stages = vec![DescribedStage {
             loops: vars.iter().filter(|_| !is_extern).map(|&var| (var, false)).collect(),
             reads: std::mem::take(&mut self.reads),
+            reduced: Vec::new(),
         }];
-        while !is_extern && stages.len() < 3 && self.one_in(4) {
-            stages.push(self.update(func, &vars, &types));
+        while !is_extern && stages.len() < 3 && self.one_in(3) {
+            let update = if self.one_in(3) { Self::reduction } else { Self::update };
+            stages.push(update(self, func, &vars, &types));
         }
         self.algorithm.funcs.push(Described { func, vars, types, is_extern, stages });
     }
@@ -212,7 +219,57 @@ impl Generator<'_> {
         DescribedStage {
             loops: vars.iter().map(|var| (*var, is_ordered(var))).collect(),
             reads: std::mem::take(&mut self.reads),
+            reduced: Vec::new(),
         }
+    }
+
+    /// An update that folds terms into each part, or searches for the best value of the first.
+    fn reduction(&mut self, func: Func, own: &[Var], types: &[Type]) -> DescribedStage {
+        let (domain, rvars) = self.domain(2);
+        let pure = &own[usize::from(self.one_in(4))..];
+        let vars = [&rvars[..], pure].concat();
+        let mut at = Vec::from_iter(own.iter().map(|var| var.expr()));
+        if pure != own {
+            at[0] = (self.expr(Type::U8, &rvars, 1) % 3).cast::<i32>() + rvars[0] % 2;
+        }
+        let old = |part: usize| func.part(part, at.clone());
+        let mut term = |ty: Type| {
+            let (term, mention) = (self.expr(ty, &vars, 1), (rvars[0] / 3).cast_to(ty));
+            if ty == Type::Bool { term ^ mention } else { term + mention }
+        };
+        let terms = Vec::from_iter(types.iter().map(|&ty| term(ty)));
+        let mut values = Vec::new();
+        if types[0] != Type::Bool && self.one_in(3) {
+            let tests: [fn(&Expr, Expr) -> Expr; 4] = [Expr::lt, Expr::le, Expr::gt, Expr::ge];
+            let is_better = self.pick(&tests)(&terms[0], old(0));
+            values.extend(
+                terms.iter().enumerate().map(|(part, new)| select(&is_better, new, old(part))),
+            );
+        } else {
+            let folds: [fn(Expr, &Expr) -> Expr; 8] = [
+                |a, b| a + b,
+                |a, b| a - b * b,
+                |a, b| b * a,
+                |a, b| a.min(b),
+                |a, b| b.max(a),
+                |a, b| a & b,
+                |a, b| a | b,
+                |a, b| a ^ b,
+            ];
+            for (part, term) in terms.iter().enumerate() {
+                let (first, end) = match term.ty() {
+                    Type::Bool => (5, 8),
+                    ty => (0, if ty.is_float() { 5 } else { 8 }),
+                };
+                values.push(self.pick(&folds[first..end])(old(part), term));
+            }
+            self.algorithm.pipeline.regroup(domain);
+        }
+        self.restrict(domain, &vars);
+        self.algorithm.pipeline.update(func, at, values);
+        // A regrouped row has no loop to schedule.
+        let loops = vars[1..].iter().map(|var| (*var, rvars.contains(var))).collect();
+        DescribedStage { loops, reads: std::mem::take(&mut self.reads), reduced: rvars }
     }
 
     fn coordinate(&mut self, vars: &[Var], dimension: usize, depth: u32) -> Expr {
@@ -244,6 +301,9 @@ impl Generator<'_> {
                     .cast::<i32>()
                     + offset
             }
+            22 => (var + offset).abs(),
+            23 => var ^ self.pick(&[1, 3, -2]),
+            24 => (var & self.pick(&[-2, -8, 7])) | self.rng.i32(0..2),
             // Tables of one register up to more than fit.
             21 if depth > 0 && dimension == 0 => {
                 let last = self.pick(&[15, 31, 63, 100, 255]);
@@ -324,6 +384,11 @@ impl Generator<'_> {
                     self.expr(ty, vars, depth - 1),
                 )
             }
+            18 => {
+                let is_on = self.params.0.expr().gt(self.rng.i32(0..3));
+                select(is_on, self.expr(ty, vars, depth - 1), self.expr(ty, vars, depth - 1))
+            }
+            19 if depth == 1 => random_bits(vars.to_vec()).reinterpret::<i32>().cast_to(ty),
             16 => select(
                 self.expr(Type::Bool, vars, depth - 1),
                 self.expr(ty, vars, depth - 1),

@@ -18,7 +18,7 @@ struct Loop {
 }
 
 pub(super) fn generate(rng: &mut Rng, algorithm: &mut Algorithm) {
-    let Algorithm { pipeline: p, funcs, outputs, is_local, .. } = algorithm;
+    let Algorithm { pipeline: p, funcs, outputs, is_local, small, .. } = algorithm;
     // For each func, the loops around each of its uses, outermost first.
     let mut uses: Vec<Vec<Vec<Loop>>> = vec![Vec::new(); funcs.len()];
     let mut read_by_extern = BTreeSet::new();
@@ -74,7 +74,27 @@ pub(super) fn generate(rng: &mut Rng, algorithm: &mut Algorithm) {
                 is_ordered,
                 is_parallel: false,
             });
-            let inside = [around.clone(), transform(rng, p, stage, loops.collect())].concat();
+            let mut is_vectorized = false;
+            for (dimension, &var) in described.reduced.iter().enumerate() {
+                match rng.u8(..4) {
+                    0 => _ = p.schedule(stage).parallel(var),
+                    1 | 2 if dimension == 0 && !is_vectorized => {
+                        is_vectorized = true;
+                        p.schedule(stage).vectorize(var, [2, 3, 4, 8, 16][rng.usize(..5)]);
+                    }
+                    _ => {}
+                }
+            }
+            let inside =
+                [around.clone(), transform(rng, p, stage, loops.collect(), is_vectorized)].concat();
+            if let Some(innermost) =
+                inside.last().filter(|it| it.stage == stage && rng.u8(..8) == 0)
+            {
+                let (var, value) = (innermost.var, rng.i32(0..3));
+                let condition =
+                    if rng.bool() { small.expr().eq(value) } else { small.expr().gt(value) };
+                p.schedule(stage).specialize(condition).split(var, var, Var::new("special"), 2);
+            }
             described.reads.iter().for_each(|&producer| uses[producer].push(inside.clone()));
             read_by_extern.extend(described.reads.iter().copied().filter(|_| func.is_extern));
         }
@@ -105,7 +125,13 @@ fn place(rng: &mut Rng, p: &mut Pipeline, func: Stage, around: &[Loop]) {
 }
 
 /// Schedules `loops`, which are innermost first. Returns those outside any vector's lanes, outermost first.
-fn transform(rng: &mut Rng, p: &mut Pipeline, stage: Stage, mut loops: Vec<Loop>) -> Vec<Loop> {
+fn transform(
+    rng: &mut Rng,
+    p: &mut Pipeline,
+    stage: Stage,
+    mut loops: Vec<Loop>,
+    is_vectorized: bool,
+) -> Vec<Loop> {
     if loops.is_empty() {
         return loops;
     }
@@ -140,7 +166,7 @@ fn transform(rng: &mut Rng, p: &mut Pipeline, stage: Stage, mut loops: Vec<Loop>
         }
     }
     let vectorized = Some(rng.usize(..loops.len()).min(rng.usize(..loops.len())) * rng.usize(..2))
-        .filter(|&at| !loops[at].is_ordered && rng.u8(..4) > 0);
+        .filter(|&at| !is_vectorized && !loops[at].is_ordered && rng.u8(..4) > 0);
     if let Some(at) = vectorized {
         p.schedule(stage).vectorize(
             loops[at].var,

@@ -109,7 +109,7 @@ fn mistakes_in_a_pipeline() {
         },
         scheduled!(|p, f, g| p.schedule(f).bound(X, 0, 3)),
         scheduled!(|p, f, g| [p.wrap(f, &[g]), p.wrap(f, &[g])]),
-        |p, _| p.func("f", [X], 0.1 * X.cast::<f64>()),
+        |p, _| p.func("f", [X], 0.123_456_79 * X.cast::<f64>()),
     ];
     let mut messages = String::new();
     for mistake in mistakes {

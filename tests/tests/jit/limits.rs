@@ -48,7 +48,7 @@ fn deep_expressions_work_up_to_the_limit_and_are_refused_past_it() {
         );
         assert_eq!(
             refusal(&p, past),
-            "`past`: an expression is nested more than 2048 deep; use a reduction, or split it into funcs"
+            "`past`: an expression is nested more than 8192 deep; use a reduction, or split it into funcs"
         );
 
         p.schedule(within).compute_root();

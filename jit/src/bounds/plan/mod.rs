@@ -32,7 +32,11 @@ enum Check {
 /// What provides the region that a [`Check::Covers`] tests. It selects the error message.
 #[derive(Clone, Copy, Debug)]
 enum Provider {
-    Input,
+    /// The input with this index. It need cover nothing unless the condition `is_read` holds.
+    Input {
+        index: usize,
+        is_read: Id,
+    },
     Output,
     Bound,
 }
@@ -42,6 +46,8 @@ enum Provider {
 pub(crate) struct Plan {
     /// The steps in order, each with the name of the func, stage or input to blame if it fails.
     checks: Vec<(String, Check)>,
+    /// The condition of each specialization.
+    specializations: Vec<Id>,
     /// A copy of the nodes that the plan evaluates, so that it can outlive the graph.
     nodes: FxHashMap<Id, Node>,
     /// The range of offsets of each buffer that the code indexes in 32 bits.
@@ -80,14 +86,10 @@ pub(crate) fn plan(
     let Planner { mut checks, mut needs, .. } = planner;
     for (buffer, (name, input)) in program.pipeline.inputs.iter().enumerate() {
         if let Some(needs) = needs.take(Callee::Input(input.handle)) {
-            checks.push((
-                name.clone(),
-                Check::Covers {
-                    has: arguments.region(graph, buffer),
-                    needs,
-                    provider: Provider::Input,
-                },
-            ));
+            let is_read = program.inputs_read[&Callee::Input(input.handle)];
+            let provider = Provider::Input { index: buffer, is_read };
+            let has = arguments.region(graph, buffer);
+            checks.push((name.clone(), Check::Covers { has, needs, provider }));
         }
     }
     let ends = |region: &[Interval]| {
@@ -99,6 +101,8 @@ pub(crate) fn plan(
         Check::FitsI32(range) => ends(&[*range]),
         Check::Covers { has, needs, .. } => [ends(has), ends(needs)].concat(),
     });
+    let specializations = program.specializations.clone();
+    let roots = roots.chain(program.inputs_read.values().chain(&specializations).copied());
     let nodes: FxHashMap<Id, Node> =
         graph.reachable(roots, |_| true).into_iter().map(|id| (id, graph[id].clone())).collect();
     let params = nodes
@@ -107,7 +111,17 @@ pub(crate) fn plan(
             |node| if let Op::Param { word } = node.op { Some(word as usize) } else { None },
         )
         .collect();
-    Ok((Plan { checks, nodes, gathered: Vec::new(), words: arguments.names.len(), params }, root))
+    Ok((
+        Plan {
+            checks,
+            specializations,
+            nodes,
+            gathered: Vec::new(),
+            words: arguments.names.len(),
+            params,
+        },
+        root,
+    ))
 }
 
 impl Plan {

@@ -9,6 +9,9 @@ use crate::ir::{Addressing, Id, Interval, Node, Op};
 use crate::scalar::{Arith, Scalar};
 use crate::{Error, ErrorKind, Type, limits};
 
+/// The first and the last coordinate in each dimension.
+type Ranges = SmallVec<(i64, i64), 4>;
+
 /// Whether a valid call may run the code that a plan belongs to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use]
@@ -20,10 +23,43 @@ pub(crate) enum Fit {
 }
 
 impl Plan {
+    /// The specializations that hold for the arguments in `words`, a bit for each.
+    pub(crate) fn holding(&self, words: &mut [i64]) -> u64 {
+        let mut values = Evaluator { nodes: &self.nodes, words, known: FxHashMap::default() };
+        let conditions = self.specializations.iter().rev();
+        conditions.fold(0, |bits, &condition| bits << 1 | u64::from(values.holds(condition)))
+    }
+
     /// Fills in the rest of `words`, or says why the call cannot be made.
     pub(crate) fn run(&self, words: &mut [i64]) -> Result<Fit> {
+        self.run_with(words, None)
+    }
+
+    /// The first and last coordinates that the call in `words` reads of the input `wanted`, if it reads any.
+    /// The inputs' own regions need not cover them.
+    pub(crate) fn region_read(&self, words: &mut [i64], wanted: usize) -> Result<Option<Ranges>> {
+        let mut region = None;
+        let mut note = |index: usize, needs: Ranges| {
+            region = region.take().or((index == wanted).then_some(needs))
+        };
+        let _any_fit = self.run_with(words, Some(&mut note))?;
+        Ok(region)
+    }
+
+    /// Carries out the plan. If there is a `note_input`, it is given the region that is read of each input,
+    /// in place of a check.
+    fn run_with(
+        &self,
+        words: &mut [i64],
+        mut note_input: Option<&mut dyn FnMut(usize, Ranges)>,
+    ) -> Result<Fit> {
         let mut values = Evaluator { nodes: &self.nodes, words, known: FxHashMap::default() };
         for (subject, check) in &self.checks {
+            if let Check::Covers { provider: Provider::Input { is_read, .. }, .. } = *check
+                && values.of(is_read).is_some_and(|is_read| is_read.word == 0)
+            {
+                continue;
+            }
             let overflow = |cause: String| {
                 ErrorKind::Overflow.of(subject, cause, "use smaller sizes, origins or parameters")
             };
@@ -69,6 +105,11 @@ impl Plan {
                         )));
                     }
                 }
+                Check::Covers { needs, provider: Provider::Input { index, .. }, .. }
+                    if let Some(note) = &mut note_input =>
+                {
+                    note(*index, ranges(needs)?)
+                }
                 Check::Covers { has, needs, provider } => {
                     let (has, needs) = (ranges(has)?, ranges(needs)?);
                     if has.iter().zip(&needs).any(|(has, needs)| needs.0 < has.0 || has.1 < needs.1)
@@ -96,7 +137,7 @@ fn format_ranges(ranges: &[(i64, i64)]) -> String {
 /// The error for a failed [`Check::Covers`].
 fn too_small(subject: &str, provider: Provider, has: &[(i64, i64)], needs: &[(i64, i64)]) -> Error {
     let (what, mend) = match provider {
-        Provider::Input => (
+        Provider::Input { .. } => (
             "the input buffer",
             "pass a buffer of that region, or extend its edges with `clamp_edges`",
         ),
@@ -124,7 +165,11 @@ struct Evaluator<'a> {
 }
 
 impl Evaluator<'_> {
-    fn ranges(&mut self, region: &[Interval]) -> Option<SmallVec<(i64, i64), 4>> {
+    fn holds(&mut self, condition: Id) -> bool {
+        self.of(condition).is_some_and(|holds| holds.word != 0)
+    }
+
+    fn ranges(&mut self, region: &[Interval]) -> Option<Ranges> {
         region
             .iter()
             .map(|range| Some((self.of(range.min)?.word as i64, self.of(range.max)?.word as i64)))

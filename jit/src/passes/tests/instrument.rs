@@ -18,10 +18,17 @@ fn tokens_mark_each_change_of_func_and_counts_leave_their_loops() {
 
     let mut graph = Graph::default();
     let mut arguments = Arguments::new(&p, &[outer]);
-    let program = Program::new(&mut graph, &p, &[outer], &arguments).unwrap();
+    let program = Program::new(&mut graph, &p, &[outer], &arguments, 0).unwrap();
     let (_, root) = plan::plan(&mut graph, &program, &mut arguments).unwrap();
-    let mut nest =
-        nest::build(graph, &program, &arguments, &KnownStrides::planar(&arguments), &root).unwrap();
+    let mut nest = nest::build(
+        graph,
+        &program,
+        &arguments,
+        &KnownStrides::planar(&arguments),
+        &root,
+        super::addressing(crate::Target::X86Avx2).machine,
+    )
+    .unwrap();
     instrument::run(
         &mut nest,
         &program,

@@ -6,14 +6,16 @@ use crate::ir::{Graph, Id, Loop, Memo, Op, Place, Stmt, Uses};
 pub(super) fn in_lanes(graph: &mut Graph, each: &Loop, point: Id) -> Vec<Stmt> {
     let lanes = graph[point].lanes;
     let mut replacements = vec![(Op::Loop(each.depth), point)];
-    // Every local at this point is the accumulator of an inline reduction, which now needs one
+    // Every local at this point is the accumulator of a reduction, which now needs one
     // total per lane.
     Stmt::walk(&each.body, &mut |stmt| {
-        if let Stmt::Store(writes) = stmt
-            && let Place::Local(local) = writes[0].place
-            && let op @ Op::Local { id, .. } = graph[local].op
-        {
-            replacements.push((op, graph.node(Op::Local { id, lanes }, graph[local].ty, &[])));
+        let Stmt::Store(writes) = stmt else { return };
+        for write in writes {
+            if let Place::Local(local) = write.place
+                && let op @ Op::Local { id, .. } = graph[local].op
+            {
+                replacements.push((op, graph.node(Op::Local { id, lanes }, graph[local].ty, &[])));
+            }
         }
     });
     let replace = |op: Op| replacements.iter().find(|(old, _)| *old == op).map(|&(_, new)| new);

@@ -7,7 +7,7 @@
 
 use super::lanes::in_lanes;
 use crate::Type;
-use crate::bounds::Intervals;
+use crate::ir::Intervals;
 use crate::ir::{Graph, Id, Interval, Loop, LoopKind, Memo, Node, Op, Place, Stmt, Uses};
 use crate::scalar::Arith;
 

@@ -1,16 +1,21 @@
 //! Turns definitions into IR, inlining the funcs that have no loops of their own.
 
+mod assume;
+mod coordinates;
+
 use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 use stagelight::profile::Inlined;
 
-use super::stage::Stage;
+use super::guards::{Context, Guards};
+use super::stage::{RowLoop, Stage};
 use super::trim::trim;
+use super::value_bounds::value_bounds;
 use crate::arguments::Arguments;
 use crate::error::Result;
 use crate::ir::{Graph, Id, Interval, Memo, Node, Op, Uses, check_size, too_deep, too_large};
-use crate::lang::{Callee, Expr, FuncDef, Handle, Kind};
+use crate::lang::{Callee, Expr, FuncDef, Handle, Kind, Row, Strips};
 use crate::scalar::Arith;
 use crate::schedule::{FIRST_DOMAIN_VAR, Loops};
 use crate::{Pipeline, RDom, Type, Var, limits};
@@ -31,6 +36,10 @@ pub(super) struct Inliner<'a> {
     steps: usize,
     /// The current depth of recursion.
     depth: usize,
+    /// The constant that stands for each value that the specializations settle.
+    assumed: Memo,
+    /// Bounds on the `i32` values of the funcs converted so far, by func and part.
+    value_bounds: FxHashMap<(Callee, u8), Interval>,
     stage: StageState,
 }
 
@@ -44,6 +53,9 @@ struct StageState {
     coordinates: Memo,
     domains: Vec<(u32, Interval)>,
     must_fit: Vec<Id>,
+    /// Whether it has a condition that may limit a coordinate, and one that is fixed for a call.
+    has_guards: bool,
+    has_fixed_guards: bool,
 }
 
 /// The context in which one use of a definition is converted.
@@ -82,7 +94,21 @@ impl<'a> Inliner<'a> {
             next_var: 2 * FIRST_DOMAIN_VAR,
             steps: 0,
             depth: 0,
+            assumed: Memo::default(),
+            value_bounds: FxHashMap::default(),
             stage: StageState::default(),
+        }
+    }
+
+    /// Notes the bounds on the `i32` values of `def`, whose definitions are `stages`.
+    pub(super) fn bound_values(&mut self, def: &FuncDef, stages: &[Stage]) {
+        let own = Callee::Func(def.func.handle);
+        for (part, _) in
+            (0..).zip(def.types()).filter(|&(_, ty)| ty == Type::I32 && def.external.is_none())
+        {
+            let of_other = |callee, part| self.value_bounds.get(&(callee, part)).copied();
+            let bounds = value_bounds(self.graph, (own, part), stages, &of_other);
+            self.value_bounds.extend(bounds.map(|bounds| ((own, part), bounds)));
         }
     }
 
@@ -98,28 +124,81 @@ impl<'a> Inliner<'a> {
             let ranges = self.domain_ranges(def, domain)?;
             scope = self.bind_domain(&scope, domain, FIRST_DOMAIN_VAR, &ranges);
             predicate = self.expr(&self.pipeline.domains[domain.index].predicate, &mut scope)?;
-            trimmed_domain =
-                trim(self.graph, &Vec::from_iter((FIRST_DOMAIN_VAR..).zip(ranges)), predicate);
+            let whole = Vec::from_iter((FIRST_DOMAIN_VAR..).zip(ranges));
+            trimmed_domain = trim(self.graph, &whole, predicate, &mut self.stage.must_fit);
+            // Strips and regrouped rows are counted from the domain's own start.
+            let row = definition
+                .row
+                .as_ref()
+                .filter(|_| self.pipeline.domains[domain.index].is_regrouped);
+            let cut = definition.strips.iter().map(|strips| strips.dimension);
+            cut.chain(row.map(|row| row.dimension)).for_each(|at| trimmed_domain[at] = whole[at]);
+            self.note_guard(predicate);
         }
-        let coordinates = self.coordinates(&definition.coordinates, &mut scope)?;
-        let mut values = Vec::new();
-        for (part, value) in definition.values.iter().enumerate() {
-            let new = self.expr(value, &mut scope)?;
-            // A point that the predicate skips keeps its value.
-            let old = self.graph.node(
-                Op::Read(Callee::Func(def.func.handle), part as u8),
-                value.ty(),
-                &coordinates,
+        let mut coordinates = self.coordinates(&definition.coordinates, &mut scope)?;
+        let mut values = self.exprs(&definition.values, &mut scope)?;
+        let test = definition.search_test().filter(|_| definition.row.is_some());
+        let mut takes = test.map_or(Ok(predicate), |test| self.expr(test, &mut scope))?;
+        let own = Callee::Func(def.func.handle);
+        if self.stage.has_guards {
+            let mut guards = Guards::new(
+                self.graph,
+                self.arguments,
+                own,
+                &self.stage.coordinates,
+                &mut self.stage.must_fit,
             );
-            values.push(self.graph.select(predicate, new, old));
+            let selected = guards.assuming(Context::default(), predicate, true);
+            coordinates.iter_mut().for_each(|at| *at = guards.own_coordinate(*at, selected));
+            values
+                .iter_mut()
+                .chain([&mut takes])
+                .for_each(|id| *id = guards.rewrite(*id, selected));
+            predicate = guards.rewrite(predicate, Context::default());
+        }
+        for (part, value) in values.iter_mut().enumerate() {
+            // A point that the predicate skips keeps its value.
+            let old =
+                self.graph.node(Op::Read(own, part as u8), self.graph[*value].ty, &coordinates);
+            *value = self.graph.select(predicate, *value, old);
+        }
+        let var_of = |dimension: usize| FIRST_DOMAIN_VAR + dimension as u32;
+        let row = definition.row.clone().map(|Row { dimension, lanes, combiner }| {
+            let takes = self.graph.join(Arith::And, predicate, takes);
+            RowLoop { var: var_of(dimension), lanes, combiner, takes }
+        });
+        let mut strips = None;
+        if let Some(Strips { dimension, length }) = &definition.strips {
+            let length = self.expr(length, &mut scope)?;
+            strips = Some((var_of(*dimension), self.graph.widen(length)));
         }
 
         super::factor::run(self.graph, &mut values);
         let reads = reads_in(self.graph, coordinates.iter().chain(&values).copied());
         let loops = Loops::new(self.pipeline, def, index)?;
         let inlined = self.inlined();
-        let StageState { domains, must_fit, .. } = std::mem::take(&mut self.stage);
-        Ok(Stage { coordinates, values, domains, trimmed_domain, reads, must_fit, inlined, loops })
+        let StageState { domains, must_fit, has_fixed_guards, .. } =
+            std::mem::take(&mut self.stage);
+        Ok(Stage {
+            coordinates,
+            values,
+            domains,
+            trimmed_domain,
+            strips,
+            row,
+            reads,
+            has_fixed_guards,
+            must_fit,
+            inlined,
+            loops,
+        })
+    }
+
+    /// Notes that `condition` decides whether something in the stage is used.
+    fn note_guard(&mut self, condition: Id) {
+        let is_fixed = self.graph.is_fixed(condition);
+        self.stage.has_guards |= !is_fixed;
+        self.stage.has_fixed_guards |= is_fixed && self.graph.as_bool(condition).is_none();
     }
 
     /// Describes, for the profile, each func that was inlined into the current stage.
@@ -193,6 +272,7 @@ impl<'a> Inliner<'a> {
             return Err(too_deep(&self.stage.name));
         }
         let id = self.convert(expr, scope)?;
+        let id = self.assumed.get(&id).copied().unwrap_or(id);
         check_size(self.graph, &self.stage.name)?;
         self.depth -= 1;
         scope.known.insert(expr.address(), id);
@@ -230,6 +310,9 @@ impl<'a> Inliner<'a> {
             }
             Kind::Arith(op) => {
                 let operands = self.exprs(expr.operands(), scope)?;
+                if op == Arith::Select {
+                    self.note_guard(operands[0]);
+                }
                 self.graph.arith(op, expr.ty(), &operands)
             }
             Kind::Likely => {
@@ -285,8 +368,12 @@ impl<'a> Inliner<'a> {
             self.next_var += ranges.len() as u32;
             let inner = &mut self.bind_domain(scope, domain, first_var, &ranges);
             let mut operands = self.exprs(terms, inner)?;
-            operands.push(self.expr(predicate, inner)?);
-            operands.extend(ranges.iter().flat_map(|range| [range.min, range.max]));
+            let predicate = *operands.push_mut(self.expr(predicate, inner)?);
+            self.note_guard(predicate);
+            self.stage.has_fixed_guards = true;
+            let whole = Vec::from_iter((first_var..).zip(ranges));
+            let trimmed = trim(self.graph, &whole, predicate, &mut self.stage.must_fit);
+            operands.extend(trimmed.iter().flat_map(|(_, range)| [range.min, range.max]));
             return Ok(self.graph.node(Op::Reduce { op, first_var }, term.ty(), &operands));
         };
         let dims = constants.iter().map(|range| crate::Dim {
@@ -302,108 +389,10 @@ impl<'a> Inliner<'a> {
             );
             let terms = self.exprs(terms, inner)?;
             let predicate = self.expr(predicate, inner)?;
+            self.note_guard(predicate);
             total = self.graph.accumulate(op, total, &terms, predicate);
         }
         Ok(total)
-    }
-
-    fn coordinates(&mut self, exprs: &[Expr], scope: &mut Scope<'a>) -> Result<Vec<Id>> {
-        Ok(self.exprs(exprs, scope)?.into_iter().map(|value| self.index(value)).collect())
-    }
-
-    /// Converts the `i32` `value` to an index.
-    ///
-    /// Sums and products need no check of their own: if the exact result fits, it equals the
-    /// wrapped one. Other operations become indices only if they depend on no data, and their
-    /// operands are then checked on each call.
-    fn index(&mut self, value: Id) -> Id {
-        if let Some(index) =
-            self.graph.exact_index(value).or(self.stage.coordinates.get(&value).copied())
-        {
-            return index;
-        }
-        let node = self.graph[value].clone();
-        let is_geometric = node.uses.any(Uses::VARS)
-            && !node.uses.any(Uses::MEMORY)
-            && !self.clamps_a_float(value);
-        let shift = node
-            .operands
-            .get(1)
-            .and_then(|&amount| self.graph.as_const(amount))
-            .map(|amount| 1 << (amount.word % 32));
-        let index = match (node.op, &node.operands[..], shift) {
-            (Op::Arith(Arith::Neg), &[a], _) => self.scaled(&[(a, -1)]),
-            (Op::Arith(Arith::Add), &[a, b], _) => self.scaled(&[(a, 1), (b, 1)]),
-            (Op::Arith(Arith::Sub), &[a, b], _) => self.scaled(&[(a, 1), (b, -1)]),
-            (Op::Arith(Arith::Shl), &[a, _], Some(factor)) => self.scaled(&[(a, factor)]),
-            (Op::Arith(Arith::Mul), &[a, b], _) => {
-                let (a, b) = (self.index(a), self.index(b));
-                self.graph.mul(a, b)
-            }
-            (Op::Arith(Arith::Shr), &[a, _], Some(divisor)) if is_geometric => {
-                let a = self.checked(a);
-                self.graph.div(a, divisor)
-            }
-            (Op::Arith(op @ (Arith::Min | Arith::Max | Arith::Div | Arith::Rem)), &[a, b], _)
-                if is_geometric =>
-            {
-                let (a, b) = (self.checked(a), self.checked(b));
-                self.graph.index_op(op, a, b)
-            }
-            (Op::Arith(Arith::Select), &[condition, a, b], _) if is_geometric => {
-                let (a, b) = (self.index(a), self.index(b));
-                self.graph.choose(condition, a, b)
-            }
-            _ => self.graph.widen(value),
-        };
-        self.stage.coordinates.insert(value, index);
-        index
-    }
-
-    /// Whether `value` is the `min` or `max` of a fixed limit and something converted from a float.
-    /// Such a clamp is better left as an `i32` value: its bounds are just as tight, its operand is
-    /// allowed to wrap, and all of its lanes can be computed in one vector.
-    fn clamps_a_float(&mut self, value: Id) -> bool {
-        let (Op::Arith(Arith::Min | Arith::Max), &[a, b]) =
-            (self.graph[value].op, &self.graph[value].operands[..])
-        else {
-            return false;
-        };
-        let (moving, limit) = if self.graph[a].uses.any(Uses::VARS) { (a, b) } else { (b, a) };
-        let index = self.index(moving);
-        let graph = &*self.graph;
-        let (least, greatest) = Type::I32.int_range();
-        let is_from_float = |term: Id| {
-            let made = graph[term].operands.first().map(|&value| &graph[value]);
-            graph[term].op == Op::Widen
-                && made.is_some_and(|made| {
-                    made.op == Op::Arith(Arith::Cast) && graph[made.operands[0]].ty.is_float()
-                })
-        };
-        let is_any_float =
-            |term: Id| is_from_float(term) && graph[term].range.ints() == (least, greatest);
-        !graph[limit].uses.any(Uses::VARS)
-            && match graph.linear(index).terms[..] {
-                // The operand stayed an `i32` value, as the inner half of such a clamp does.
-                _ if graph[index].op == Op::Widen => graph[index].uses.any(Uses::VARS),
-                [(only, _)] => is_from_float(only),
-                ref terms => terms.iter().any(|&(term, _)| is_any_float(term)),
-            }
-    }
-
-    /// The sum of `i32` values times their coefficients, as an index.
-    fn scaled(&mut self, terms: &[(Id, i64)]) -> Id {
-        let terms: Vec<_> =
-            terms.iter().map(|&(value, scale)| (self.index(value), scale)).collect();
-        self.graph.sum(0, &terms)
-    }
-
-    /// Converts `value` to an index. Unless that is known to fit `i32`, each call must check that
-    /// it does.
-    fn checked(&mut self, value: Id) -> Id {
-        let index = self.index(value);
-        self.stage.must_fit.extend((!self.graph[index].range.fits(Type::I32)).then_some(index));
-        index
     }
 }
 

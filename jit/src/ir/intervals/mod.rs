@@ -2,22 +2,27 @@
 //!
 //! The arithmetic is monotonic: narrower inputs never give a wider result. So what is checked once
 //! for a whole call holds for every loop in it. To keep it monotonic, the choice of rule depends
-//! only on the node. A rule may give up and return the whole range of `i32`, but only if it would
+//! only on the node. A rule may give up and return the node's constant range, but only if it would
 //! do so for any wider inputs too.
+
+mod floats;
+mod integers;
 
 use rustc_hash::FxHashMap;
 
 use crate::Type;
-use crate::ir::{Graph, Id, Interval, Node, Op, Uses};
+use crate::ir::{Graph, Id, Interval, Op, Uses};
 use crate::scalar::Arith;
 
 /// Arithmetic that may wrap and is deeper than this is assumed to be a hash. It is not bounded
 /// symbolically, since its bounds would be long and useless.
 const MAX_WRAPPING_DEPTH: u32 = 32;
+/// Remainders by constants up to this are taken to have every value, so that their regions are constant.
+const SMALL_DIVISOR: i64 = 256;
 
 impl Interval {
     /// The constant range of the node `id`, as an interval.
-    fn range_of(graph: &mut Graph, id: Id) -> Self {
+    pub(crate) fn range_of(graph: &mut Graph, id: Id) -> Self {
         let (low, high) = graph[id].range.ints();
         Self::constant(graph, low as i64, high as i64)
     }
@@ -29,19 +34,26 @@ impl Interval {
         Self { min: graph.max(self.min, range.min), max: graph.min(self.max, range.max) }
     }
 
-    fn any_i32(graph: &mut Graph) -> Self {
-        Self::constant(graph, i32::MIN.into(), i32::MAX.into())
-    }
-
-    /// This interval where both `conditions` hold, and otherwise the whole range of `i32`.
-    fn or_any_i32(self, graph: &mut Graph, conditions: [Id; 2]) -> Self {
+    /// This interval where all `conditions` hold, and otherwise the constant range of `id`.
+    fn or_range_of(
+        self,
+        graph: &mut Graph,
+        id: Id,
+        conditions: impl IntoIterator<Item = Id>,
+    ) -> Self {
         let holds = graph.all(conditions);
-        let any = Self::any_i32(graph);
+        let (own, any) = (self.within_range_of(graph, id), Self::range_of(graph, id));
         Self {
-            min: graph.choose(holds, self.min, any.min),
-            max: graph.choose(holds, self.max, any.max),
+            min: graph.choose(holds, own.min, any.min),
+            max: graph.choose(holds, own.max, any.max),
         }
     }
+}
+
+/// Whether `id` is an index, or an integer so far within 64 bits that its bounds can be added up.
+fn is_moderate(graph: &Graph, id: Id) -> bool {
+    let (node, (low, high)) = (&graph[id], graph[id].range.ints());
+    node.is_index() || (node.ty.is_int() && low.abs().max(high) <= 1 << 62)
 }
 
 /// Bounds expressions, given the intervals of some symbols.
@@ -58,7 +70,7 @@ impl Intervals {
         Self { varying: varying | Uses::MEMORY, known: symbols.into_iter().collect() }
     }
 
-    /// Bounds an index, or an integer value of at most 32 bits.
+    /// Bounds an index, or an integer value that [`is_moderate`].
     pub(crate) fn of(&mut self, graph: &mut Graph, id: Id) -> Interval {
         if let Some(&known) = self.known.get(&id) {
             return known;
@@ -68,6 +80,10 @@ impl Intervals {
             false if node.is_index() => return Interval::point(id),
             false if node.ty == Type::I32 => {
                 Some(Interval::point(graph.exact_index(id).unwrap_or_else(|| graph.widen(id))))
+            }
+            false if node.range.fits(Type::I32) && node.ty.is_int() => {
+                let narrow = graph.cast(id, Type::I32);
+                Some(Interval::point(graph.widen(narrow)))
             }
             _ => self.by_operands(graph, id),
         };
@@ -87,85 +103,14 @@ impl Intervals {
                 Some(self.sum(graph, constant, &terms))
             }
             Op::Widen => Some(self.of(graph, first)),
-            Op::Arith(Arith::Cast) if graph[first].ty.is_float() && node.ty == Type::I32 => {
-                Some(self.of_float(graph, first)?.within_range_of(graph, id))
-            }
-            Op::Arith(Arith::Cast) => {
-                let from = &graph[first];
-                let is_exact = from.is_index() || (from.ty.is_int() && from.ty.bits() <= 32);
-                (is_exact && from.range.fits(node.ty)).then(|| self.of(graph, first))
-            }
             Op::Index(Arith::Select) | Op::Arith(Arith::Select) => Some(
                 self.of(graph, node.operands[1]).union(self.of(graph, node.operands[2]), graph),
             ),
             Op::Index(op) => self.binary(graph, op, first, node.operands[1]),
-            Op::Arith(Arith::Shr) if node.ty == Type::I32 => {
-                let amount = graph.as_const(node.operands[1])?.int().rem_euclid(32);
-                let divisor = graph.int(1 << amount);
-                let quotient = self.binary(graph, Arith::Div, first, divisor)?;
-                Some(quotient.within_range_of(graph, id))
-            }
-            Op::Arith(op @ Arith::Div) if graph.never_wraps(id) => {
-                Some(self.binary(graph, op, first, node.operands[1])?.within_range_of(graph, id))
-            }
-            Op::Arith(
-                op @ (Arith::Add | Arith::Sub | Arith::Mul | Arith::Rem | Arith::Min | Arith::Max),
-            ) if graph.never_wraps(id) => self.binary(graph, op, first, node.operands[1]),
-            Op::Arith(op @ (Arith::Add | Arith::Sub | Arith::Mul))
-                if node.ty == Type::I32 && node.depth <= MAX_WRAPPING_DEPTH =>
-            {
-                let exact = self.binary(graph, op, first, node.operands[1])?;
-                let any = Interval::any_i32(graph);
-                let fits = [graph.at_most(any.min, exact.min), graph.at_most(exact.max, any.max)];
-                Some(exact.or_any_i32(graph, fits))
-            }
+            Op::Arith(Arith::Cast) if graph[first].ty.is_float() => self.of_float(graph, id),
+            Op::Arith(op) => self.of_integer(graph, id, op),
             _ => None,
         }
-    }
-
-    /// Bounds a float once it is cast to `i32`.
-    fn of_float(&mut self, graph: &mut Graph, id: Id) -> Option<Interval> {
-        let ends = self.float_ends(graph, id)?;
-        let [a, b] = ends.map(|end| {
-            let whole = graph.cast(end, Type::I32);
-            Interval::point(graph.widen(whole))
-        });
-        // If the float is NaN anywhere between the ends, then either an end is NaN too, or the ends
-        // are opposite infinities, which already span every `i32`.
-        let are_numbers = ends.map(|end| graph.arith(Arith::Eq, Type::Bool, &[end, end]));
-        Some(a.union(b, graph).or_any_i32(graph, are_numbers))
-    }
-
-    /// If the float `id` is a monotonic function of one varying integer, returns its values at the
-    /// two ends of that integer's interval. They may be in either order. Rounding preserves
-    /// monotonicity.
-    fn float_ends(&mut self, graph: &mut Graph, id: Id) -> Option<[Id; 2]> {
-        let Node { op: Op::Arith(op), ty, mut operands, .. } = graph[id].clone() else {
-            return None;
-        };
-        let mut moving =
-            (0..operands.len()).filter(|&place| graph[operands[place]].uses.any(self.varying));
-        let (Some(place), None) = (moving.next(), moving.next()) else { return None };
-        let from = graph[operands[place]].ty;
-        let ends = match (op, place) {
-            (Arith::Cast, _) if from.is_int() && from.bits() <= 32 => {
-                let Interval { min, max } = self.of(graph, operands[place]);
-                [min, max]
-            }
-            (Arith::Cast, _) if !from.is_float() => return None,
-            (
-                Arith::Cast | Arith::Neg | Arith::Add | Arith::Sub | Arith::Mul | Arith::MulAdd,
-                _,
-            )
-            | (Arith::Floor | Arith::Ceil | Arith::Round | Arith::Trunc | Arith::Div, 0) => {
-                self.float_ends(graph, operands[place])?
-            }
-            _ => return None,
-        };
-        Some(ends.map(|end| {
-            operands[place] = end;
-            graph.arith(op, ty, &operands)
-        }))
     }
 
     fn sum(&mut self, graph: &mut Graph, constant: i64, terms: &[(Id, i64)]) -> Interval {
@@ -212,7 +157,20 @@ impl Intervals {
                 let divisor = magnitude(graph, b);
                 let zero = graph.int(0);
                 let last = graph.offset(divisor, -1);
-                Interval { min: zero, max: graph.max(last, zero) }
+                let any = Interval { min: zero, max: graph.max(last, zero) };
+                let is_small = graph[right].range.ints().1 <= SMALL_DIVISOR.into();
+                if is_small || b.min != b.max || graph[right].uses.any(self.varying) {
+                    return Some(any);
+                }
+                // The remainder rises with its operand until the quotient changes.
+                let [first, last] =
+                    [a.min, a.max].map(|end| graph.index_op(Arith::Div, end, divisor));
+                let is_one_period = graph.at_most(last, first);
+                let [min, max] = [a.min, a.max].map(|end| graph.index_op(op, end, divisor));
+                Interval {
+                    min: graph.choose(is_one_period, min, any.min),
+                    max: graph.choose(is_one_period, max, any.max),
+                }
             }
             _ => return None,
         })
