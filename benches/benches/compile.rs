@@ -8,9 +8,11 @@ use stagelight_benches::peer::Peer;
 use stagelight_benches::scoreboard::{Scoreboard, largest, row, smallest, times};
 use stagelight_benches::timing::{Estimate, Sample, alternate, show};
 use stagelight_benches::{Workload, memory};
+use stagelight_jit::{Pipeline, Var};
 use stagelight_pipelines::{APPS, App, Buffers, Tuning};
 
-/// Set in a child process to a pipeline's name, and then `ours` or the number of a Halide schedule.
+/// Set in a child process to a pipeline's name, and then `ours` or the number of a Halide schedule. Or it
+/// is set to the shape and the length of a chain.
 const CHILD: &str = "STAGELIGHT_BENCH_FIRST_OUTPUT";
 
 /// Seconds from definition to callable code or, given buffers, to the first output.
@@ -22,9 +24,59 @@ fn time_ours(app: &App, buffers: Option<&mut Buffers>) -> f64 {
     started.elapsed().as_secs_f64()
 }
 
+/// Compiles a chain of `count` funcs that are placed as `shape` says, and prints the seconds and the bytes
+/// that this takes.
+fn chain(shape: &str, count: i32) {
+    let profiler = Profiler::new();
+    let _instrumented = profiler.make_current();
+    let before = memory::peak_resident();
+    let started = Instant::now();
+    let [x, y] = Var::named(["x", "y"]);
+    let mut p = Pipeline::new("chain");
+    let input = p.input::<i32>("input", 2);
+    let mut funcs = vec![p.func("first", [x, y], input.at((x, y)))];
+    for number in 1..count {
+        funcs.push(p.func(
+            format!("f{number}"),
+            [x, y],
+            funcs[funcs.len() - 1].at((x + 1, y)) ^ number,
+        ));
+    }
+    let output = funcs.pop().unwrap();
+    for func in funcs {
+        match shape {
+            "root" => _ = p.schedule(func).compute_root().vectorize(x, 8),
+            "nested" => _ = p.schedule(func).compute_at(output, y).vectorize(x, 8),
+            _ => {}
+        }
+    }
+    p.schedule(output).vectorize(x, 8);
+    p.compile(&[output]).unwrap();
+    println!("{} {}", started.elapsed().as_secs_f64(), memory::peak_resident() - before);
+}
+
+/// Checks that compiling takes time and memory in proportion to the number of funcs.
+fn scaling(board: &mut Scoreboard) {
+    println!();
+    row("funcs", ["400", "4,000", "ratio", "memory", "4,000", "ratio"]);
+    for shape in ["root", "inlined", "nested"] {
+        let [few, many] = ["400", "4000"].map(|count| in_children(shape, count));
+        let mut cells = Vec::new();
+        for (figure, (what, unit)) in
+            [("time", show as fn(f64) -> String), ("memory", memory::show)].into_iter().enumerate()
+        {
+            let ratio = many[figure].over(&few[figure]).median();
+            cells.extend([&few, &many].map(|both| unit(both[figure].median().value)));
+            cells.push(times(ratio.value));
+            board.at_most(&format!("{what} for ten times the funcs, {shape}"), ratio, 15.0, times);
+        }
+        row(shape, cells);
+    }
+}
+
 fn child(request: &str) {
     let (name, schedule) = request.split_once(' ').unwrap();
-    let app = App::named(name).unwrap();
+    let Some(app) = App::named(name) else { return chain(name, schedule.parse().unwrap()) };
     let mut buffers = Workload::of(&app, app.size).buffers;
     // Reset the peak of resident memory, so that making the picture counts for neither side.
     std::fs::write("/proc/self/clear_refs", "5").unwrap();
@@ -113,6 +165,9 @@ fn main() -> ExitCode {
         board.at_least("the same, worst pipeline", least, 10.0, times);
         board.at_most("time to a first output over Halide's, worst pipeline", first, 1.0, times);
         board.at_most("peak resident memory over Halide's, worst pipeline", peak, 1.0, times);
+    }
+    if board.wants("scaling") {
+        scaling(&mut board);
     }
     board.finish()
 }

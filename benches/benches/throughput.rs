@@ -9,6 +9,7 @@ use stagelight_benches::conditions::{CONDITIONS, Condition};
 use stagelight_benches::further::FURTHER;
 use stagelight_benches::kernels::KERNELS;
 use stagelight_benches::peer::{Arguments, Peer};
+use stagelight_benches::reductions::REDUCTIONS;
 use stagelight_benches::scoreboard::{Scoreboard, largest, percent, row, smallest, times};
 use stagelight_benches::six::SIX;
 use stagelight_benches::timing::{Estimate, alternate, seconds_each, show};
@@ -216,6 +217,40 @@ fn kernels(board: &mut Scoreboard, peer: Option<Peer>) {
     }
 }
 
+/// Compares each reduction with the faster of Halide's and plain Rust's, which has one thread.
+fn reductions(board: &mut Scoreboard, peer: Option<Peer>) {
+    let wanted = Vec::from_iter(REDUCTIONS.iter().filter(|(family, _)| board.wants(family.name)));
+    if !wanted.is_empty() {
+        println!();
+        row("reductions", ["size", "threads", "ours", "Halide", "Rust", "ratio"]);
+    }
+    for (family, plain) in wanted {
+        let mut ratios = Vec::new();
+        for (size, threads) in
+            [family.size, [1001, 777]].into_iter().flat_map(|size| [(size, 1), (size, 2)])
+        {
+            let workload = family.workload(size, widest());
+            let Workload { definition, mut buffers, .. } = workload.clone();
+            let (ours, pool) = (Ours::compile(&definition, widest()), Threads::new(threads));
+            let mut in_rust = buffers.clone();
+            let time_ours = &mut || ours.time(&mut buffers, &pool, BLOCK);
+            let time_rust = &mut || seconds_each(BLOCK, || plain(&mut in_rust, size[0] as usize));
+            let samples = alternate(board.rounds(), &mut [time_ours, time_rust]);
+            compare(family.name, &buffers.output, &in_rust.output);
+            let pair = Bench { peer, threads, rounds: board.rounds() }.pair(workload, widest());
+            let both = [Some(samples[0].over(&samples[1]).median()), pair.theirs.map(|it| it.1)];
+            let ratio = largest(&Vec::from_iter(both.into_iter().flatten())).unwrap();
+            let seconds =
+                [Some(pair.ours), pair.theirs.map(|it| it.0), Some(samples[1].median().value)];
+            let cells = [format!("{}x{}", size[0], size[1]), threads.to_string()].into_iter();
+            let cells = cells.chain(seconds.map(|time| time.map_or(String::new(), show)));
+            row(family.name, cells.chain([times(ratios.push_mut(ratio).value)]));
+        }
+        let what = format!("{}, time over the faster of Halide and Rust, at worst", family.name);
+        board.at_most(&what, largest(&ratios).unwrap(), 1.1, times);
+    }
+}
+
 /// Checks that `kernel` is about as fast at its own width as at the next multiple of the vector size.
 fn odd_width(board: &mut Scoreboard, kernel: &Family) {
     let [width, height] = kernel.size;
@@ -328,6 +363,7 @@ fn main() -> ExitCode {
     let peer = Peer::ahead_of_time();
     pipelines(&mut board, peer);
     kernels(&mut board, peer);
+    reductions(&mut board, peer);
     if board.wants("peak") {
         share_of_peak(&mut board);
     }

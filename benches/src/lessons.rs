@@ -55,8 +55,8 @@ fn two_stages(
     })
 }
 
-/// Every lesson.
-pub const LESSONS: [Lesson; 10] = [
+/// Every lesson. `Allocation` has none, because compiled pipelines keep their memory between steady calls.
+pub const LESSONS: [Lesson; 9] = [
     Lesson {
         rule: Rule::Scalar,
         func: "producer",
@@ -151,26 +151,6 @@ pub const LESSONS: [Lesson; 10] = [
             two_stages(SIZE, |producer| {
                 producer.vectorize(X, lanes()).parallel(if mended { Y } else { X })
             })
-        },
-    },
-    Lesson {
-        rule: Rule::Allocation,
-        func: "copy",
-        workload: |mended| {
-            // The buffer of `copy` is larger than a pipeline may retain, so each run allocates it afresh.
-            let mut p = Pipeline::new("lesson");
-            let copy = p.func("copy", [X, Y], (X + Y).cast::<f32>());
-            let output = p.func("output", [X, Y], copy.at((X, 16 * Y)));
-            p.schedule(output).parallel(Y).vectorize(X, lanes());
-            let copy = p.schedule(copy).vectorize(X, lanes());
-            _ = if mended { copy.compute_at(output, Y) } else { copy.compute_root().parallel(Y) };
-            let buffers =
-                Buffers { inputs: Vec::new(), output: Data::F32(Buffer::new(&[8192, 600])) };
-            Workload {
-                name: "lesson",
-                definition: Definition { pipeline: p, inputs: Vec::new(), output },
-                buffers,
-            }
         },
     },
     Lesson {

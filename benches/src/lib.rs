@@ -10,6 +10,7 @@ pub mod loaded;
 pub mod memory;
 pub mod peak;
 pub mod peer;
+pub mod reductions;
 pub mod scenario;
 pub mod scoreboard;
 pub mod six;

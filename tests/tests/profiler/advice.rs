@@ -53,10 +53,7 @@ fn rules(stats: &PipelineStats) -> Vec<Rule> {
 
 #[test]
 fn rules_that_rest_on_counters_fire_until_the_schedule_is_mended() {
-    for lesson in LESSONS
-        .iter()
-        .filter(|lesson| ![Rule::UnevenTasks, Rule::Allocation].contains(&lesson.rule))
-    {
+    for lesson in LESSONS.iter().filter(|lesson| lesson.rule != Rule::UnevenTasks) {
         let [before, after] =
             [false, true].map(|mended| with_even_times((lesson.workload)(mended)));
         let advice = before.advice.iter().find(|advice| advice.rule == lesson.rule);
