@@ -1,5 +1,6 @@
 // Compiles the pipelines: ahead of time for run times, and in memory for compile times.
 #include <chrono>
+#include <cstdlib>
 #include <map>
 
 #include "pipelines.h"
@@ -57,6 +58,36 @@ const std::map<std::string, std::string> targets = {
     {"host", "host"}, {"profile", "host-profile"}, {"avx2", "x86-64-linux-sse41-avx-avx2-fma-f16c"},
     {"sse41", "x86-64-linux-sse41"}};
 
+// Leaves only the algorithm of `output` and of all that it reads.
+void clear_schedule(Func output) {
+    using namespace Internal;
+    for (auto [name, func] : find_transitive_calls(output.function())) {
+        FuncSchedule fresh;
+        for (const std::string &var : func.args()) {
+            fresh.storage_dims().push_back({var});
+        }
+        func.schedule() = fresh;
+        for (int stage = 0; stage <= int(func.updates().size()); stage++) {
+            Internal::Definition &own = stage == 0 ? func.definition() : func.update(stage - 1);
+            StageSchedule loops;
+            loops.rvars() = own.schedule().rvars();
+            for (const ReductionVariable &var : loops.rvars()) {
+                bool is_free = can_parallelize_rvar(var.var, name, own);
+                loops.dims().push_back({var.var, ForType::Serial, DeviceAPI::None, is_free ? DimType::PureRVar : DimType::ImpureRVar});
+            }
+            for (size_t i = 0; i < func.args().size(); i++) {
+                const Variable *var = own.args()[i].as<Variable>();
+                if (var && var->name == func.args()[i]) {
+                    loops.dims().push_back({var->name, ForType::Serial, DeviceAPI::None, DimType::PureVar});
+                }
+            }
+            loops.dims().push_back({Var::outermost().name(), ForType::Serial, DeviceAPI::None, DimType::PureVar});
+            own.schedule() = loops;
+            own.specializations().clear();
+        }
+    }
+}
+
 }  // namespace
 
 // Writes NAME_SCHEDULE_TARGET.o for those whose names contain `part`, and the runtime that they share.
@@ -73,6 +104,28 @@ extern "C" void peer_write_objects(const char *part) {
             }
         }
     }
+}
+
+// Has Adams2019 schedule a pipeline for the sizes of `buffers` and two threads, and writes NAME_0_adams.o.
+extern "C" void peer_autoschedule(const char *name, halide_buffer_t **buffers) {
+    Target target("host-no_runtime");
+    Definition definition = entries.at(name).define({target, 0});
+    clear_schedule(definition.output);
+    auto region = [](const halide_buffer_t *buffer) {
+        Region ranges;
+        for (int i = 0; i < buffer->dimensions; i++) {
+            ranges.emplace_back(buffer->dim[i].min, buffer->dim[i].extent);
+        }
+        return ranges;
+    };
+    for (ImageParam &input : definition.inputs) {
+        input.set_estimates(region(*buffers++));
+    }
+    Pipeline pipeline(definition.output.set_estimates(region(*buffers)));
+    load_plugin(std::getenv("ADAMS2019"));
+    pipeline.apply_autoscheduler(target, {"Adams2019", {{"parallelism", "2"}}});
+    std::string symbol = std::string(name) + "_0_adams";
+    pipeline.compile_to_object(symbol + ".o", {definition.inputs.begin(), definition.inputs.end()}, symbol, target);
 }
 
 // Returns the seconds from definition to a callable, or with buffers, to the first finished output.

@@ -46,12 +46,13 @@ inline Definition reduce_picture(const Tuning &t) {
 inline Definition reduce_bins(const Tuning &t) {
     ImageParam input(UInt(8), 2);
     RDom r(0, input.width(), 0, input.height());
-    Func output = define({x}, 0);
-    output(cast<int>(input(r.x, r.y))) += 1;
-    Func strips = output.update().split(r.y, ro, ri, 32).rfactor(ro, strip);
+    Func counts = define({x}, 0);
+    counts(cast<int>(input(r.x, r.y))) += 1;
+    Func strips = counts.update().split(r.y, ro, ri, 32).rfactor(ro, strip);
     strips.compute_root().vectorize(x, 8).update().parallel(strip).unroll(r.x, t.schedule ? 8 : 1);
-    output.bound(x, 0, 256).vectorize(x, 8).update().vectorize(x, 8);
-    return {{input}, output};
+    // Summed straight into the output, the counts are loaded as if that were aligned, which it need not be.
+    counts.compute_root().vectorize(x, 8).update().vectorize(x, 8);
+    return {{input}, define({x}, counts(x))};
 }
 
 // The first place, counted along the rows, that holds the greatest value.

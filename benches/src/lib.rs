@@ -5,6 +5,7 @@ pub mod cases;
 pub mod conditions;
 pub mod further;
 pub mod kernels;
+pub mod last;
 pub mod lessons;
 pub mod loaded;
 pub mod memory;

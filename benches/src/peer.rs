@@ -215,6 +215,19 @@ impl Peer {
         shares
     }
 
+    /// Has Halide's Adams2019 autoscheduler write an object for `name` at the sizes of `buffers`.
+    pub fn autoschedule(self, name: &str, buffers: &mut Buffers) {
+        let (name, mut arguments) = (CString::new(name).unwrap(), Arguments::of(buffers));
+        type Autoschedule = extern "C" fn(*const c_char, *mut *mut HalideBuffer);
+        // SAFETY: this is the function's signature, and the buffers are borrowed.
+        unsafe {
+            self.symbol::<Autoschedule>("peer_autoschedule").unwrap()(
+                name.as_ptr(),
+                arguments.pointers().as_mut_ptr(),
+            )
+        }
+    }
+
     /// Returns the seconds from definition to instrumented code. If `buffers` are given, it times up to
     /// the first output instead, without instrumentation.
     pub fn time_jit(self, name: &str, schedule: i32, buffers: Option<&mut Buffers>) -> f64 {

@@ -67,6 +67,15 @@ impl Family {
         APPS.map(Self::of)
     }
 
+    /// Every whole pipeline: the ten, the six, the further six and the last six.
+    pub fn all() -> impl Iterator<Item = Self> {
+        Self::ten()
+            .into_iter()
+            .chain(crate::six::SIX)
+            .chain(crate::further::FURTHER)
+            .chain(crate::last::LAST)
+    }
+
     /// The pipeline scheduled for `target`, with buffers for an output of `size`.
     pub fn workload(&self, size: [u32; 2], target: Target) -> Workload {
         let (definition, buffers) = match self.source {

@@ -36,6 +36,8 @@ pub(crate) struct FrameHeader {
     pub(crate) slot: *mut u32,
     /// The profiler's counters, to which the code adds the trips of its loops.
     pub(crate) tallies: *mut u64,
+    /// A flag that stops code that was compiled to look at it, once it is not 0.
+    pub(crate) must_stop: *const u32,
     /// Makes the buffer's entry in `sites` hold at least `bytes`.
     pub(crate) allocate: unsafe extern "C" fn(*mut Self, buffer: usize, bytes: u64) -> Status,
     /// Releases the buffer's heap memory.

@@ -35,6 +35,8 @@ pub enum ErrorKind {
     Policy,
     /// An extern func returned an error, which is the [`source`](std::error::Error::source).
     Extern,
+    /// A schedule's file cannot be read or written, or is damaged.
+    File,
     /// A fault of the compiler, not of the pipeline.
     Internal,
 }

@@ -27,6 +27,7 @@
 //! ```
 
 mod abi;
+mod advice;
 mod arguments;
 mod backend;
 mod bounds;
@@ -46,6 +47,7 @@ mod program;
 mod scalar;
 mod schedule;
 mod target;
+mod tune;
 mod types;
 
 pub use backend::{MachineCode, emit_token_store};
@@ -56,8 +58,9 @@ pub use error::{Error, ErrorKind};
 pub use exec::checked;
 pub use exec::{Call, Compiled, Query, Threads};
 pub use lang::{
-    Edges, Expr, Exprs, ExternCall, Func, Input, Param, Pipeline, RDom, Schedule, Source, Stage,
-    Takes, Typed, Var, maximum, minimum, random, random_bits, select, sum,
+    Edges, Expr, Exprs, ExternCall, Func, Input, Param, Pipeline, PipelineSchedule, RDom, Schedule,
+    Source, Stage, Takes, Typed, Var, maximum, minimum, random, random_bits, select, sum,
 };
 pub use target::Target;
+pub use tune::{Change, Progress, Sizes, Tuned, Tuner};
 pub use types::{Element, Type};

@@ -15,7 +15,9 @@ pub const INLINED_DEPTH: usize = 8192;
 /// drops.
 pub const OPERATIONS: usize = 500_000;
 /// Specializations in a pipeline.
-pub const SPECIALIZATIONS: usize = 64;
+pub const SPECIALIZATIONS: usize = 60;
+/// Bytes in a saved schedule.
+pub const SCHEDULE_BYTES: usize = 32 << 20;
 /// Loops around any statement.
 pub const LOOP_DEPTH: usize = 48;
 /// Lanes of a vector.

@@ -6,8 +6,11 @@ use crate::arguments::{Arguments, KnownStrides};
 use crate::bounds::plan::{self, Plan};
 use crate::error::Result;
 use crate::ir::{Addressing, Graph, Nest, check_size};
+use crate::lang::UNEXPECTED;
 use crate::passes::instrument::{self, Rows};
-use crate::passes::{carry, dot_products, interleave, peel, promote, skip_arms, unroll, vectorize};
+use crate::passes::{
+    carry, dot_products, interleave, peel, poll, promote, skip_arms, unroll, vectorize,
+};
 use crate::program::Program;
 use crate::target::Machine;
 use crate::{Error, Func, Pipeline, emit, lir, nest};
@@ -18,6 +21,8 @@ pub(crate) struct Options {
     pub(crate) strides: KnownStrides,
     pub(crate) addressing: Addressing,
     pub(crate) is_profiled: bool,
+    /// Whether the code looks now and then at a flag that tells it to stop.
+    pub(crate) can_stop: bool,
     /// The specializations that hold, a bit for each.
     pub(crate) holding: u64,
     /// Whether small buffers may be on the stack, where no guard page can surround them.
@@ -31,6 +36,7 @@ impl Options {
             strides: KnownStrides::planar(&Arguments::new(pipeline, outputs)),
             addressing: Addressing { machine, has_small_buffers: true },
             is_profiled: stagelight::is_enabled(),
+            can_stop: false,
             holding: 0,
             uses_stack: true,
         }
@@ -49,7 +55,10 @@ impl Options {
         let words = [target.to_string()]
             .into_iter()
             .chain((!strided.is_empty()).then(|| format!("strided {}", strided.join(", "))))
-            .chain(holding.map(|place| format!("specialization {place}")));
+            .chain(holding.map(|place| match place {
+                UNEXPECTED => "unexpected ranges".into(),
+                _ => format!("specialization {place}"),
+            }));
         Vec::from_iter(words).join(", ")
     }
 }
@@ -127,6 +136,9 @@ pub(crate) fn lower(
     // The counters are of the work that is done when no arm is skipped.
     skip_arms::run(&mut nest);
     after("skip costly arms", &nest)?;
+    if options.can_stop {
+        poll::run(&mut nest);
+    }
 
     plan.work_out_counts(&mut nest.graph, &mut arguments, &mut nest.body);
     if !options.uses_stack {

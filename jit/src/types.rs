@@ -3,7 +3,8 @@
 use std::fmt;
 
 /// The type of an expression or of a buffer's elements.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
 #[allow(missing_docs, reason = "each is the Rust type of the same name")]
 pub enum Type {
     Bool,

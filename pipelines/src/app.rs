@@ -1,7 +1,7 @@
 //! What the pipelines have in common, so that tools can run any of them.
 
 use image::DynamicImage;
-use stagelight_jit::{Buffer, Call, Compiled, Func, Input, Pipeline, Target};
+use stagelight_jit::{Buffer, Call, Compiled, Func, Input, Pipeline, Sizes, Target};
 
 /// Roughly the most memory that the buffers of any pipeline take, at its [`App::max_pixels`].
 const MAX_BYTES: u64 = 4 << 30;
@@ -126,6 +126,19 @@ impl Definition {
         }
         with_buffer!(&mut buffers.output, buffer => call.output(self.output, buffer));
         call
+    }
+
+    /// The sizes of `buffers`, for [`Pipeline::autoschedule`].
+    pub fn sizes(&self, buffers: &Buffers) -> Sizes {
+        let extents = |data: &Data| {
+            Vec::from_iter(
+                with_buffer!(data, buffer => buffer.shape().dims()).iter().map(|dim| dim.extent),
+            )
+        };
+        let inputs = self.inputs.iter().zip(&buffers.inputs);
+        inputs.fold(Sizes::new(self.output, &extents(&buffers.output)), |sizes, (&input, data)| {
+            sizes.input(input, &extents(data))
+        })
     }
 }
 

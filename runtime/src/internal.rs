@@ -10,5 +10,7 @@ pub use crate::text::{Align, Cell, Table, plain_text, units};
 
 /// The findings that every kind of report shows, as plain text.
 pub mod phrases {
-    pub use crate::report::phrases::{causes, culprit, inlined, set_aside, size, threads, unseen};
+    pub use crate::report::phrases::{
+        causes, culprit, inlined, like_funcs, set_aside, size, threads, unseen,
+    };
 }

@@ -18,6 +18,7 @@ const JIT: &[&str] = &[
     "arguments",
     "schedule",
     "program",
+    "advice",
     "bounds",
     "nest",
     "passes",
@@ -26,6 +27,7 @@ const JIT: &[&str] = &[
     "lower",
     "backend",
     "exec",
+    "tune",
 ];
 
 const RUNTIME: &[&str] =

@@ -1,7 +1,8 @@
 //! The command line.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use clap::builder::PossibleValuesParser;
 use clap::{Args, Parser, ValueEnum, value_parser};
@@ -11,6 +12,7 @@ use stagelight_pipelines::APPS;
 const EXAMPLES: &str = "\
 Examples:
   stagelight run unsharp --input photo.jpg --output sharp.png
+  stagelight tune unsharp -o schedule.json
   stagelight record -o old.json -- ./my-program --its-option
   stagelight report old.json -o report.html
   stagelight diff old.json new.json --fail-above 5
@@ -30,6 +32,11 @@ pub(crate) enum Command {
         after_help = "Examples:\n  stagelight run harris --size 640x480 --schedule naive\n  stagelight run unsharp --input photo.jpg --output sharp.png"
     )]
     Run(Run),
+    /// Search for a faster schedule for a built-in pipeline, by measuring
+    #[command(
+        after_help = "Example:\n  stagelight tune harris --seconds 30 -o harris.json\n  stagelight run harris --schedule harris.json"
+    )]
+    Tune(Tune),
     /// Run a program with profiling on, and save its profile with those of its children
     #[command(
         after_help = "Example:\n  stagelight record -o profile.json -- ./my-program --its-option"
@@ -49,7 +56,7 @@ pub(crate) enum Command {
 }
 
 #[derive(Debug, Args)]
-pub(crate) struct Run {
+pub(crate) struct Subject {
     /// The pipeline
     #[arg(ignore_case = true, value_parser = PossibleValuesParser::new(APPS.map(|app| app.name)))]
     pub(crate) name: String,
@@ -59,14 +66,38 @@ pub(crate) struct Run {
     /// The size of the generated picture [default: the pipeline's own]
     #[arg(long, value_name = "WxH", value_parser = size)]
     pub(crate) size: Option<[u32; 2]>,
+    /// Threads for parallel loops [default: one for each core]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=1024))]
+    pub(crate) threads: Option<u16>,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Tune {
+    #[command(flatten)]
+    pub(crate) subject: Subject,
+    /// How long to search; Ctrl-C ends it sooner, with the best so far
+    #[arg(long, value_name = "N", default_value = "10", value_parser = seconds)]
+    pub(crate) seconds: Duration,
+    /// The schedule to start from: naive, tuned, auto, or a file
+    #[arg(long, value_name = "SCHEDULE", default_value = "tuned", value_parser = schedule)]
+    pub(crate) from: Schedule,
+    /// Where to save the schedule
+    #[arg(short, long, value_name = "FILE")]
+    pub(crate) output: PathBuf,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Run {
+    #[command(flatten)]
+    pub(crate) subject: Subject,
     /// For camera_pipe, the raw value that stands for white [default: that of the fewest of 10, 12, 14 or 16 bits that fit]
     #[arg(long, value_name = "N", requires = "input", value_parser = value_parser!(u16).range(1..))]
     pub(crate) white_level: Option<u16>,
     /// Save the result as PNG or JPEG
     #[arg(long, value_name = "IMAGE")]
     pub(crate) output: Option<PathBuf>,
-    /// Scalar and serial, or tiled, vectorised and parallel
-    #[arg(long, ignore_case = true, default_value = "tuned")]
+    /// naive (scalar and serial), tuned (by hand), auto (by rules), or a file that `tune` saved
+    #[arg(long, default_value = "tuned", value_parser = schedule)]
     pub(crate) schedule: Schedule,
     /// The instruction set; the result is the same on each
     #[arg(long, ignore_case = true, default_value = "host")]
@@ -74,18 +105,32 @@ pub(crate) struct Run {
     /// Exactly this many runs [default: as many as fit in a second]
     #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..=100_000_000))]
     pub(crate) runs: Option<u64>,
-    /// Threads for parallel loops [default: one for each core]
-    #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=1024))]
-    pub(crate) threads: Option<u16>,
     /// Print target, runs, compile_ns, median_ns, total_ns and checksum as JSON
     #[arg(long)]
     pub(crate) json: bool,
 }
 
-#[derive(Clone, Copy, Debug, ValueEnum)]
+#[derive(Clone, Debug)]
 pub(crate) enum Schedule {
     Naive,
     Tuned,
+    Auto,
+    File(PathBuf),
+}
+
+fn schedule(text: &str) -> Result<Schedule, String> {
+    match &*text.trim().to_lowercase() {
+        "naive" => Ok(Schedule::Naive),
+        "tuned" => Ok(Schedule::Tuned),
+        "auto" => Ok(Schedule::Auto),
+        _ if Path::new(text).exists() => Ok(Schedule::File(text.into())),
+        _ => Err("give naive, tuned, auto, or a file that exists".into()),
+    }
+}
+
+fn seconds(text: &str) -> Result<Duration, String> {
+    let seconds = text.trim().parse().ok().filter(|seconds| (0.1..=86_400.0).contains(seconds));
+    seconds.map(Duration::from_secs_f64).ok_or_else(|| "give a number from 0.1 to 86400".into())
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]

@@ -19,6 +19,8 @@ mod roofline;
 mod run;
 mod signals;
 mod sources;
+mod subject;
+mod tune;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -34,6 +36,7 @@ fn main() -> ExitCode {
     let result = match Command::parse() {
         Command::List => list::list(),
         Command::Run(arguments) => run::run(&arguments),
+        Command::Tune(arguments) => tune::tune(&arguments),
         Command::Record(arguments) => record::record(&arguments),
         Command::Report(arguments) => report::report(&arguments),
         Command::Diff(arguments) => diff::diff(&arguments),

@@ -8,11 +8,11 @@ use anyhow::{Context, Result};
 use hdrhistogram::Histogram;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use stagelight::Profiler;
-use stagelight_jit::{Call, Target, Threads};
-use stagelight_pipelines::{App, Data, Tuning};
+use stagelight_jit::{Call, Target};
+use stagelight_pipelines::Data;
 
-use crate::arguments::{Run, Schedule};
-use crate::picture::{self, Destination};
+use crate::arguments::Run;
+use crate::picture::Destination;
 use crate::{files, signals};
 
 /// How long to keep running when `--runs` is not given.
@@ -21,7 +21,8 @@ const DEFAULT_TIME: Duration = Duration::from_secs(1);
 const DIGITS: u8 = 3;
 
 pub(crate) fn run(arguments: &Run) -> Result<ExitCode> {
-    let app = App::named(&arguments.name.to_lowercase()).context("there is no such pipeline")?;
+    let subject = &arguments.subject;
+    let app = subject.app()?;
     let output = arguments.output.as_deref().map(Destination::new).transpose()?;
     // Profiling is on unless the environment turns it off. Errors are ignored here, because the profiler
     // itself reports any value that it cannot read.
@@ -30,12 +31,7 @@ pub(crate) fn run(arguments: &Run) -> Result<ExitCode> {
         settings.read_environment();
     });
 
-    let picture = match &arguments.input {
-        Some(path) => {
-            picture::open(&app, path).with_context(|| format!("cannot use {}", path.display()))?
-        }
-        None => picture::generate(&app, arguments.size.unwrap_or(app.size))?,
-    };
+    let picture = subject.picture(&app)?;
     let mut buffers = match arguments.white_level {
         Some(white_level) => app.raw_buffers(&picture.pixels, white_level).context(
             "--white-level is only for camera_pipe with a 16-bit grey PNG as its input: leave it out",
@@ -44,14 +40,12 @@ pub(crate) fn run(arguments: &Run) -> Result<ExitCode> {
     };
 
     let started = Instant::now();
-    let tuning =
-        if matches!(arguments.schedule, Schedule::Naive) { Tuning::Naive } else { Tuning::Tuned };
     let target = Target::from(arguments.target).resolve();
-    let definition = app.define_for(tuning, target);
+    let definition = subject.define(&app, &arguments.schedule, target, &buffers)?;
     let compiled = definition.pipeline.compile_for(&[definition.output], target)?;
     let compile_time = started.elapsed();
 
-    let threads = arguments.threads.map(|count| Threads::new(count.into()));
+    let threads = subject.threads();
     let mut call = definition.call(&compiled, &mut buffers);
     if let Some(threads) = &threads {
         call.threads(threads);

@@ -54,6 +54,15 @@ impl Raw {
         Self { first: self.first, shape: self.shape.clone(), ty: self.ty, writable }
     }
 
+    /// A second handle, for reading.
+    ///
+    /// # Safety
+    ///
+    /// The result must be dropped before `self` is, and nothing may write through `self` meanwhile.
+    pub(crate) unsafe fn reborrow(&self) -> Self {
+        self.alias(false)
+    }
+
     /// Borrows the buffer for reading, if its elements have the type `T`.
     pub(crate) fn view<T: Element>(&self) -> Option<View<'_, T>> {
         (self.ty == T::TYPE).then(|| View(self.alias(false), PhantomData))

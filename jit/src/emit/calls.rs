@@ -23,6 +23,10 @@ impl<'nest> Emitter<'_, 'nest> {
     /// not 0.
     fn call_or_fail(&mut self, field: usize, arguments: &[Value]) {
         let status = self.call(field, arguments);
+        self.fail_unless_zero(status);
+    }
+
+    pub(super) fn fail_unless_zero(&mut self, status: Value) {
         let zero = self.builder.constant(self.builder.ty(status), 0);
         let has_succeeded = self.builder.equal(status, zero);
         let [success, failure] = self.builder.branch(has_succeeded);
@@ -76,7 +80,7 @@ impl<'nest> Emitter<'_, 'nest> {
             Stmt::Extern { buffers, .. } => used.extend(buffers.iter().map(|buffer| buffer.id)),
             _ => {}
         });
-        let buffers = || self.allocations.iter().filter(|(buffer, _)| used.contains(buffer));
+        let buffers = || self.allocations.iter().filter(|(buffer, _)| used.contains(*buffer));
         let addresses = buffers().map(|(_, allocation)| allocation.address);
         let captured = Vec::from_iter(self.counters.values().copied().chain(addresses));
         self.progress.tasks += 1;

@@ -16,7 +16,8 @@ mod vector;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use rustc_hash::FxHashMap;
+use indexmap::IndexMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
 
 use crate::error::Result;
@@ -90,7 +91,8 @@ struct Emitter<'a, 'nest> {
     row: usize,
     /// The counter of each enclosing loop, by its depth.
     counters: BTreeMap<u8, Value>,
-    allocations: BTreeMap<BufferId, Allocation>,
+    /// The buffers in scope, in the order in which they were allocated.
+    allocations: IndexMap<BufferId, Allocation, FxBuildHasher>,
     stack_slots: FxHashMap<BufferId, StackSlot>,
     /// The registers of each local.
     locals: BTreeMap<Id, SmallVec<Value, 4>>,
@@ -146,7 +148,7 @@ pub(crate) fn functions(
             frame,
             row: context.first_row,
             counters: BTreeMap::new(),
-            allocations: BTreeMap::new(),
+            allocations: IndexMap::default(),
             stack_slots: FxHashMap::default(),
             locals: BTreeMap::new(),
             cache: FxHashMap::default(),

@@ -1,7 +1,9 @@
 //! Statements: loops, branches, stores, and the profiler's tokens and counts.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::mem::offset_of;
+
+use smallvec::SmallVec;
 
 use super::Emitter;
 use crate::abi::FrameHeader;
@@ -63,6 +65,11 @@ impl<'nest> Emitter<'_, 'nest> {
                 self.call(offset_of!(FrameHeader, free), &[buffer]);
             }
             Stmt::Extern { func, buffers } => self.call_extern(*func, buffers),
+            Stmt::Poll => {
+                let flag = Pointer::new(self.frame_field(offset_of!(FrameHeader, must_stop)), 0);
+                let status = self.builder.load(Ty::int(32, 0), flag, None);
+                self.fail_unless_zero(status);
+            }
             Stmt::Enter(row) => {
                 self.row = *row;
                 let slot = self.frame_field(offset_of!(FrameHeader, slot));
@@ -188,6 +195,12 @@ impl<'nest> Emitter<'_, 'nest> {
         self.forget_offsets();
     }
 
+    /// Puts back the locals, and the number of allocations, that there were before a scope.
+    fn restore(&mut self, (locals, allocations): (BTreeMap<Id, SmallVec<Value, 4>>, usize)) {
+        self.locals = locals;
+        self.allocations.truncate(allocations);
+    }
+
     /// Marks the stack slots that hold vectors of offsets as free.
     fn forget_offsets(&mut self) {
         self.offset_stack_slots.iter_mut().for_each(|(_, held)| *held = None);
@@ -203,13 +216,13 @@ impl<'nest> Emitter<'_, 'nest> {
         for ((block, kind), body) in
             blocks.into_iter().zip([ScopeKind::Branch, ScopeKind::NoHoist]).zip(bodies)
         {
-            let before = (self.locals.clone(), self.allocations.clone());
+            let before = (self.locals.clone(), self.allocations.len());
             self.builder.open(kind);
             self.builder.switch_to(block);
             self.block(body);
             self.jump(after, None, &locals);
             self.builder.close();
-            (self.locals, self.allocations) = before;
+            self.restore(before);
         }
         self.builder.switch_to(after);
         self.receive(&locals);
@@ -219,7 +232,7 @@ impl<'nest> Emitter<'_, 'nest> {
     /// before the preheader, so hoisted code runs only if the body does.
     pub(super) fn serial(&mut self, each: &'nest Loop, (first, last): (Value, Value)) {
         let Effects { locals, buffers } = self.effects(&each.body);
-        let before = (self.locals.clone(), self.allocations.clone());
+        let before = (self.locals.clone(), self.allocations.len());
         let [head, after] = [(); 2].map(|()| self.builder.new_block());
         let always_runs = self.graph.at_most(each.range.min, each.range.max);
         let (preheader, skip) = if self.graph.as_bool(always_runs) == Some(true) {
@@ -254,7 +267,7 @@ impl<'nest> Emitter<'_, 'nest> {
         self.builder.close();
         self.builder.is_cold = was_cold;
         self.counters.remove(&each.depth);
-        (self.locals, self.allocations) = before;
+        self.restore(before);
         self.loop_version = outer_version;
         if let Some(skip) = skip {
             self.builder.switch_to(skip);

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 use stagelight::internal::{DefaultFloatMode, SignalMask};
 
-use super::frame;
+use super::frame::{self, Watch};
 use super::shared::{LastCall, Shared};
 use super::stack::on_deep_stack;
 use super::threads::Threads;
@@ -26,14 +26,15 @@ use crate::{Element, Error, ErrorKind, Func, Input, Param, Takes, View, ViewMut}
 /// A mistake in an argument is kept, and [`run`](Self::run) returns it. A call can be run many times.
 #[derive(Debug)]
 pub struct Call<'a> {
-    shared: &'a Shared,
+    pub(super) shared: &'a Shared,
     /// In the order of [`Arguments::buffers`](crate::arguments::Arguments). They are borrowed for `'a`.
-    buffers: SmallVec<Option<Raw>, 3>,
-    params: SmallVec<Scalar, 4>,
-    threads: Option<&'a Threads>,
+    pub(super) buffers: SmallVec<Option<Raw>, 3>,
+    pub(super) params: SmallVec<Scalar, 4>,
+    pub(super) threads: Option<&'a Threads>,
+    pub(super) watch: &'a Watch,
     tag: Option<String>,
     /// The first mistake in the arguments.
-    error: Option<Error>,
+    pub(super) error: Option<Error>,
     /// Makes the type invariant in `'a`, so that no buffer can be borrowed for less than all of it.
     borrows: PhantomData<fn(&'a ()) -> &'a ()>,
 }
@@ -46,6 +47,7 @@ impl<'a> Call<'a> {
             buffers: SmallVec::new(),
             params: SmallVec::new(),
             threads: None,
+            watch: &frame::UNWATCHED,
             tag: None,
             error: None,
             borrows: PhantomData,
@@ -164,8 +166,9 @@ impl<'a> Call<'a> {
             let label = frame::Label { tag: self.tag.as_deref(), size: *size };
             // SAFETY: the words have passed the variant's plan, but for changes to addresses and to
             // parameters that the plan does not read. The call borrows their buffers.
-            let outcome =
-                unsafe { frame::run(self.shared, variant, words, scratch, self.threads, label) };
+            let outcome = unsafe {
+                frame::run(self.shared, variant, words, scratch, (self.threads, self.watch), label)
+            };
             workspace.count_call(&self.shared.owner);
             Ok(outcome)
         });

@@ -21,7 +21,7 @@ use crate::{Error, Func, MachineCode, Pipeline, Target};
 /// interleaved or otherwise) that calls have needed. Clones share the variants and the scratch memory
 /// that is kept between runs. Dropping the last clone frees both.
 #[derive(Clone, Debug)]
-pub struct Compiled(Arc<Shared>);
+pub struct Compiled(pub(super) Arc<Shared>);
 
 impl Pipeline {
     /// Compiles what `outputs` need, for this processor. The code is instrumented if profiling is on.

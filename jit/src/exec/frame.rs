@@ -28,6 +28,19 @@ pub(super) enum Failure {
     Panic(Box<dyn Any + Send>),
 }
 
+/// The limits on a run that the tuner makes.
+#[derive(Debug)]
+pub(super) struct Watch {
+    /// The run stops soon after this is set to 1.
+    pub(super) must_stop: AtomicU32,
+    /// The most scratch memory for the run's own thread, and for each task.
+    pub(super) most_bytes: [u64; 2],
+}
+
+/// The watch of a run that has no limits.
+pub(super) static UNWATCHED: Watch =
+    Watch { must_stop: AtomicU32::new(0), most_bytes: [u64::MAX; 2] };
+
 /// What the profiler is told about a run.
 #[derive(Clone, Copy)]
 pub(super) struct Label<'a> {
@@ -42,6 +55,7 @@ struct Context<'a> {
     words: &'a [i64],
     /// The threads that the call named, if any.
     threads: Option<&'a Threads>,
+    watch: &'a Watch,
     first_failure: Mutex<Option<Failure>>,
 }
 
@@ -54,6 +68,9 @@ struct Frame<'a> {
     accounting: Accounting<'a>,
     /// This is `None` inside a parallel loop, because only the pipeline's entry starts stages.
     run: Option<&'a Run<'a>>,
+    /// How many buffers of `scratch` belong to frames further out, and the most bytes for its own.
+    outer_buffers: usize,
+    most_bytes: u64,
 }
 
 /// Runs a variant's code.
@@ -67,13 +84,14 @@ pub(super) unsafe fn run(
     variant: &Variant,
     words: &[i64],
     scratch: &mut Scratch,
-    threads: Option<&Threads>,
+    (threads, watch): (Option<&Threads>, &Watch),
     label: Label<'_>,
 ) -> Result<(), Failure> {
-    let context = Context { shared, variant, words, threads, first_failure: Mutex::new(None) };
+    let context =
+        Context { shared, variant, words, threads, watch, first_failure: Mutex::new(None) };
     let mut execute = |run: Option<&Run<'_>>| {
         let mut has_failed = false;
-        context.with_frame(scratch, run.map(|run| &**run), run, |frame| {
+        context.with_frame(scratch, run.map(|run| &**run), (run, watch.most_bytes[0]), |frame| {
             // SAFETY: the plan has passed, and the entry reads nothing but its frame.
             has_failed = unsafe { variant.code.functions[0](frame, std::ptr::null(), 0, 0) } != 0;
         });
@@ -99,7 +117,7 @@ impl Context<'_> {
         &self,
         scratch: &mut Scratch,
         worker: Option<&Worker>,
-        run: Option<&Run<'_>>,
+        (run, most_bytes): (Option<&Run<'_>>, u64),
         work: impl FnOnce(*mut FrameHeader),
     ) {
         let rows = self.variant.rows.as_ref();
@@ -119,6 +137,7 @@ impl Context<'_> {
             sites: scratch.sites(self.variant.buffer_names.len()),
             slot,
             tallies,
+            must_stop: self.watch.must_stop.as_ptr(),
             allocate,
             free,
             start_stage,
@@ -128,7 +147,8 @@ impl Context<'_> {
         };
         let outer_buffers = scratch.live_buffers();
         let accounting = Accounting(worker.zip(rows));
-        let mut frame = Frame { header, context: self, scratch, accounting, run };
+        let mut frame =
+            Frame { header, context: self, scratch, accounting, run, outer_buffers, most_bytes };
         work((&raw mut frame).cast());
         frame.scratch.free_all_but(outer_buffers, accounting);
         rows.inspect(|rows| frame.scratch.report_retained(&rows.pipeline));
@@ -159,8 +179,11 @@ unsafe fn frame<'a>(header: *mut FrameHeader) -> &'a mut Frame<'a> {
 
 unsafe extern "C" fn allocate(header: *mut FrameHeader, buffer: usize, bytes: u64) -> Status {
     // SAFETY: compiled code passes its own frame.
-    let Frame { context, scratch, accounting, .. } = unsafe { frame(header) };
-    if scratch.allocate(buffer, bytes, &context.shared.owner, *accounting).is_some() {
+    let Frame { context, scratch, accounting, outer_buffers, most_bytes, .. } =
+        unsafe { frame(header) };
+    let is_allowed = *most_bytes == u64::MAX
+        || scratch.live_bytes(*outer_buffers, buffer).saturating_add(bytes) <= *most_bytes;
+    if is_allowed && scratch.allocate(buffer, bytes, &context.shared.owner, *accounting).is_some() {
         return 0;
     }
     context.fail(Failure::Error(ErrorKind::Allocation.of(
@@ -228,7 +251,7 @@ unsafe extern "C" fn parallel(
     // Unlike a pointer, an address can be shared with other threads.
     let captured = captured.expose_provenance();
     let run_chunks = |scratch: &mut Scratch, worker: Option<&Worker>, chunks: &mut Chunks<'_>| {
-        context.with_frame(scratch, worker, None, |frame| {
+        context.with_frame(scratch, worker, (None, context.watch.most_bytes[1]), |frame| {
             let captured = std::ptr::with_exposed_provenance(captured);
             while let Some((first, last)) = chunks.next() {
                 // SAFETY: the captured words and buffers outlive the loop. Iterations write different

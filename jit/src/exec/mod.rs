@@ -5,6 +5,7 @@
 //! | `compiled`, `call`, `query` | The public API, and the checks of a call's arguments. |
 //! | `shared`, `variant`, `stack` | What a compiled pipeline keeps, and how a variant of its code is made. |
 //! | `frame`, `extern_stage` | Running the code, and serving the calls that it makes back. |
+//! | `rig` | Timing other schedules on the arguments of a call, for the tuner. |
 //! | `threads`, `handoff`, `sync` | Parallel loops. |
 //! | `scratch`, `block_pool`, `block` | Memory for intermediate buffers. |
 
@@ -18,6 +19,7 @@ mod extern_stage;
 mod frame;
 mod handoff;
 mod query;
+mod rig;
 mod scratch;
 mod shared;
 mod stack;
@@ -28,4 +30,6 @@ mod variant;
 pub use call::Call;
 pub use compiled::Compiled;
 pub use query::Query;
+pub(crate) use rig::Rig;
+pub(crate) use stack::on_deep_stack;
 pub use threads::Threads;

@@ -86,6 +86,15 @@ impl Scratch {
         self.live.len()
     }
 
+    /// The bytes in all but the `outer` oldest of the live buffers, and but for `replaced`.
+    pub(super) fn live_bytes(&self, outer: usize, replaced: usize) -> u64 {
+        self.live[outer..]
+            .iter()
+            .filter(|live| live.buffer != replaced)
+            .map(|live| live.bytes)
+            .sum()
+    }
+
     /// Gives `buffer` a block of at least `bytes`, in place of any that it has. Returns `None` if there
     /// is no memory.
     #[inline]

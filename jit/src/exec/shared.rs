@@ -125,7 +125,12 @@ impl Shared {
         options: &mut Options,
         words: &mut Vec<i64>,
     ) -> Result<Arc<Variant>> {
-        if !self.pipeline.specializations.is_empty() {
+        let has_expectations = |output: &Func| {
+            self.pipeline
+                .own_func(output.handle)
+                .is_some_and(|def| def.schedule.expected.iter().any(Option::is_some))
+        };
+        if !self.pipeline.specializations.is_empty() || self.outputs.iter().any(has_expectations) {
             let any = self.variants().next().cloned().map_or_else(|| self.variant(options), Ok)?;
             options.holding = any.plan.holding(words);
         }

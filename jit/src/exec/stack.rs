@@ -13,7 +13,7 @@ const DEEP_STACK_BYTES: usize = 64 << 20;
 ///
 /// The thread has the caller's profiler. Like all of Stagelight's threads, it blocks signals, and has
 /// the default floating-point mode, the process's cores and a normal scheduling policy.
-pub(super) fn on_deep_stack<T: Send>(
+pub(crate) fn on_deep_stack<T: Send>(
     subject: &str,
     work: impl FnOnce() -> Result<T> + Send,
 ) -> Result<T> {

@@ -100,6 +100,11 @@ impl Threads {
         self.helper_count > 0 && !self.helpers.get().is_some_and(|helpers| helpers.is_users_pool)
     }
 
+    /// How many threads share a loop, with the caller.
+    pub(super) fn count(&self) -> usize {
+        self.helper_count + 1
+    }
+
     /// Runs a parallel loop: `own_body` on this thread, and `helper_body` on each helper that joins.
     /// Neither may unwind. Returns false if the loop was abandoned.
     pub(super) fn run(

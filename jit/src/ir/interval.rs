@@ -18,6 +18,11 @@ impl Interval {
         Self { min: graph.int(min), max: graph.int(max) }
     }
 
+    /// The constant range with a first coordinate and an extent.
+    pub(crate) fn of_extent(graph: &mut Graph, (min, extent): (i32, i32)) -> Self {
+        Self::constant(graph, min.into(), i64::from(min) + i64::from(extent) - 1)
+    }
+
     pub(crate) fn union(self, other: Self, graph: &mut Graph) -> Self {
         Self { min: graph.min(self.min, other.min), max: graph.max(self.max, other.max) }
     }

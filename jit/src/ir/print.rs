@@ -142,6 +142,7 @@ impl Printer<'_> {
             Stmt::Free(id) => format!("free {}", buffer(id).name),
             Stmt::Extern { func, .. } => format!("call {}", (self.stage_name)(*func, 0)),
             Stmt::Enter(row) => format!("profiler: enter func {row}"),
+            Stmt::Poll => "stop if told to".into(),
             Stmt::Stage(row) => format!("profiler: start stage {row}"),
             Stmt::Count { tally, trips } => {
                 format!("profiler: tally {tally} += {}", self.expr(*trips))

@@ -122,6 +122,8 @@ pub(crate) enum Stmt {
         stage: usize,
         body: Vec<Stmt>,
     },
+    /// Ends the run if it has been told to stop.
+    Poll,
     /// Stores the token of this profile row in the thread's slot, so that samples are billed to it.
     Enter(usize),
     /// Starts the root stage of this profile row, which the profiler times with the clock.
@@ -141,6 +143,8 @@ pub(crate) struct Nest {
     pub(crate) buffers: Vec<BufferInfo>,
     /// How many locals there are.
     pub(crate) locals: u32,
+    /// For each func that is in a loop along which it could slide, why it does not. It is empty if it does.
+    pub(crate) obstacles: rustc_hash::FxHashMap<usize, &'static str>,
 }
 
 impl Nest {
@@ -243,7 +247,8 @@ impl Stmt {
                     dims.iter_mut().flatten().for_each(&mut *visit);
                 }
             }
-            Self::Free(_) | Self::Produce { .. } | Self::Enter(_) | Self::Stage(_) => {}
+            Self::Free(_) | Self::Produce { .. } | Self::Enter(_) | Self::Stage(_) | Self::Poll => {
+            }
         }
     }
 

@@ -101,6 +101,9 @@ impl Graph {
                 (Some(constants), _) => Some(graph.constant(op.apply(ty, &constants))),
                 (None, Arith::Cast) => graph.simplify_cast(operands[0], ty),
                 (None, Arith::Select) if operands[1] == operands[2] => Some(operands[1]),
+                (None, Arith::Select) if let Some(extreme) = graph.as_extreme(operands) => {
+                    Some(extreme)
+                }
                 (None, _) if op.is_choice() => {
                     graph.as_bool(operands[0]).map(|holds| operands[if holds { 1 } else { 2 }])
                 }
@@ -111,6 +114,17 @@ impl Graph {
                     .or_else(|| graph.expand(op, ty, operands)),
             }
         })
+    }
+
+    /// Turns a select of the lesser or the greater of two values into a `Min` or a `Max`.
+    fn as_extreme(&mut self, select: &[Id]) -> Option<Id> {
+        let test = Some(&self[select[0]]).filter(|test| test.op == Op::Arith(Arith::Lt))?;
+        let op = match test.operands[..] {
+            [a, b] if [a, b] == select[1..] => Arith::Min,
+            [a, b] if [b, a] == select[1..] => Arith::Max,
+            _ => return None,
+        };
+        Some(self.binary(op, select[1], select[2]))
     }
 
     /// Applies algebraic identities such as `a + 0 = a`, and moves the constant of a commutative

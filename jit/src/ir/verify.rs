@@ -93,7 +93,7 @@ impl Verifier<'_> {
                 self.uniform(buffer.dims.as_flattened(), Type::I64, scope)
             }),
             Stmt::Count { trips, .. } => self.uniform(&[*trips], Type::I64, scope),
-            Stmt::Enter(_) | Stmt::Stage(_) => Ok(()),
+            Stmt::Enter(_) | Stmt::Stage(_) | Stmt::Poll => Ok(()),
         }
     }
 

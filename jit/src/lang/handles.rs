@@ -131,7 +131,7 @@ impl From<Func> for Stage {
 }
 
 /// An [`Input`] or a [`Func`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Source {
     /// A buffer.
     Input(Input),

@@ -158,7 +158,11 @@ impl Expr {
 
     /// The same bits as a `T`, which must be a number of the same width.
     pub fn reinterpret<T: Element>(&self) -> Self {
-        let (from, to) = (self.ty(), T::TYPE);
+        self.reinterpret_as(T::TYPE)
+    }
+
+    pub(super) fn reinterpret_as(&self, to: Type) -> Self {
+        let from = self.ty();
         self.require("reinterpret", NUMBERS, || match from.is_float() == to.is_float() {
             _ if from.bits() != to.bits() || to == Type::Bool => Self::invalid(
                 ErrorKind::Type,

@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use super::directive::{FuncSchedule, Specialization};
 use super::expr::BOOL;
 use super::{
-    Callee, Directive, Expr, Exprs, Extern, Func, Handle, Input, Kind, Param, RDom, Row, Stage,
-    Strips, Var,
+    Callee, Directive, Expr, Exprs, Extern, Func, Handle, Input, Kind, Param, RDom, Row, Source,
+    Stage, Strips, Var,
 };
 use crate::error::Result;
 use crate::scalar::Scalar;
@@ -40,7 +40,7 @@ pub(crate) struct ParamDef {
 /// The definition of a reduction domain.
 #[derive(Clone, Debug, Hash)]
 pub(crate) struct Domain {
-    handle: Handle,
+    pub(super) handle: Handle,
     /// The first coordinate and the extent of each dimension.
     pub(crate) ranges: Vec<(Expr, Expr)>,
     /// Points where this condition is false are skipped.
@@ -60,6 +60,8 @@ pub(crate) struct FuncDef {
     pub(crate) definitions: Vec<Definition>,
     pub(crate) external: Option<Extern>,
     pub(crate) schedule: FuncSchedule,
+    /// If `wrap` made it, what it copies and for which consumers.
+    pub(crate) wraps: Option<(Source, Vec<Func>)>,
 }
 
 /// One stage of a func, which stores `values` at `coordinates`.
@@ -74,11 +76,21 @@ pub(crate) struct Definition {
     /// These two are set only when a reduction is [factored](Pipeline::factored).
     pub(crate) strips: Option<Strips>,
     pub(crate) row: Option<Row>,
+    /// Whether factoring made it, so that no schedule can name it.
+    pub(crate) is_derived: bool,
 }
 
 impl Definition {
     pub(super) fn new(coordinates: Vec<Expr>, values: Vec<Expr>, domain: Option<Handle>) -> Self {
-        Self { coordinates, values, domain, directives: Vec::new(), strips: None, row: None }
+        Self {
+            coordinates,
+            values,
+            domain,
+            directives: Vec::new(),
+            strips: None,
+            row: None,
+            is_derived: false,
+        }
     }
 }
 
@@ -192,6 +204,7 @@ impl Pipeline {
             definitions: vec![first],
             external,
             schedule,
+            wraps: None,
         });
         func
     }
@@ -320,6 +333,14 @@ impl Pipeline {
 }
 
 impl FuncDef {
+    pub(super) fn mark_derived(&mut self) {
+        self.definitions.iter_mut().for_each(|stage| stage.is_derived = true);
+    }
+
+    pub(crate) fn stage(&self, index: usize) -> Stage {
+        Stage { func: self.func.handle, index }
+    }
+
     pub(crate) fn types(&self) -> impl Iterator<Item = Type> + use<> {
         self.func.types.into_iter().flatten()
     }

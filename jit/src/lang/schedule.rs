@@ -38,6 +38,7 @@ impl Pipeline {
             self.name_and_vars(source, &format!("in({})", first.map_or("", |def| &def.name)));
         let coordinates: Vec<Expr> = vars.iter().map(|var| var.expr()).collect();
         let wrapper = self.func(&name, vars, source.values_at(&coordinates));
+        self.funcs[wrapper.handle.index].wraps = Some((source, consumers.to_vec()));
         for &consumer in consumers {
             if source == consumer.into() {
                 self.keep_error(Err(ErrorKind::Cycle.of(
@@ -198,6 +199,13 @@ impl Schedule<'_> {
         let name = self.pipeline.funcs[self.stage.func.index].name.clone();
         let range = self.pipeline.ranges(&name, [(min, extent)]).pop();
         self.edit(|def| def.schedule.bounds[dimension] = range)
+    }
+
+    /// Says what range an output's buffers usually have in one dimension. Calls with that range get the
+    /// code that [`bound`](Self::bound) would give, and the first call with another compiles general code.
+    pub fn expect_range(mut self, var: Var, min: i32, extent: i32) -> Self {
+        let Some(dimension) = self.dimension(var) else { return self };
+        self.edit(|def| def.schedule.expected[dimension] = Some((min, extent)))
     }
 
     /// Gives the func no token and no row: its time and memory go to the func around it.

@@ -40,6 +40,7 @@ struct Builder<'a> {
     stored: FxHashMap<usize, Region>,
     /// The whole region of each func that is computed with another. It is passed inwards in the same way.
     guests: FxHashMap<usize, Region>,
+    obstacles: FxHashMap<usize, &'static str>,
     /// Each func's buffers and their numbers of elements. They are passed back outwards, to the
     /// level where the func is stored.
     allocations: FxHashMap<usize, Vec<(BufferId, Id)>>,
@@ -75,6 +76,7 @@ pub(crate) fn build(
         root,
         machine,
         guests: FxHashMap::default(),
+        obstacles: FxHashMap::default(),
         buffers: Vec::new(),
         locals: 0,
         stack_bytes: 0,
@@ -87,8 +89,8 @@ pub(crate) fn build(
     let needed = root.iter().enumerate().filter(|(_, regions)| !regions.is_empty());
     let work = needed.map(|(func, regions)| (func, Work::over(regions.clone())));
     let body = builder.level(&[], &work.collect(), |_| Ok(Vec::new()))?;
-    let Builder { buffers, locals, .. } = builder;
-    Ok(Nest { graph, body, buffers, locals })
+    let Builder { buffers, locals, obstacles, .. } = builder;
+    Ok(Nest { graph, body, buffers, locals, obstacles })
 }
 
 impl Builder<'_> {
@@ -101,7 +103,7 @@ impl Builder<'_> {
         rest: impl FnOnce(&mut Self) -> Result<Vec<Stmt>>,
     ) -> Result<Vec<Stmt>> {
         let program = self.program;
-        let funcs = || (0..program.funcs.len()).filter(|func| work.contains_key(func));
+        let funcs = || program.placed_at(path).filter(|func| work.contains_key(func));
         let stored: Vec<usize> = funcs()
             .filter(|&func| program.funcs[func].store == path && !program.funcs[func].is_output)
             .collect();
@@ -116,13 +118,11 @@ impl Builder<'_> {
             pieces.push((Some(func), self.produce(func, &work[&func])?));
         }
         pieces.push((None, rest(self)?));
+        let places = FxHashMap::from_iter(pieces.iter().map(|(func, _)| *func).zip(0..));
         let piece_of = |func: usize| {
             let outermost =
                 program.funcs[func].compute.get(path.len()).map_or(func, |step| step.func);
-            pieces
-                .iter()
-                .position(|(piece, _)| *piece == Some(outermost))
-                .unwrap_or(pieces.len() - 1)
+            places.get(&Some(outermost)).copied().unwrap_or(places[&None])
         };
         let lifetimes = stored.iter().map(|&func| {
             let last_use =

@@ -88,7 +88,8 @@ impl Builder<'_> {
 
     /// Reduces the groups from 0 to `last`, of which the first starts at `first`, into the totals.
     ///
-    /// A search keeps only each lane's best key and where it was. It then repeats the update there.
+    /// A search keeps only each lane's best key and the group that it was in, which is -1 until it beats
+    /// the func's own. It then repeats the update at the best point.
     fn whole_groups(
         &mut self,
         reduction: &Reduction<'_>,
@@ -107,10 +108,9 @@ impl Builder<'_> {
                 };
                 (ops.iter().zip(&stage.values).map(neutral).collect(), stage.values.clone())
             }
-            Combiner::Search { key, .. } => (
-                vec![totals[key], graph.cast(first, Type::I32)],
-                vec![stage.values[key], row.takes],
-            ),
+            Combiner::Search { key, .. } => {
+                (vec![totals[key], graph.number(Type::I32, -1)], vec![stage.values[key], row.takes])
+            }
         };
         let counter = graph.symbol(Op::Loop(depth));
         let lane = if lanes > 0 { graph.symbol(Op::Lane(lanes)) } else { graph.int(0) };
@@ -131,7 +131,7 @@ impl Builder<'_> {
                 Some(InRow { var: row.var, point, totals }),
             )?);
             if is_search {
-                let here = self.graph.cast(point, Type::I32);
+                let here = self.graph.cast(counter, Type::I32);
                 values[1] = self.graph.select(values[1], here, locals[1]);
             }
             body.push(assign(self.graph, &locals, &values, 1));
@@ -140,24 +140,67 @@ impl Builder<'_> {
         let graph = &mut *self.graph;
         stmts.push(serial("groups", depth, Interval { min: graph.int(0), max: last }, body));
 
-        let mut best = Row::halve(vectors, |a, b| combine(graph, &row.combiner, a, b));
-        if lanes > 0 {
-            let in_lane =
-                |lane| Vec::from_iter(best.iter().map(|&vector| graph.lane(vector, lane)));
-            let scalars = (0..lanes).map(in_lane).collect();
-            best = Row::halve(scalars, |a, b| combine(graph, &row.combiner, a, b));
-        }
-        if let Combiner::Fold(_) = row.combiner {
-            let combined = combine(graph, &row.combiner, totals, &best);
-            stmts.push(assign(graph, totals, &combined, 0));
+        if let Combiner::Search { .. } = row.combiner {
+            stmts.extend(self.repeat_at_best(reduction, first, vectors)?);
         } else {
-            let position = self.local(Type::I32, 0);
-            stmts.push(assign(self.graph, &[position], &best[1..], 0));
-            let point = self.graph.widen(position);
-            stmts.extend(self.step(reduction, point, 0)?);
+            let all =
+                across_lanes(graph, vectors, |graph, a, b| combine(graph, &row.combiner, a, b));
+            let combined = combine(graph, &row.combiner, totals, &all);
+            stmts.push(assign(graph, totals, &combined, 0));
         }
         Ok(stmts)
     }
+
+    /// Applies a search's update at the best point that its `vectors` of keys and groups have found, if any.
+    fn repeat_at_best(
+        &mut self,
+        reduction: &Reduction<'_>,
+        first: Id,
+        mut vectors: Vec<Vec<Id>>,
+    ) -> Result<Vec<Stmt>> {
+        let row = reduction.row;
+        let [latest, position] = [(); 2].map(|()| self.local(Type::I32, 0));
+        let graph = &mut *self.graph;
+        let groups = vectors.iter().map(|vector| vector[1..].to_vec()).collect();
+        let any =
+            across_lanes(graph, groups, |graph, a, b| vec![graph.binary(Arith::Max, a[0], b[0])]);
+        let lanes = graph[vectors[0][1]].lanes;
+        let lane = if lanes > 0 { graph.symbol(Op::Lane(lanes)) } else { graph.int(0) };
+        let step = graph.number(Type::I32, row.lanes.into());
+        for (vector, offset) in vectors.iter_mut().zip((0..).step_by(lanes.max(1).into())) {
+            let in_group = graph.offset(lane, offset);
+            let in_group = graph.cast(in_group, Type::I32);
+            let group_start = graph.binary(Arith::Mul, vector[1], step);
+            vector[1] = graph.binary(Arith::Add, group_start, in_group);
+        }
+        let best = across_lanes(graph, vectors, |graph, a, b| combine(graph, &row.combiner, a, b));
+        let zero = graph.number(Type::I32, 0);
+        let found = [assign(graph, &[latest], &any, 0), assign(graph, &[position], &[best[1]], 0)];
+        let inside = graph.binary(Arith::Max, position, zero);
+        let offset = graph.widen(inside);
+        let point = graph.add(first, offset);
+        let [note_any, note_best] = found;
+        let repeat = [vec![note_best], self.step(reduction, point, 0)?].concat();
+        // Most rows hold nothing better. In a vectorized stage the lanes would disagree about that.
+        if lanes == 0 {
+            return Ok(repeat);
+        }
+        let has_found = self.graph.arith(Arith::Le, Type::Bool, &[zero, latest]);
+        Ok([vec![note_any], Stmt::when(self.graph, has_found, repeat)].concat())
+    }
+}
+
+/// Combines `vectors` of totals, and then the lanes of the result, by halves.
+fn across_lanes(
+    graph: &mut Graph,
+    vectors: Vec<Vec<Id>>,
+    combine: impl Fn(&mut Graph, &[Id], &[Id]) -> Vec<Id>,
+) -> Vec<Id> {
+    let vector = Row::halve(vectors, |a, b| combine(graph, a, b));
+    let lanes = 0..graph[vector[0]].lanes.max(1);
+    let scalars =
+        lanes.map(|lane| vector.iter().map(|&part| graph.lane(part, lane)).collect()).collect();
+    Row::halve(scalars, |a: &Vec<Id>, b| combine(graph, a, b))
 }
 
 /// Combines the totals of two lanes. Those of a search are a key and a position.

@@ -121,7 +121,8 @@ pub(super) struct Slide {
 
 impl Slide {
     /// Slides `region` along the serial loop at `depth`, which counts from 0. `unslid` is the
-    /// region as it would be if no consumer slid, which bounds the window's size.
+    /// region as it would be if no consumer slid, which bounds the window's size. An error says why it cannot
+    /// slide.
     pub(super) fn along(
         graph: &mut Graph,
         func: &Realized<'_>,
@@ -129,14 +130,16 @@ impl Slide {
         region: &Region,
         unslid: &Region,
         may_fold_rows: bool,
-    ) -> Option<Self> {
+    ) -> Result<Self, &'static str> {
         let moves = |range: &Interval| {
             (graph[range.min].uses | graph[range.max].uses).any(Uses::of_loop(depth))
         };
         let mut moving = (0..region.len()).filter(|&dimension| moves(&region[dimension]));
-        let (moved, None) = (moving.next(), moving.next()) else { return None };
+        let (moved, None) = (moving.next(), moving.next()) else {
+            return Err("its region moves in more than one dimension");
+        };
         // A window that stands still has new points only in the first iteration.
-        let dimension = moved.or(region.len().checked_sub(1))?;
+        let dimension = moved.or(region.len().checked_sub(1)).ok_or("it has no dimensions")?;
         let window = region[dimension];
         let follows = |&trend: &Trend| {
             [window.min, window.max]
@@ -144,7 +147,10 @@ impl Slide {
                 .all(|&end| graph.follows(end, trend, Uses::of_loop(depth)))
         };
         let trend = [Trend::NeverFalls, Trend::NeverRises].into_iter().find(follows);
-        let trend = trend.filter(|_| func.stages.len() == 1)?;
+        let trend = trend.ok_or("its region is not known to move only one way")?;
+        if func.stages.len() > 1 {
+            return Err("it has updates");
+        }
         // A window that moves back is the mirror image of one that moves forward.
         let forward = |graph: &mut Graph, range: Interval| match trend {
             Trend::NeverFalls => range,
@@ -176,7 +182,7 @@ impl Slide {
         let size = graph
             .max_difference(unslid[dimension].max, unslid[dimension].min)
             .filter(|most| may_fold && (0..MAX_FOLD).contains(most));
-        Some(Self {
+        Ok(Self {
             dimension,
             new,
             asked,

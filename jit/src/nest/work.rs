@@ -44,18 +44,15 @@ impl Builder<'_> {
         path: &[LoopRef],
     ) -> FxHashMap<usize, Work> {
         let program = self.program;
+        if program.placed_at(path).next().is_none() {
+            return FxHashMap::default();
+        }
         let graph = &mut *self.graph;
         // Visit consumers first, since they decide what their producers must compute.
         let inside: Vec<usize> = (0..current.func)
             .rev()
             .filter(|&func| program.funcs[func].compute.starts_with(path))
             .collect();
-        let is_here = |&func: &usize| {
-            program.funcs[func].compute == path || program.funcs[func].store == path
-        };
-        if !inside.iter().any(is_here) {
-            return FxHashMap::default();
-        }
         // A sliding window relies on the previous iteration, so the loop must be serial and may
         // skip none.
         let (trips, guard) = current.iteration.range(graph, entered - 1);
@@ -126,8 +123,10 @@ impl Builder<'_> {
             let mut stages = program.funcs.iter().flat_map(|func| &func.stages);
             let may_fold_rows = stages.all(|stage| stage.loops.lanes().is_none());
             let realized = &program.funcs[func];
-            work.slide =
+            let slide =
                 Slide::along(graph, realized, depth, &work.required, &unslid[0], may_fold_rows);
+            self.obstacles.insert(func, *slide.as_ref().err().unwrap_or(&""));
+            work.slide = slide.ok();
         }
         if let Some(Slide { dimension, new, asked: some, fold }) = &mut work.slide {
             work.regions[0][*dimension] = *new;

@@ -6,6 +6,7 @@ pub(crate) mod dot_products;
 pub(crate) mod instrument;
 pub(crate) mod interleave;
 pub(crate) mod peel;
+pub(crate) mod poll;
 pub(crate) mod promote;
 pub(crate) mod skip_arms;
 pub(crate) mod unroll;

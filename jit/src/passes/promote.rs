@@ -22,7 +22,7 @@ struct Candidate {
     is_refused: bool,
 }
 
-pub(crate) fn run(Nest { graph, body, buffers, locals }: &mut Nest) {
+pub(crate) fn run(Nest { graph, body, buffers, locals, .. }: &mut Nest) {
     let mut candidates = BTreeMap::new();
     find_candidates(graph, body, buffers, 0, &mut candidates);
     let mut promoted = BTreeMap::<BufferId, Vec<(Id, Id)>>::new();

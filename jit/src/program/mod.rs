@@ -19,7 +19,7 @@ pub(crate) use stage::{RowLoop, Stage};
 use crate::arguments::Arguments;
 use crate::error::Result;
 use crate::ir::{Graph, Id, Interval};
-use crate::lang::{Callee, FuncDef};
+use crate::lang::{Callee, FuncDef, UNEXPECTED};
 use crate::schedule::Axis;
 use crate::{ErrorKind, Func, Pipeline};
 
@@ -43,10 +43,12 @@ pub(crate) struct Program<'a> {
     pub(crate) pipeline: &'a Pipeline,
     /// The funcs that have loops of their own, with producers before their consumers.
     pub(crate) funcs: Vec<Realized<'a>>,
-    /// The condition of each of the pipeline's specializations.
-    pub(crate) specializations: Vec<Id>,
+    /// The bit and the condition of each of the pipeline's specializations.
+    pub(crate) specializations: Vec<(u32, Id)>,
     /// For each input that is read, the condition under which a call reads it.
     pub(crate) inputs_read: FxHashMap<Callee, Id>,
+    /// The funcs that are computed or stored at each loop, and at the root.
+    placed: FxHashMap<Option<LoopRef>, Vec<usize>>,
     /// Maps a func's index in the pipeline to its index in `funcs`.
     places: FxHashMap<usize, usize>,
 }
@@ -97,9 +99,9 @@ impl<'a> Program<'a> {
 
         let condition = graph.all([]);
         let mut inliner = Inliner::new(graph, pipeline, arguments, &has_loops);
-        let specializations = inliner.assume(holding)?;
-        let (funcs, inputs_read, places) = Default::default();
-        let mut program = Self { pipeline, funcs, specializations, inputs_read, places };
+        let specializations = inliner.assume(holding, outputs)?;
+        let (funcs, inputs_read, placed, places) = Default::default();
+        let mut program = Self { pipeline, funcs, specializations, inputs_read, placed, places };
         for def in order.iter().map(|&func| &pipeline.funcs[func]) {
             if !has_loops[def.func.handle.index] {
                 check_inline(def)?;
@@ -127,6 +129,13 @@ impl<'a> Program<'a> {
                 compute: Path::new(),
                 store: Path::new(),
             });
+        }
+        for output in
+            program.funcs.iter_mut().filter(|it| it.is_output && holding >> UNEXPECTED == 0)
+        {
+            for (bound, expected) in output.bounds.iter_mut().zip(&output.def.schedule.expected) {
+                *bound = bound.or(expected.map(|range| Interval::of_extent(graph, range)));
+            }
         }
         program.link_consumers();
         place::resolve(graph, &mut program)?;
@@ -159,6 +168,15 @@ impl<'a> Program<'a> {
             .filter(|&func| self.funcs[func].def.func.handle == handle)
     }
 
+    /// How many of a stage's loops, from the outermost, are around some other func.
+    pub(crate) fn loops_used(&self, (func, stage): StageRef) -> usize {
+        let is_used =
+            |&index: &usize| self.placed.contains_key(&Some(LoopRef { func, stage, index }));
+        (0..self.funcs[func].stages[stage].loops.order.len())
+            .rfind(is_used)
+            .map_or(0, |last| last + 1)
+    }
+
     /// The func in whose loops `compute_with` has put `func`.
     pub(crate) fn host_of(&self, func: usize) -> Option<usize> {
         self.func_of(Callee::Func(self.funcs[func].def.schedule.host?.0))
@@ -188,9 +206,12 @@ impl<'a> Program<'a> {
 
     /// The needed funcs that are computed directly at `path`.
     pub(crate) fn computed_at(&self, path: &[LoopRef]) -> impl Iterator<Item = usize> {
-        (0..self.funcs.len()).filter(move |&func| {
-            self.funcs[func].compute.last() == path.last() && self.is_needed(func)
-        })
+        self.placed_at(path).filter(move |&func| self.funcs[func].compute.len() == path.len())
+    }
+
+    /// The needed funcs that are computed or stored directly at `path`, in order.
+    pub(crate) fn placed_at(&self, path: &[LoopRef]) -> impl Iterator<Item = usize> {
+        self.placed.get(&path.last().copied()).into_iter().flatten().copied()
     }
 
     /// The path to the inside of a stage's first `loops` loops.

@@ -23,7 +23,8 @@ fn write_level(
     let line = |indent: usize, text: String| {
         format!("{:width$}{}", "", stagelight::internal::plain_text(&text), width = 2 * indent)
     };
-    for stored in program.funcs.iter().filter(|func| func.store == path && func.compute != path) {
+    let placed = program.placed_at(path).map(|func| &program.funcs[func]);
+    for stored in placed.filter(|func| func.compute != path) {
         lines.push((line(indent, format!("store {}", stored.def.name)), None));
     }
     for func in program.computed_at(path) {

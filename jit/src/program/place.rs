@@ -20,14 +20,18 @@ pub(super) fn resolve(graph: &Graph, program: &mut Program<'_>) -> Result<()> {
             check_nesting(program, func)?;
         }
     }
+    for func in Vec::from_iter((0..program.funcs.len()).filter(|&func| program.is_needed(func))) {
+        let Realized { compute, store, .. } = &program.funcs[func];
+        for path in
+            [Some(compute), Some(store).filter(|&store| store != compute)].into_iter().flatten()
+        {
+            program.placed.entry(path.last().copied()).or_default().push(func);
+        }
+    }
     for func in 0..program.funcs.len() {
         for stage in 0..program.funcs[func].stages.len() {
-            let steps = program.funcs.iter().flat_map(|other| &other.compute);
-            let used = steps
-                .filter(|step| (step.func, step.stage) == (func, stage))
-                .map(|step| step.index + 1)
-                .max();
-            program.funcs[func].stages[stage].loops.join_vector_loops(used.unwrap_or(0));
+            let used = program.loops_used((func, stage));
+            program.funcs[func].stages[stage].loops.join_vector_loops(used);
         }
         program.funcs[func].stages[0].loops.has_blocks = should_shift_inwards(graph, program, func);
     }

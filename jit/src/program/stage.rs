@@ -27,8 +27,9 @@ pub(crate) struct Stage {
     pub(crate) has_fixed_guards: bool,
     /// Indices that stand for `i32` values, and so must not leave that range.
     pub(crate) must_fit: Vec<Id>,
-    /// The funcs that were inlined into it, as the profile describes them, each with its copies' values.
-    pub(crate) inlined: Vec<(Inlined, Vec<Id>)>,
+    /// The funcs that were inlined into it, as the profile describes them, each with its copies' values and
+    /// its index in the pipeline.
+    pub(crate) inlined: Vec<(Inlined, Vec<Id>, usize)>,
     pub(crate) loops: Loops,
 }
 

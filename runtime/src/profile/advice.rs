@@ -2,17 +2,25 @@
 
 use std::time::Duration;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::nanos;
 
 /// A kind of advice.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Rule {
     /// Most points are computed one at a time.
     Scalar,
+    /// A func is computed in pieces too small to fill a vector.
+    ShortLoops,
+    /// A matrix product loads both operands for every multiplication.
+    NoRegisterTile,
+    /// The pipeline is compiled again and again, which takes longer than running it.
+    Compiling,
+    /// Threads are idle because they wait for a core. No schedule can help.
+    BusyMachine,
     /// Vectors fill only part of a register.
     NarrowVectors,
     /// Most vectors are loaded or stored a lane at a time.
@@ -45,11 +53,26 @@ pub struct Advice {
     pub rule: Rule,
     /// The name of the func to change.
     pub func: String,
-    /// A rough estimate of the wall time that could be saved, over all runs.
+    /// The other funcs that the same rule has found, which need the like change.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub like_funcs: Vec<String>,
+    /// A rough estimate of the wall time that could be saved, over all runs, once the advice above it has
+    /// been followed.
     #[serde(rename = "at_stake_ns", with = "nanos")]
     pub at_stake: Duration,
     /// What was seen.
     pub evidence: String,
     /// What to do.
     pub suggestion: String,
+}
+
+/// How to mend what a rule may find in one func. A JIT that knows the schedule gives these.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Remedy {
+    /// The rule.
+    pub rule: Rule,
+    /// The name of the func to change: the func itself, or one that is inlined into it.
+    pub func: String,
+    /// What to do.
+    pub steps: String,
 }

@@ -33,6 +33,12 @@ pub struct FuncDetails {
     pub is_sequential: bool,
     /// It reads or writes at places that depend on data, so no schedule could avoid gathers.
     pub has_lookups: bool,
+    /// Why it does not slide, though it is stored outside the loop that it is computed in.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub cannot_slide: String,
+    /// If there is a list, advice on its schedule is given only for the rules in it, and in their words.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub remedies: Option<Vec<super::Remedy>>,
 }
 
 impl FuncDetails {

@@ -25,7 +25,7 @@ pub(crate) mod tree;
 
 use std::time::Duration;
 
-pub use advice::{Advice, Rule};
+pub use advice::{Advice, Remedy, Rule};
 pub use causes::Causes;
 pub(crate) use causes::{CauseSums, FaultRate, ThreadStates};
 pub use counters::Counters;

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use crate::profile::{Causes, FuncStats, PipelineStats, SizeStats, SlowRun, ratio};
+use crate::text::plain_text;
 use crate::text::units::{count, number, percent, time};
 use crate::text::{counted, name};
 
@@ -121,4 +122,13 @@ pub fn culprit(stats: &PipelineStats, run: &SlowRun) -> Option<String> {
     let is_fused = stats.funcs.iter().any(|func| func.parent == Some(root));
     let kind = if is_fused { "the stage of " } else { "" };
     Some(format!("{} extra in {kind}{}", time(extra), name(&stats.funcs[root].name)))
+}
+
+/// What follows the name of the func that `advice` is about, if it is about others too.
+pub fn like_funcs(advice: &crate::profile::Advice) -> String {
+    match &advice.like_funcs[..] {
+        [] => String::new(),
+        [only] => format!(" (likewise {})", plain_text(only)),
+        many => format!(" (likewise {} and {} more)", plain_text(&many[0]), many.len() - 1),
+    }
 }

@@ -181,9 +181,12 @@ fn advice(out: &mut String, stats: &PipelineStats) -> fmt::Result {
                 format!(" About {} a run is at stake.", time(stats.per_run(advice.at_stake))),
             ),
         };
-        let func = name(&advice.func);
+        let (func, like) = (name(&advice.func), phrases::like_funcs(advice));
         let evidence = plain_text(&advice.evidence);
-        let text = format!("{BOLD}{func}{BOLD:#}: {evidence}.{stake} Try: {}.", advice.suggestion);
+        let text = format!(
+            "{BOLD}{func}{BOLD:#}{like}: {evidence}.{stake} Try: {}.",
+            plain_text(&advice.suggestion)
+        );
         paragraph(out, &format!("  {NOTICE}{label:<9}{NOTICE:#}"), &text)?;
     }
     let more = advice.len().saturating_sub(ADVICE_SHOWN) as u64;

@@ -123,7 +123,7 @@ fn pipeline(name: &str, stats: &PipelineStats, ceilings: Option<&Ceilings>) -> V
     ];
     let advice = stats.advice.iter().map(|advice| {
         let stake = (advice.rule != Rule::FewSamples).then(|| format!("about {} a run", time(stats.per_run(advice.at_stake))));
-        json!({ "func": plain_text(&advice.func), "evidence": plain_text(&advice.evidence), "suggestion": advice.suggestion, "stake": stake })
+        json!({ "func": format!("{}{}", plain_text(&advice.func), phrases::like_funcs(advice)), "evidence": plain_text(&advice.evidence), "suggestion": plain_text(&advice.suggestion), "stake": stake })
     });
     let funcs =
         |stats: &PipelineStats| Vec::from_iter(stats.funcs.iter().map(|one| func(stats, one)));

@@ -92,6 +92,8 @@ pub(super) struct Assembler {
     length: usize,
     /// The offset of each label, once it is bound.
     labels: Vec<Option<usize>>,
+    /// The labels that have been bound, in the order of their places.
+    bound: Vec<Label>,
     fixups: Vec<Fixup>,
     /// The start of an outer loop, if alignment padding can be inserted there instead of at the end
     /// of the code. No backward jump crosses it yet, which matters because those are not patched.
@@ -107,6 +109,7 @@ impl Assembler {
             encoder: Encoder::new(64),
             length: 0,
             labels: Vec::new(),
+            bound: Vec::new(),
             fixups: Vec::new(),
             padding_place: None,
             fault: None,
@@ -197,6 +200,7 @@ impl Assembler {
 
     pub(super) fn bind(&mut self, label: Label) {
         self.labels[label.0] = Some(self.length);
+        self.bound.push(label);
     }
 
     /// Emits a jump to `to`, where `mnemonic` is `Jmp` or a conditional jump. Only a backward jump
@@ -239,11 +243,12 @@ impl Assembler {
         code.splice(place..place, nops.copied());
         self.encoder.set_buffer(code);
         self.length += padding;
-        self.labels
-            .iter_mut()
-            .flatten()
-            .filter(|own| **own >= place)
-            .for_each(|own| *own += padding);
+        for label in self.bound.iter().rev() {
+            let Some(own) = self.labels[label.0].as_mut().filter(|own| **own >= place) else {
+                break;
+            };
+            *own += padding;
+        }
         for fixup in self.fixups.iter_mut().rev().take_while(|fixup| fixup.field >= place) {
             fixup.field += padding;
             fixup.end += padding;

@@ -46,8 +46,8 @@ enum Provider {
 pub(crate) struct Plan {
     /// The steps in order, each with the name of the func, stage or input to blame if it fails.
     checks: Vec<(String, Check)>,
-    /// The condition of each specialization.
-    specializations: Vec<Id>,
+    /// The bit and the condition of each specialization.
+    specializations: Vec<(u32, Id)>,
     /// A copy of the nodes that the plan evaluates, so that it can outlive the graph.
     nodes: FxHashMap<Id, Node>,
     /// The range of offsets of each buffer that the code indexes in 32 bits.
@@ -102,7 +102,9 @@ pub(crate) fn plan(
         Check::Covers { has, needs, .. } => [ends(has), ends(needs)].concat(),
     });
     let specializations = program.specializations.clone();
-    let roots = roots.chain(program.inputs_read.values().chain(&specializations).copied());
+    let roots = roots
+        .chain(program.inputs_read.values().copied())
+        .chain(specializations.iter().map(|it| it.1));
     let nodes: FxHashMap<Id, Node> =
         graph.reachable(roots, |_| true).into_iter().map(|id| (id, graph[id].clone())).collect();
     let params = nodes

@@ -26,8 +26,9 @@ impl Plan {
     /// The specializations that hold for the arguments in `words`, a bit for each.
     pub(crate) fn holding(&self, words: &mut [i64]) -> u64 {
         let mut values = Evaluator { nodes: &self.nodes, words, known: FxHashMap::default() };
-        let conditions = self.specializations.iter().rev();
-        conditions.fold(0, |bits, &condition| bits << 1 | u64::from(values.holds(condition)))
+        let holding =
+            self.specializations.iter().filter(|&&(_, condition)| values.holds(condition));
+        holding.map(|(bit, _)| 1 << bit).sum()
     }
 
     /// Fills in the rest of `words`, or says why the call cannot be made.

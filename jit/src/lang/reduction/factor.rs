@@ -156,10 +156,7 @@ pub(super) fn factor(pipeline: &mut Cow<'_, Pipeline>, func: usize, stage: usize
     pipeline.funcs[func].definitions[stage].directives = others;
     let (func, stage) = match parallel {
         Some(dimension) => {
-            let partial = cut_into_strips(pipeline, (func, stage), &combiner, dimension)?;
-            let directives = &mut pipeline.funcs[partial].definitions[1].directives;
-            directives.extend(is_parallel.then_some(Directive::Parallel(STRIP)));
-            (partial, 1)
+            (cut_into_strips(pipeline, (func, stage), &combiner, (dimension, is_parallel))?, 1)
         }
         None => (func, stage),
     };
@@ -174,7 +171,7 @@ fn cut_into_strips(
     pipeline: &mut Pipeline,
     (func, stage): (usize, usize),
     combiner: &Combiner,
-    dimension: usize,
+    (dimension, is_parallel): (usize, bool),
 ) -> Result<usize> {
     let def = pipeline.funcs[func].clone();
     let update = &def.definitions[stage];
@@ -217,10 +214,25 @@ fn cut_into_strips(
 
     let point = def.vars.clone().into_exprs();
     let parts = |func: Func, point: &[Expr]| Source::Func(func).values_at(point);
-    let totals = parts(partial, &in_strip(&point, strips.x()));
+    let mut finished = partial;
+    if is_parallel {
+        // Each task works in memory of its own and then copies it, so that no cache line is shared.
+        let vars = [&def.vars[..], &[STRIP]].concat();
+        let name = format!("{}.totals", def.stage_name(stage));
+        finished = pipeline.func(name, vars, parts(partial, &in_strip(&point, STRIP)));
+        pipeline.error.clone().map_or(Ok(()), Err)?;
+        pipeline.schedule(partial).compute_at(finished, STRIP);
+        let copy = &mut pipeline.funcs[finished.handle.index];
+        copy.schedule.compute = def.schedule.compute.or(Some(Placement::Root));
+        copy.schedule.profiled = def.schedule.profiled;
+        copy.definitions[0].directives = [&in_lanes[..], &[Directive::Parallel(STRIP)]].concat();
+    }
+    let totals = parts(finished, &in_strip(&point, strips.x()));
     let combined = combiner.combine(&parts(def.func, &point), &totals);
     pipeline.funcs[func].definitions[stage] =
         Definition { directives: in_lanes, ..Definition::new(point, combined, Some(strips.0)) };
+    pipeline.funcs[func].definitions[stage].is_derived = true;
+    pipeline.funcs[partial.handle.index..].iter_mut().for_each(FuncDef::mark_derived);
     move_producers(pipeline, def.func.update(stage - 1), partial.update(0), |_| true);
     Ok(partial.handle.index)
 }

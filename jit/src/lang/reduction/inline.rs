@@ -143,5 +143,6 @@ fn make_update(
     own.schedule.profiled = def.schedule.profiled;
     let update = Definition::new(vars.into_exprs(), vec![step], Some(domain));
     own.definitions.push(Definition { directives: own_directives, ..update });
+    own.mark_derived();
     Ok(read)
 }

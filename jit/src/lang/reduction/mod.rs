@@ -17,7 +17,7 @@ use std::borrow::Cow;
 
 pub(crate) use combiner::Combiner;
 
-use super::{Expr, Func, Pipeline, RDom, Var, select};
+use super::{Expr, Func, FuncDef, Pipeline, RDom, Var, select};
 use crate::error::Result;
 use crate::scalar::Arith;
 
@@ -103,6 +103,14 @@ impl Pipeline {
         let values = new.enumerate().map(|(part, new)| select(&is_better, new, old(part)));
         self.update(func, vars.to_vec(), Vec::from_iter(values));
         func
+    }
+
+    /// Whether an update can be vectorized and made parallel along the vars that it reduces: `None` if not,
+    /// and otherwise whether it must first be regrouped.
+    pub(crate) fn can_factor(&self, def: &FuncDef, stage: usize) -> Option<bool> {
+        let update = &def.definitions[stage];
+        let combiner = combiner::Step { func: def.func, update }.combiner(self)?;
+        Some(combiner.rounds(def) && !self.domains[update.domain?.index].is_regrouped)
     }
 
     /// The pipeline that is compiled for the calls in which these specializations hold, a bit for each.

@@ -5,6 +5,7 @@ use stagelight::profile::FuncDetails;
 use stagelight::{FuncId, FuncSpec, PipelineBuilder, TallyId};
 
 use super::inlined_costs::inlined_costs;
+use crate::advice;
 use crate::ir::{BufferInfo, Graph, Op, Storage, Uses};
 use crate::program::{LoopRef, Program, StageRef, operations};
 use crate::target::Machine;
@@ -56,7 +57,7 @@ fn billed_to(program: &Program<'_>, mut stage: StageRef) -> StageRef {
 pub(super) fn add_rows(
     graph: &Graph,
     program: &Program<'_>,
-    buffers: &[BufferInfo],
+    (buffers, obstacles): (&[BufferInfo], &FxHashMap<usize, &'static str>),
     machine: Machine,
     builder: &mut PipelineBuilder,
 ) -> (Vec<FuncId>, FxHashMap<StageRef, usize>) {
@@ -79,6 +80,7 @@ pub(super) fn add_rows(
         }
     }
 
+    let storages = FxHashMap::from_iter(buffers.iter().rev().map(|it| (it.func, it.storage)));
     let mut ids = Vec::new();
     let mut rows = FxHashMap::default();
     for &(func, stage) in
@@ -90,7 +92,20 @@ pub(super) fn add_rows(
             .stack_bytes(bytes.into())
             .details(FuncDetails {
                 register_bytes: machine.lanes(8).into(),
-                ..details(graph, program, buffers, func, stage)
+                remedies: advice::describe(graph, program, machine.target, (func, stage)),
+                cannot_slide: match obstacles.get(&func) {
+                    Some(&why) => why.into(),
+                    None if realized.store == realized.compute
+                        || program.host_of(func).is_some() =>
+                    {
+                        String::new()
+                    }
+                    None => {
+                        "the loop that it is computed in is unrolled, or skips or lacks iterations"
+                            .into()
+                    }
+                },
+                ..details(graph, program, storages.get(&Some(func)).copied(), func, stage)
             });
         if let Some(step) = realized.compute.last() {
             spec = spec.inside(ids[rows[&billed_to(program, (step.func, step.stage))]]);
@@ -113,7 +128,7 @@ fn name_place(program: &Program<'_>, path: &[LoopRef]) -> String {
 fn details(
     graph: &Graph,
     program: &Program<'_>,
-    buffers: &[BufferInfo],
+    storage: Option<Storage>,
     func: usize,
     index: usize,
 ) -> FuncDetails {
@@ -126,11 +141,7 @@ fn details(
             .then(|| format!("store_{}", name_place(program, &realized.store))),
     );
     schedule.extend(def.definitions[index].directives.iter().map(ToString::to_string));
-    let storage = match buffers
-        .iter()
-        .find(|buffer| buffer.func == Some(func))
-        .map(|buffer| buffer.storage)
-    {
+    let storage = match storage {
         Some(Storage::Argument(_)) => "the output buffer".into(),
         storage => {
             let order: Vec<_> = def
@@ -173,7 +184,7 @@ fn details(
             .filter_map(|&(callee, _)| program.pipeline.describe(callee))
             .map(|(name, _)| name.to_owned())
             .collect(),
-        inlined: stage.inlined.iter().map(|(inlined, _)| inlined.clone()).collect(),
+        inlined: stage.inlined.iter().map(|(inlined, ..)| inlined.clone()).collect(),
         costs: inlined_costs(graph, stage),
         operations: operations(graph, stage.values.iter().copied()),
         vector_bytes: widest * u64::from(stage.loops.lanes().unwrap_or(0)),

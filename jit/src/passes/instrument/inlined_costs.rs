@@ -23,7 +23,7 @@ pub(super) fn inlined_costs(graph: &Graph, stage: &Stage) -> Vec<u64> {
         return Vec::new();
     }
     let mut owners = FxHashMap::<Id, usize>::default();
-    for (owner, (_, values)) in (1..).zip(&stage.inlined) {
+    for (owner, (_, values, _)) in (1..).zip(&stage.inlined) {
         // A func that only passes on the value of an earlier one does no work.
         values.iter().for_each(|&value| _ = owners.entry(value).or_insert(owner));
     }

@@ -51,13 +51,14 @@ struct Instrumenter<'a> {
 }
 
 pub(crate) fn run(
-    Nest { graph, body, buffers, .. }: &mut Nest,
+    Nest { graph, body, buffers, obstacles, .. }: &mut Nest,
     program: &Program<'_>,
     addressing: Addressing,
     root: &RootRegions,
     mut builder: PipelineBuilder,
 ) -> Rows {
-    let (ids, rows) = describe::add_rows(graph, program, buffers, addressing.machine, &mut builder);
+    let (ids, rows) =
+        describe::add_rows(graph, program, (buffers, obstacles), addressing.machine, &mut builder);
     let mut pass = Instrumenter {
         graph,
         program,

@@ -202,7 +202,7 @@ impl<'a> Inliner<'a> {
     }
 
     /// Describes, for the profile, each func that was inlined into the current stage.
-    fn inlined(&self) -> Vec<(Inlined, Vec<Id>)> {
+    fn inlined(&self) -> Vec<(Inlined, Vec<Id>, usize)> {
         let mut values = BTreeMap::<usize, Vec<Id>>::new();
         for (&(func, ..), &value) in &self.stage.instances {
             values.entry(func).or_default().push(value);
@@ -213,7 +213,7 @@ impl<'a> Inliner<'a> {
             // Count operations only for funcs with several copies: only repeated work is of
             // interest, and counting along a long chain would take quadratic time.
             let operations = if copies > 1 { operations(self.graph, [values[0]]) } else { 0 };
-            (Inlined { name: def.name.clone(), copies, operations }, values)
+            (Inlined { name: def.name.clone(), copies, operations }, values, func)
         };
         values.into_iter().map(describe).collect()
     }

@@ -1,0 +1,6 @@
+//! x
+
+use crate::Family;
+
+/// x
+pub const LAST: [Family; 0] = [];
