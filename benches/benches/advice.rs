@@ -8,22 +8,50 @@ use std::time::Duration;
 use stagelight::Profiler;
 use stagelight::profile::{Advice, Rule};
 use stagelight_benches::lessons::LESSONS;
-use stagelight_benches::scoreboard::{Scoreboard, row, times};
+use stagelight_benches::scoreboard::{Scoreboard, percent, row, times};
 use stagelight_benches::timing::{Estimate, alternate, show};
-use stagelight_benches::{Ours, Workload};
+use stagelight_benches::{Family, Ours, Workload};
 use stagelight_jit::{Target, Threads};
-use stagelight_pipelines::APPS;
+use stagelight_pipelines::{APPS, App, Tuning};
 
-fn advice_for(mut workload: Workload, threads: &Threads) -> Vec<Advice> {
+const BRIEFLY: Duration = Duration::from_millis(200);
+const SECOND: Duration = Duration::from_secs(1);
+const MOST_STEPS: usize = 8;
+
+fn advice_for(mut workload: Workload, threads: &Threads, time: Duration) -> Vec<Advice> {
     let profiler = Profiler::new();
     let _current = profiler.make_current();
-    Ours::compile(&workload.definition, Target::Host).time(
-        &mut workload.buffers,
-        threads,
-        Duration::from_secs(1),
-    );
+    Ours::compile(&workload.definition, Target::Host).time(&mut workload.buffers, threads, time);
     stagelight::shutdown();
     profiler.snapshot().pipelines.remove(0).advice
+}
+
+/// Follows the first piece of advice until there is none. Returns what each piece gained.
+fn follow_advice(mut workload: Workload, threads: &Threads) -> Vec<f64> {
+    let mut gains = Vec::new();
+    while let Some(advice) = advice_for(workload.clone(), threads, BRIEFLY)
+        .into_iter()
+        .find(|it| it.rule != Rule::FewSamples)
+    {
+        let before = Ours::compile(&workload.definition, Target::Host);
+        let definition = &mut workload.definition;
+        if gains.len() == MOST_STEPS
+            || !definition.pipeline.follow(&[definition.output], &advice).unwrap()
+        {
+            break;
+        }
+        let (after, buffers) =
+            (Ours::compile(definition, Target::Host), RefCell::new(&mut workload.buffers));
+        let time =
+            |ours: &Ours| ours.time(&mut buffers.borrow_mut(), threads, Duration::from_millis(10));
+        let samples = alternate(5, &mut [&mut || time(&before), &mut || time(&after)]);
+        let gain = *gains.push_mut(samples[0].over(&samples[1]).median().value);
+        row(
+            workload.name,
+            [format!("{:?}", advice.rule), times(gain), format!("  {}", advice.suggestion)],
+        );
+    }
+    gains
 }
 
 fn main() -> ExitCode {
@@ -38,7 +66,7 @@ fn main() -> ExitCode {
         }
         let workloads = [false, true].map(lesson.workload);
         let fires = workloads.clone().map(|workload| {
-            advice_for(workload, &threads).iter().any(|advice| advice.rule == lesson.rule)
+            advice_for(workload, &threads, SECOND).iter().any(|advice| advice.rule == lesson.rule)
         });
         let sides = workloads.map(|workload| {
             (Ours::compile(&workload.definition, Target::Host), RefCell::new(workload.buffers))
@@ -64,10 +92,27 @@ fn main() -> ExitCode {
             whole,
         );
     }
+    let mut gains = Vec::new();
+    for family in Family::all().filter(|family| board.wants(&format!("follow {}", family.name))) {
+        let mut workload = family.workload(family.size.map(|side| side / 3), Target::Host);
+        match App::named(family.name) {
+            Some(app) => workload.definition = app.define(Tuning::Naive),
+            None => workload.definition.pipeline.clear_schedule(),
+        }
+        gains.extend(follow_advice(workload, &threads));
+    }
+    if !gains.is_empty() {
+        let helped = gains.iter().filter(|&&gain| gain > 1.02).count() as f64 / gains.len() as f64;
+        let what = format!(
+            "of {} pieces of advice on plain schedules, those that gain over 2%",
+            gains.len()
+        );
+        board.at_least(&what, Estimate::exact(helped), 0.9, percent);
+    }
     if board.wants("tuned") {
         let given = APPS
             .iter()
-            .flat_map(|app| advice_for(Workload::of(app, app.size), &threads))
+            .flat_map(|app| advice_for(Workload::of(app, app.size), &threads, SECOND))
             .filter(|advice| advice.rule != Rule::FewSamples);
         let given =
             given.inspect(|advice| println!("tuned, {}: {}", advice.func, advice.evidence)).count();

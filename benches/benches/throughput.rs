@@ -8,6 +8,7 @@ use std::time::Duration;
 use stagelight_benches::conditions::{CONDITIONS, Condition};
 use stagelight_benches::further::FURTHER;
 use stagelight_benches::kernels::KERNELS;
+use stagelight_benches::last::LAST;
 use stagelight_benches::peer::{Arguments, Peer};
 use stagelight_benches::reductions::REDUCTIONS;
 use stagelight_benches::scoreboard::{Scoreboard, largest, percent, row, smallest, times};
@@ -160,10 +161,11 @@ fn heading(name: &str) {
 fn pipelines(board: &mut Scoreboard, peer: Option<Peer>) {
     // Each group has two limits on its time over Halide's at the usual size: one for the widest
     // instruction set, and one for SSE4.1.
-    let groups: [(&str, &[Family], [Option<f64>; 2]); 3] = [
+    let groups: [(&str, &[Family], [Option<f64>; 2]); 4] = [
         ("the ten", &Family::ten(), [Some(0.9), Some(0.97)]),
         ("the six", &SIX, [Some(0.9), Some(0.98)]),
         ("the further six", &FURTHER, [None; 2]),
+        ("the last six", &LAST, [None; 2]),
     ];
     for (index, condition) in CONDITIONS.into_iter().enumerate() {
         let is_usual = index == 0;

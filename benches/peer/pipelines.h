@@ -48,3 +48,5 @@ inline Expr luma(Func rgb) { return 0.299f * rgb(x, y, 0) + 0.587f * rgb(x, y, 1
 #include "multistage.h"
 #include "reductions.h"
 #include "six.h"
+// This uses the reductions' helper.
+#include "last.h"

@@ -36,7 +36,16 @@ impl Read {
         callee: Callee,
         dimensions: impl Iterator<Item = &'a [Id]>,
     ) -> Self {
-        Self { callee, vars: dimensions.map(|at| vars_of(graph, at.iter().copied())).collect() }
+        // A plane that data picks says nothing about which way the loops should go.
+        let vars = |(dimension, at): (usize, &[Id])| {
+            vars_of(
+                graph,
+                at.iter()
+                    .copied()
+                    .filter(|&at| dimension == 0 || !graph[at].uses.any(Uses::MEMORY)),
+            )
+        };
+        Self { callee, vars: dimensions.enumerate().map(vars).collect() }
     }
 
     pub(crate) fn moves_with(&self, vars: u64) -> bool {

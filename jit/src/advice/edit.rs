@@ -92,3 +92,10 @@ impl Edit {
         }
     }
 }
+
+/// `pipeline` after `edits`.
+pub(crate) fn edited(pipeline: &Pipeline, edits: &[Edit]) -> Pipeline {
+    let mut pipeline = pipeline.clone();
+    edits.iter().for_each(|edit| edit.apply(&mut pipeline));
+    pipeline
+}

@@ -13,9 +13,9 @@ pub(crate) mod access;
 mod edit;
 mod remedies;
 
-pub(crate) use edit::Edit;
-pub(crate) use remedies::{remedies, tile_in_place, unused_var};
-use stagelight::profile::Remedy;
+pub(crate) use edit::{Edit, edited};
+pub(crate) use remedies::{Remedy, remedies, tile_in_place, unused_var};
+use stagelight::profile;
 
 use crate::Target;
 use crate::ir::Graph;
@@ -28,11 +28,11 @@ pub(crate) fn describe(
     program: &Program<'_>,
     target: Target,
     stage: StageRef,
-) -> Option<Vec<Remedy>> {
+) -> Option<Vec<profile::Remedy>> {
     let pipeline = program.pipeline;
-    let describe = |remedy: remedies::Remedy| {
+    let describe = |remedy: Remedy| {
         let steps = Vec::from_iter(remedy.edits.iter().map(|edit| edit.describe(pipeline)));
-        Remedy { rule: remedy.rule, func: remedy.func, steps: steps.join(", and ") }
+        profile::Remedy { rule: remedy.rule, func: remedy.func, steps: steps.join(", and ") }
     };
     pipeline
         .specializations

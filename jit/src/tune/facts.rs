@@ -11,6 +11,9 @@ use crate::program::{Program, Stage};
 use crate::scalar::{Arith, Scalar};
 use crate::{Func, Pipeline, Shape, Target, Type};
 
+/// A load at a place that depends on data goes lane by lane, and costs about this many additions.
+pub(super) const LOOKUP: f64 = 12.0;
+
 /// The first and the last coordinate in one dimension.
 pub(super) type Span = (i64, i64);
 pub(super) type Region = Vec<Span>;
@@ -85,6 +88,10 @@ pub(super) fn extent((min, max): Span) -> i64 {
 
 pub(super) fn points(region: &[Span]) -> f64 {
     region.iter().map(|&span| extent(span) as f64).product()
+}
+
+pub(super) fn is_lookup(graph: &Graph, read: &[Id]) -> bool {
+    read.iter().any(|&at| graph[at].uses.any(Uses::MEMORY))
 }
 
 /// Grows `region`, if there is one yet, to hold `more`.
@@ -262,6 +269,15 @@ impl<'a> Facts<'a> {
 }
 
 impl Work {
+    /// The cost of its loads, in the units of `arithmetic`.
+    pub(super) fn loads(&self, graph: &Graph) -> f64 {
+        let each = |read: &Vec<Id>| {
+            self.terms(graph, read)
+                * if is_lookup(graph, read) { LOOKUP } else { f64::from(self.bits[0]) / 32.0 }
+        };
+        self.reads.values().flatten().map(each).sum()
+    }
+
     /// How many times an expression with these `roots` is evaluated by inline reductions, for each point.
     pub(super) fn terms(&self, graph: &Graph, roots: &[Id]) -> f64 {
         let mut inline = self.domains.iter().filter(|(var, _)| bit(*var) == INLINE).peekable();

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::choices::Knob;
 use super::draft::{CHANNELS, Draft, StageId};
-use super::facts::{Source, Work, extent, points};
+use super::facts::{LOOKUP, Source, Work, extent, is_lookup, points};
 use crate::advice::access::{bit, vars_of};
 use crate::ir::{Memo, Op, Uses};
 
@@ -65,11 +65,24 @@ impl Draft<'_, '_> {
         }
         let uses: f64 =
             hosts.iter().map(|&host| self.uses_by(host, func)).sum::<f64>() / points(&own.region);
-        let loads: f64 =
-            work.reads.values().flatten().map(|read| work.terms(&self.facts.graph, read)).sum();
-        let width = own.bytes / 4.0;
-        let each = work.arithmetic + loads * f64::from(work.bits[0]) / 32.0;
-        let is_cheaper = uses * each <= each + width * (STORE + uses);
+        let (graph, width) = (&self.facts.graph, own.bytes / 4.0);
+        let each = work.arithmetic + work.loads(graph);
+        // Where it is looked up, whatever it reads is looked up too.
+        let is_looked_up = hosts.iter().any(|host| {
+            self.work[host].reads[&Source::Func(func)].iter().any(|read| is_lookup(graph, read))
+        });
+        let (load, inlined) = if is_looked_up {
+            (LOOKUP, work.arithmetic + LOOKUP * reads as f64)
+        } else {
+            (width, each)
+        };
+        // With readers in several places, it would probably go through memory.
+        let store = if hosts.len() > 1 && points(&own.region) * own.bytes > 1e6 {
+            3.0 * STORE
+        } else {
+            STORE
+        };
+        let is_cheaper = uses * inlined <= each + width * store + uses * load;
         // The consumer of a matrix product has the loop over its tiles, and so should do little else.
         let holds_tiles =
             self.product_under(func, work).is_some() && (hosts.len() > 1 || uses > 1.5);

@@ -3,7 +3,7 @@
 
 use super::choices::Knob;
 use super::draft::{CHANNELS, Draft, Level, StageId, Tile};
-use super::facts::{Region, Source, Span, extent};
+use super::facts::{Region, Source, Span, extent, points};
 use super::place::Site;
 use crate::advice::access::{self, INLINE, Read, bit};
 use crate::advice::{tile_in_place, unused_var};
@@ -15,6 +15,8 @@ use crate::{Func, RDom, Type, Var, limits};
 const NEGLIGIBLE: f64 = 200.0;
 /// A stage must take this many cycles to be worth sharing among threads.
 const WORTH_SHARING: f64 = 30_000.0;
+/// This many points cannot be counted on to stay in cache.
+const LARGE: f64 = 100e3;
 /// Each thread should have about this many tasks, so that they all end together.
 const TASKS_EACH: i64 = 8;
 /// A dimension of at most this extent goes inside the loop over rows, so that it shares their producers.
@@ -82,8 +84,12 @@ impl Draft<'_, '_> {
         let tile =
             self.tiles.get(&func).copied().filter(|tile| site.path.last() == Some(&tile.level));
         let cycles = self.cycles(func, &site.region);
+        // Producers that are computed in its loops are shared too.
+        let has_producers =
+            self.work[&(func, 0)].reads.keys().any(|source| matches!(source, Source::Func(_)));
+        let with_producers = if has_producers { 3.0 * cycles } else { cycles };
         let is_shared =
-            site.path.is_empty() && self.facts.given.threads > 1 && cycles > WORTH_SHARING;
+            site.path.is_empty() && self.facts.given.threads > 1 && with_producers > WORTH_SHARING;
         for stage in 0..self.facts.funcs[func].stages.len() {
             let vars = self.def(func).vars.clone();
             let mut nest =
@@ -268,15 +274,26 @@ impl Draft<'_, '_> {
             reads.iter().any(|read| is_strided(read) && read.is_dense_in(bit(row as u32)))
         });
         let is_tiled = reads.iter().any(is_strided);
+        let is_shared_by_rows = |read: &&Read| {
+            read.moves_with(bit(vector as u32))
+                && row.is_some_and(|row| !read.moves_with(bit(row as u32)))
+        };
+        let shares_loads = 2 * reads.iter().filter(is_shared_by_rows).count() >= reads.len().max(1);
+        // With enough planes to go round, the threads take whole planes.
+        let planes = rest.last().filter(|&&it| {
+            Some(it) != row && extent(region[it]) >= 4 * self.facts.given.threads as i64
+        });
         let together = match row.filter(|&it| extent(region[it]) >= 4 && unrolled.is_empty()) {
-            Some(_) => self
-                .choices
-                .choose((func, Knob::RowsTogether), [if is_transposed { 4 } else { 1 }, 1, 2, 4]),
+            Some(_) => self.choices.choose(
+                (func, Knob::RowsTogether),
+                [if is_transposed || shares_loads { 4 } else { 1 }, 1, 2, 4],
+            ),
             None => 1,
         };
         nest.loops.extend(Vec::from_iter(inside.iter().map(|&it| nest.over(it))));
         let mut outer = Vec::new();
         if site.path.is_empty()
+            && (is_shared || points(region) > LARGE)
             && let Some(row) = row
         {
             let widths = [if is_tiled { 64 } else { 0 }, 0, 512, 256, 128, 32].into_iter();
@@ -285,12 +302,15 @@ impl Draft<'_, '_> {
                 widths.map(|it| if 2 * it < extent(region[vector]) { it } else { 0 }),
             );
             outer.extend((width > 0).then(|| nest.split(vector, BAND, width)));
-            let rows = self.strip_rows(
-                func,
-                extent(region[row]),
-                if width > 0 { 64 } else { 128 },
-                together,
-            );
+            let rows = match planes {
+                Some(_) if width == 0 => extent(region[row]),
+                _ => self.strip_rows(
+                    func,
+                    extent(region[row]),
+                    if width > 0 { 64 } else { 128 },
+                    together,
+                ),
+            };
             outer.extend(
                 (rows > together && rows < extent(region[row]))
                     .then(|| nest.split(row, STRIP, rows)),
@@ -319,6 +339,7 @@ impl Draft<'_, '_> {
         nest.loops.extend(Vec::from_iter(
             rest.iter().filter(|&&it| Some(it) != row).map(|&it| nest.over(it)),
         ));
+        let shared = if planes.is_some() { nest.loops.len() - 1 } else { shared };
         inner.push(nest.vars[vector]);
         nest.reorder(&inner, &nest.vars.clone());
         nest.directives
@@ -340,9 +361,9 @@ impl Draft<'_, '_> {
                 .iter()
                 .map(|dim| dim.extent as f64)
                 .product(),
-            Callee::Func(func) => super::facts::points(&self.facts.funcs[func.index].region),
+            Callee::Func(func) => points(&self.facts.funcs[func.index].region),
         };
-        points > 100e3
+        points > LARGE
     }
 
     fn update(&mut self, nest: &mut Nest, site: &Site, vector: Option<usize>, is_shared: bool) {
@@ -493,12 +514,9 @@ impl Draft<'_, '_> {
         let most_rows = (i64::from(target.registers()) * 13 / 16 * lanes / columns).clamp(1, 12);
         let heights = [i64::from(down), 5, 4, most_rows, 3, 2]
             .map(|it| it.min(most_rows).min(extent(region[row])));
-        // Rows that divide the region leave no tile to overlap another.
-        let usual = heights[..3]
-            .iter()
-            .copied()
-            .find(|it| extent(region[row]) % it == 0)
-            .unwrap_or(heights[0]);
+        // More rows need fewer loads for each sum, but the last tile may overlap the one before.
+        let cost = |&rows: &i64| (extent(region[row]) + rows - 1) / rows * (3 * rows + 1);
+        let usual = heights[..3].iter().copied().min_by_key(cost).unwrap_or(heights[0]);
         let rows = self.choices.choose((func, Knob::SumRows), [usual].into_iter().chain(heights));
 
         let reads_funcs =

@@ -172,8 +172,8 @@ pub struct Progress {
 pub struct Tuned {
     /// The winner, which the pipeline now has.
     pub schedule: PipelineSchedule,
-    /// The time of a run under the schedule that the pipeline had. It is `None` if that run would have taken
-    /// too much of the time or of the memory.
+    /// The time of a run under the schedule that the pipeline had. It is `None` if that was past a limit on
+    /// time, memory or code. The winner's output is then checked against that of the rules' schedule.
     pub before: Option<Duration>,
     /// The time of a run under the winner.
     pub after: Duration,
@@ -260,6 +260,18 @@ impl Pipeline {
         Ok(has_changed)
     }
 
+    /// The pipeline after each piece of advice that it could ever be given, with the rule and the func.
+    #[cfg(feature = "checked")]
+    #[doc(hidden)]
+    pub fn under_each_remedy(&self, outputs: &[Func]) -> Result<Vec<(Rule, String, Self)>, Error> {
+        let remedies =
+            on_deep_stack(&self.name, || self.remedies(outputs, Target::Host, |_| true))?;
+        Ok(remedies
+            .into_iter()
+            .map(|it| (it.rule, it.func, advice::edited(self, &it.edits)))
+            .collect())
+    }
+
     /// The edits that mend what `rule` finds in the func called `name`, if any do.
     fn remedy(
         &self,
@@ -267,18 +279,29 @@ impl Pipeline {
         target: Target,
         (rule, name): (Rule, &str),
     ) -> Result<Vec<advice::Edit>> {
+        let remedies =
+            self.remedies(outputs, target, |stage| rule == Rule::Inlining || stage == name)?;
+        Ok(remedies
+            .into_iter()
+            .find(|it| it.rule == rule && it.func == name)
+            .map_or(Vec::new(), |it| it.edits))
+    }
+
+    /// The remedies for the stages whose names are wanted.
+    fn remedies(
+        &self,
+        outputs: &[Func],
+        target: Target,
+        is_wanted: impl Fn(&str) -> bool,
+    ) -> Result<Vec<advice::Remedy>> {
         let (graph, factored) = (&mut Graph::default(), self.factored(outputs, 0)?);
         let program = Program::new(graph, &factored, outputs, &Arguments::new(self, outputs), 0)?;
         let needed = (0..program.funcs.len())
             .filter(|&func| program.is_needed(func) && self.specializations.is_empty());
         let stages = needed
             .flat_map(|func| (0..program.funcs[func].stages.len()).map(move |stage| (func, stage)));
-        let is_named = |&(func, stage): &(usize, usize)| {
-            rule == Rule::Inlining || program.funcs[func].def.stage_name(stage) == name
-        };
-        let mut remedies = stages
-            .filter(is_named)
-            .flat_map(|stage| advice::remedies(graph, &program, target, stage));
-        Ok(remedies.find(|it| it.rule == rule && it.func == name).map_or(Vec::new(), |it| it.edits))
+        let wanted =
+            stages.filter(|&(func, stage)| is_wanted(&program.funcs[func].def.stage_name(stage)));
+        Ok(wanted.flat_map(|stage| advice::remedies(graph, &program, target, stage)).collect())
     }
 }

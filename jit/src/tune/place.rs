@@ -151,10 +151,11 @@ impl Draft<'_, '_> {
         let long = self.long_dimension(func);
         let each_stage = (0..self.facts.funcs[func].stages.len()).map(|stage| {
             let work = &self.work[&(func, stage)];
-            let loads: f64 =
-                work.reads.values().flatten().map(|read| work.terms(&self.facts.graph, read)).sum();
             // A core does about two operations in a cycle.
-            let each = (work.arithmetic + (loads + 1.0) * f64::from(work.bits[0]) / 32.0) / 2.0;
+            let each = (work.arithmetic
+                + work.loads(&self.facts.graph)
+                + self.facts.funcs[func].bytes / 4.0)
+                / 2.0;
             let iterations = self.iterations((func, stage), region);
             let is_vector = |it: &usize| {
                 self.pure_dimensions((func, stage)).contains(it)
@@ -170,7 +171,8 @@ impl Draft<'_, '_> {
     }
 
     fn cost(&self, func: usize, site: &Site) -> f64 {
-        let others = site.path.last().map_or(0.0, |&level| self.levels[level].bytes);
+        // At the root, its own inputs and its consumer's output pass through the cache too.
+        let others = site.path.last().map_or(3.0 * site.bytes, |&level| self.levels[level].bytes);
         let (_, per_byte) =
             MEMORY.into_iter().find(|&(most, _)| site.bytes + others <= most).unwrap_or(MEMORY[3]);
         let traffic = points(&site.region) * self.facts.funcs[func].bytes * per_byte;

@@ -16,7 +16,7 @@ use super::facts::{Facts, Given};
 use super::moves::Moves;
 use super::race::{Side, Win, race};
 use super::{Change, Progress, Tuned, Tuner, draft};
-use crate::advice::Edit;
+use crate::advice::{Edit, edited};
 use crate::error::Result;
 use crate::exec::{Rig, on_deep_stack};
 use crate::lang::{Callee, FuncDef, Placement};
@@ -26,8 +26,8 @@ use crate::{Call, Compiled, Error, ErrorKind, Pipeline};
 const BATCH: Duration = Duration::from_millis(2);
 /// A profile is taken over about this long.
 const PROFILE: Duration = Duration::from_millis(30);
-/// The first run of each of the two starting schedules may take this fraction of the budget.
-const FIRST_RUN: f64 = 0.3;
+/// The first run of a starting schedule may take this fraction of the budget, unless it is the only hope.
+const FIRST_RUN: f64 = 0.2;
 /// The search ends early after this many proposals in a row that have all been tried.
 const MOST_REPEATS: usize = 300;
 
@@ -49,7 +49,7 @@ struct Search<'a, 'call> {
     profiler: Profiler,
     /// When the last trial must have ended.
     deadline: Instant,
-    /// The longest that compiling has taken.
+    /// How long the latest compilation took.
     compile_time: Duration,
     /// The fingerprint of each schedule that has been tried.
     seen: BTreeSet<u64>,
@@ -105,9 +105,8 @@ pub(super) fn run(
 
     let mut choices = Choices::default();
     let first = search.first_run(start.clone(), budget.mul_f64(FIRST_RUN))?;
-    let by_rules = search
-        .first_run(draw(&mut facts, &mut choices)?, budget.mul_f64(FIRST_RUN))
-        .unwrap_or(None);
+    let limit = budget.mul_f64(if first.is_some() { FIRST_RUN } else { 1.0 });
+    let by_rules = search.first_run(draw(&mut facts, &mut choices)?, limit).unwrap_or(None);
     let Some((mut best, checksum)) = first.clone().or(by_rules.clone()) else {
         let cause = "no schedule finished a run within the limits on time and memory";
         return Err(ErrorKind::Limit.of(
@@ -220,7 +219,7 @@ impl Search<'_, '_> {
         let began = Instant::now();
         self.seen.insert(pipeline.fingerprint(self.rig.outputs()));
         let compiled = self.rig.compile(&pipeline);
-        self.compile_time = self.compile_time.max(began.elapsed());
+        self.compile_time = began.elapsed();
         Ok(Rc::new(Entrant { compiled: compiled?, pipeline }))
     }
 
@@ -243,7 +242,10 @@ impl Search<'_, '_> {
 
     /// Runs a starting schedule, and returns it with the checksum of its output, unless it is beyond the limits.
     fn first_run(&mut self, pipeline: Pipeline, limit: Duration) -> Result<Option<(Holder, u64)>> {
-        let entrant = self.compile(pipeline)?;
+        let entrant = match self.compile(pipeline) {
+            Err(error) if error.kind() == ErrorKind::Limit => return Ok(None),
+            compiled => compiled?,
+        };
         let cold = self.time(&entrant.compiled, limit, limit)?;
         let checksum = self.rig.take_checksum();
         let Some(mut time) = cold else { return Ok(None) };
@@ -312,12 +314,6 @@ impl Search<'_, '_> {
         }
         edits
     }
-}
-
-fn edited(pipeline: &Pipeline, edits: &[Edit]) -> Pipeline {
-    let mut pipeline = pipeline.clone();
-    edits.iter().for_each(|edit| edit.apply(&mut pipeline));
-    pipeline
 }
 
 /// The funcs that the user keeps, with those that their places depend on: the funcs in whose loops they are,

@@ -7,7 +7,7 @@ use std::process::ExitCode;
 
 use rustix::process::{Resource, Rlimit, setrlimit};
 use stagelight_jit::{Target, Threads};
-use stagelight_tests::random::{check, show};
+use stagelight_tests::random::{Scheduler, check_with, show};
 
 const MAX_BYTES: u64 = 400 << 20;
 
@@ -18,6 +18,11 @@ fn arguments() -> Option<(Target, u64, u64)> {
     let target =
         Target::runnable().chain([Target::Host]).find(|target| target.to_string() == *name)?;
     Some((target, first.parse().ok()?, count.parse().ok()?))
+}
+
+/// One case in ten is scheduled by the rules.
+fn scheduler(seed: u64) -> Scheduler {
+    if seed % 10 == 9 { Scheduler::Rules } else { Scheduler::Random }
 }
 
 fn main() -> ExitCode {
@@ -36,7 +41,8 @@ fn main() -> ExitCode {
     for seed in first..first + count {
         // A fault kills the process, so say where it was.
         eprint!("{seed}\r");
-        match catch_unwind(AssertUnwindSafe(|| check(seed, target, &threads))) {
+        match catch_unwind(AssertUnwindSafe(|| check_with(seed, target, &threads, scheduler(seed))))
+        {
             Ok(outcome) => *outcomes.entry(outcome).or_insert(0_u64) += 1,
             Err(_) => failures.push(seed),
         }

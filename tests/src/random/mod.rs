@@ -10,7 +10,7 @@ use fastrand::Rng;
 pub use operations::{Operation, TYPES, declare, operations};
 use stagelight::Profiler;
 use stagelight_jit::checked::{Checks, Guard};
-use stagelight_jit::{Compiled, Error, ErrorKind, Func, Input, Target, Threads};
+use stagelight_jit::{Compiled, Error, ErrorKind, Func, Input, Pipeline, Target, Threads};
 
 /// The refusals that a random case may meet: a kind, a part of the message, and why it is expected.
 const EXPECTED_REFUSALS: &[(ErrorKind, &str, &str)] = &[
@@ -22,6 +22,25 @@ const EXPECTED_REFUSALS: &[(ErrorKind, &str, &str)] = &[
     (ErrorKind::Unbounded, "unbounded coordinate", "a coordinate made from a float has no bound"),
     (ErrorKind::Argument, "reads it at", "the interpreter's reads would make a buffer too large"),
 ];
+
+/// What schedules a case.
+#[derive(Clone, Copy, Debug)]
+pub enum Scheduler {
+    /// Chance.
+    Random,
+    /// `autoschedule`, for random sizes.
+    Rules,
+}
+
+/// The algorithm of case `seed` and its outputs, under its random schedule or under none.
+pub fn pipeline(seed: u64, is_scheduled: bool) -> (Pipeline, Vec<Func>) {
+    let rng = &mut Rng::with_seed(seed);
+    let mut algorithm = algorithm::generate(rng);
+    if is_scheduled {
+        schedule::generate(rng, &mut algorithm);
+    }
+    (algorithm.pipeline, algorithm.outputs)
+}
 
 /// How a case ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -56,10 +75,15 @@ pub fn call(
     call.threads(threads).run()
 }
 
-/// Builds case `seed` and checks it on `target`. Panics if a result differs, showing the loops, or if
+/// Builds case `seed` and checks it on `target`. Panics if a result differs, showing the schedule, or if
 /// the case is refused in a way that is not expected.
 pub fn check(seed: u64, target: Target, threads: &Threads) -> Outcome {
-    let Err(error) = try_check(seed, target, threads) else { return Outcome::Equal };
+    check_with(seed, target, threads, Scheduler::Random)
+}
+
+/// As [`check`], under a schedule from `scheduler`.
+pub fn check_with(seed: u64, target: Target, threads: &Threads, scheduler: Scheduler) -> Outcome {
+    let Err(error) = try_check(seed, target, threads, scheduler) else { return Outcome::Equal };
     let is_it = |(kind, part, _): &&(ErrorKind, &str, &str)| {
         error.kind() == *kind && error.to_string().contains(part)
     };
@@ -71,18 +95,24 @@ pub fn check(seed: u64, target: Target, threads: &Threads) -> Outcome {
 
 /// The loops of case `seed`, as first built and as last lowered.
 pub fn show(seed: u64) -> Result<String, Error> {
-    let rng = &mut Rng::with_seed(seed);
-    let mut algorithm = algorithm::generate(rng);
-    schedule::generate(rng, &mut algorithm);
-    let steps = algorithm.pipeline.lowering(&algorithm.outputs)?;
+    let (pipeline, outputs) = pipeline(seed, true);
+    let steps = pipeline.lowering(&outputs)?;
     Ok(format!("{}\n{}", steps[0].1, steps[steps.len() - 1].1))
 }
 
-fn try_check(seed: u64, target: Target, threads: &Threads) -> Result<(), Error> {
+fn try_check(
+    seed: u64,
+    target: Target,
+    threads: &Threads,
+    scheduler: Scheduler,
+) -> Result<(), Error> {
     let rng = &mut Rng::with_seed(seed);
     let mut algorithm = algorithm::generate(rng);
     let interpreter = algorithm.pipeline.interpreter(&algorithm.outputs)?;
-    schedule::generate(rng, &mut algorithm);
+    match scheduler {
+        Scheduler::Random => schedule::generate(rng, &mut algorithm),
+        Scheduler::Rules => schedule::by_rules(rng, &mut algorithm, target)?,
+    }
     let checks = checks(rng, target);
     let (pipeline, outputs) = (&algorithm.pipeline, &algorithm.outputs);
     // Odd cases are profiled.
@@ -134,7 +164,7 @@ fn try_check(seed: u64, target: Target, threads: &Threads) -> Result<(), Error> 
         .zip(&expected)
         .find_map(|((_, actual), (_, expected))| actual.difference(expected))
     {
-        panic!("case {seed} with {checks:?}: {difference}\n{}", show(seed)?);
+        panic!("case {seed} with {checks:?}: {difference}\n{}", pipeline.current_schedule()?);
     }
     let figures =
         profiler.snapshot().pipelines.first().map(|stats| (stats.runs, stats.memory_current));

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use fastrand::Rng;
-use stagelight_jit::{Pipeline, Stage, Var};
+use stagelight_jit::{Error, Func, Pipeline, Sizes, Stage, Target, Var};
 
 use super::algorithm::Algorithm;
 
@@ -108,6 +108,28 @@ pub(super) fn generate(rng: &mut Rng, algorithm: &mut Algorithm) {
             uses[producer].push(around);
         }
     }
+}
+
+/// Has the rules schedule the algorithm, for sizes that are mostly far larger than those it will run at.
+pub(super) fn by_rules(
+    rng: &mut Rng,
+    algorithm: &mut Algorithm,
+    target: Target,
+) -> Result<(), Error> {
+    let mut extents = |func: Func| {
+        Vec::from_iter(
+            algorithm
+                .described(func)
+                .vars
+                .iter()
+                .map(|_| [1, 3, 8, 100, 700, 2000][rng.usize(..6)]),
+        )
+    };
+    let first = Sizes::new(algorithm.outputs[0], &extents(algorithm.outputs[0]));
+    let sizes = algorithm.outputs[1..]
+        .iter()
+        .fold(first, |sizes, &func| sizes.output(func, &extents(func)));
+    algorithm.pipeline.autoschedule(&sizes.machine(target, 4))
 }
 
 fn place(rng: &mut Rng, p: &mut Pipeline, func: Stage, around: &[Loop]) {

@@ -12,5 +12,7 @@ mod numbers;
 mod pipelines;
 mod reductions;
 mod references;
+mod saved;
 mod semantics;
+mod tuning;
 mod work;

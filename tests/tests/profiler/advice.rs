@@ -6,8 +6,10 @@ use serde_json::{Value, json};
 use stagelight::profile::{PipelineStats, Rule};
 use stagelight::{FuncId, Profile, Profiler, Simulation};
 use stagelight_benches::lessons::LESSONS;
-use stagelight_benches::{Ours, Workload};
-use stagelight_jit::{Target, Threads};
+use stagelight_benches::reductions::REDUCTIONS;
+use stagelight_benches::{Family, Ours, Workload};
+use stagelight_jit::{Buffer, Expr, Func, Pipeline, Target, Threads};
+use stagelight_pipelines::{Buffers, Data, Definition};
 use stagelight_tests::simulated::*;
 
 /// The advice, were the profile from a machine with two cores.
@@ -83,6 +85,15 @@ fn a_producer_for_each_row_is_computed_three_times_and_at_the_root_once() {
 
 /// A second of a parallel stage with two tasks, of which one takes `short` of each 10 ms.
 fn hand_written(short: Duration, freeing: Duration) -> PipelineStats {
+    hand_written_with(short, freeing, Simulation::advance)
+}
+
+/// The same, where the long task spends the rest of its time as `pass` has it.
+fn hand_written_with(
+    short: Duration,
+    freeing: Duration,
+    pass: fn(&Simulation, Duration),
+) -> PipelineStats {
     let (simulation, mut funcs) = (Simulation::new(1), stagelight::Pipeline::builder("by hand"));
     let (_current, func) = (simulation.profiler().make_current(), funcs.func("func"));
     let loops = funcs.tally([(
@@ -99,7 +110,7 @@ fn hand_written(short: Duration, freeing: Duration) -> PipelineStats {
             let (_long, brief) = (tasks.start(func), tasks.start(func));
             simulation.advance(short);
             drop(brief);
-            simulation.advance(ms(10) - short);
+            pass(&simulation, ms(10) - short);
         });
         run.stage(FuncId::FREEING);
         simulation.advance(freeing);
@@ -145,4 +156,118 @@ fn work_outside_tasks_is_pointed_out() {
 fn a_wholly_serial_pipeline_hears_of_threads_when_nothing_else_is_left() {
     let stats = with_even_times(stagelight_benches::cases::tiny());
     assert_eq!(rules(&stats), [Rule::Serial]);
+}
+
+#[test]
+fn every_piece_of_advice_on_random_pipelines_compiles() {
+    let mut followed = std::collections::HashSet::new();
+    for seed in 0..500 {
+        let (p, outputs) = stagelight_tests::random::pipeline(seed, seed % 3 > 0);
+        if p.loop_nest(&outputs).is_err() {
+            continue;
+        }
+        let is_bounded = std::cell::LazyCell::new(|| p.lowering(&outputs).is_ok());
+        for (rule, func, mended) in p.under_each_remedy(&outputs).unwrap() {
+            // Whether a schedule is legal is settled before any code is made, so only some go further.
+            let verdict = mended.loop_nest(&outputs).and_then(|_| {
+                match rule == Rule::Inlining || seed % 20 == 0 {
+                    true if *is_bounded => mended.compile(&outputs).map(drop),
+                    _ => Ok(()),
+                }
+            });
+            assert!(
+                verdict.is_ok(),
+                "case {seed}, {rule:?} on {func}: {verdict:?}\n{}",
+                p.current_schedule().unwrap()
+            );
+            followed.insert(format!("{rule:?}"));
+        }
+    }
+    assert!(followed.len() >= 9, "{followed:?}");
+}
+
+/// Follows the first advice until there is none. Returns each piece, with its suggestion.
+fn follow_to_the_end(mut workload: Workload) -> Vec<String> {
+    let mut steps = Vec::new();
+    while let Some(advice) = with_even_times(workload.clone()).advice.into_iter().next() {
+        let Definition { pipeline, output, .. } = &mut workload.definition;
+        assert!(pipeline.follow(&[*output], &advice).unwrap() && steps.len() < 9, "{steps:#?}");
+        steps.push(format!("{:?}: {}", advice.rule, advice.suggestion));
+    }
+    steps
+}
+
+fn unscheduled(name: &str) -> Workload {
+    let families = Family::all().chain(REDUCTIONS.map(|(family, _)| family));
+    let mut workload =
+        families.into_iter().find(|it| it.name == name).unwrap().workload([96, 64], Target::Host);
+    workload.definition.pipeline.clear_schedule();
+    workload
+}
+
+#[test]
+fn advice_names_the_loop_and_does_not_go_in_a_circle() {
+    let lanes = Target::Host.lanes::<f32>();
+    let product = follow_to_the_end(unscheduled("matmul"));
+    assert!(
+        product.iter().any(|it| it.starts_with("NoRegisterTile: `split(x, band, x,")),
+        "{product:#?}"
+    );
+    assert!(product.iter().any(|it| it.starts_with("Serial: `parallel(y)`")), "{product:#?}");
+    let row_sum = follow_to_the_end(unscheduled("reduce_rows"));
+    assert_eq!(row_sum[0], format!("Scalar: `vectorize(r.x(), {})` on `output`", 4 * lanes));
+}
+
+#[test]
+fn like_funcs_are_taken_together() {
+    let app = stagelight_pipelines::App::named("stencil_chain").unwrap();
+    let mut workload = Workload::of(&app, [32, 32]);
+    workload.definition = app.define(stagelight_pipelines::Tuning::Naive);
+    let advice = with_even_times(workload).advice.remove(0);
+    assert_eq!((advice.rule, advice.like_funcs.len()), (Rule::Scalar, 31));
+}
+
+/// A scalar producer that is computed three times over, as `read` reads it.
+fn repeated(read: fn(Func) -> Expr) -> Workload {
+    let mut p = Pipeline::new("repeated");
+    let g = p.func("g", [X, Y], (X * Y).cast::<f32>().sqrt());
+    let output = p.func("f", [X, Y], read(g));
+    p.schedule(g).store_root().compute_at(output, Y);
+    let buffers = Buffers { inputs: Vec::new(), output: Data::F32(Buffer::new(&[64, 8])) };
+    Workload {
+        name: "repeated",
+        definition: Definition { pipeline: p, inputs: Vec::new(), output },
+        buffers,
+    }
+}
+
+#[test]
+fn a_window_that_cannot_slide_says_why_and_stakes_do_not_overlap() {
+    let stats = with_even_times(repeated(|g| g.at((X + Y, Y - 2)) + g.at((X + Y, Y + 2))));
+    let recompute = stats.advice.iter().find(|it| it.rule == Rule::Recompute).unwrap();
+    assert!(recompute.evidence.ends_with("because its region moves in more than one dimension"));
+    assert_eq!(recompute.suggestion, "`compute_root()` on `g`, with no `store_at` or `store_root`");
+    assert!(
+        stats.advice.len() > 1
+            && stats.advice.iter().map(|it| it.at_stake).sum::<Duration>() < stats.time
+    );
+}
+
+#[test]
+fn compiling_for_every_run_is_pointed_out() {
+    let (simulation, (pipeline, outer, _)) = (Simulation::new(1), nested("frames"));
+    let _current = simulation.profiler().make_current();
+    for frame in 1..=3 {
+        pipeline.compiled_in(ms(68));
+        let run = pipeline.start_in(outer);
+        simulation.advance(Duration::from_micros(150));
+        drop(run);
+        assert_eq!(rules(&costliest(&simulation)).contains(&Rule::Compiling), frame == 3);
+    }
+}
+
+#[test]
+fn tasks_that_wait_for_a_core_are_not_called_uneven() {
+    let stats = hand_written_with(ms(1), ms(0), Simulation::wait_for_core);
+    assert_eq!(rules(&stats), [Rule::BusyMachine]);
 }

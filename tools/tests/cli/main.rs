@@ -12,6 +12,7 @@ mod report;
 mod roofline;
 mod run;
 mod terminal;
+mod tune;
 
 use std::path::PathBuf;
 use std::process::Command;

@@ -3,8 +3,10 @@
 use iced_x86::Mnemonic::{self, *};
 
 use super::super::inst::{Access, Arg, Base, GENERAL, Kind, MASK, Memory, Reg, VECTOR};
+use super::plan::adds_in_place;
 use super::{Selector, by_width};
 use crate::lir::{Inst, Op, Ty, Value};
+use crate::scalar::Arith;
 
 /// The instruction that moves `bytes` between memory and a vector register, if one does both ways.
 fn vector_move(bytes: u32) -> Option<Mnemonic> {
@@ -87,6 +89,14 @@ impl Selector<'_> {
     pub(super) fn store(&mut self, store: Value) {
         let inst = &self.function[store];
         let ty = inst.ty;
+        if let Some(&[old, addend]) =
+            adds_in_place(self.function, inst).and_then(|sum| self.absorb(sum, Arith::Add))
+            && let Some(memory) = self.absorb_load(old, ty.bytes())
+        {
+            let addend =
+                self.immediate(addend).map_or_else(|| Arg::In(self.reg(addend)), Arg::Immediate);
+            return self.write(Add, &[Arg::Memory(memory), addend]);
+        }
         let value = self.reg(inst.operands[0]);
         let memory = self.memory(inst, ty.bytes());
         let whole = Arg::Memory(Memory { bytes: value.bytes, ..memory });

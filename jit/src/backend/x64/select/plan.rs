@@ -66,8 +66,10 @@ impl Plan {
             }
             let mut position = (block, 0);
             plan.note_uses(own.exit.operands(), position, &mut wanted_at);
+            let mut next_store = None;
             for &value in own.insts.iter().rev() {
                 let inst = &function[value];
+                next_store = if inst.op.has_effect() { Some(inst) } else { next_store };
                 position.1 += u32::from(inst.op.has_effect());
                 let is_constant =
                     matches!(inst.op, Op::Const(_) | Op::Lanes(_) | Op::StackAddress(_));
@@ -75,7 +77,10 @@ impl Plan {
                     continue;
                 }
                 let deferred_to = wanted_at[value.index()].filter(|&wanted| {
-                    plan.uses[value.index()] == 1 && may_defer(inst, position, wanted)
+                    plan.uses[value.index()] == 1
+                        && (may_defer(inst, position, wanted)
+                            || next_store
+                                .is_some_and(|store| adds_in_place(function, store) == Some(value)))
                 });
                 plan.whens[value.index()] =
                     if deferred_to.is_some() { When::Deferred } else { When::InPlace };
@@ -164,4 +169,16 @@ fn may_defer(inst: &Inst, position: Position, wanted: Position) -> bool {
         Op::Arith { op: Arith::Neg | Arith::Not | Arith::And, .. } => is_before_any_effect,
         _ => false,
     }
+}
+
+/// If `store` writes the sum of an integer and of what it has loaded from the same place, that sum.
+pub(super) fn adds_in_place(function: &Function, store: &Inst) -> Option<Value> {
+    let Op::Store(address) = store.op else { return None };
+    let sum = &function[store.operands[0]];
+    let is_add = matches!(sum.op, Op::Arith { op: Arith::Add, .. })
+        && !sum.ty.is_vector()
+        && !sum.ty.is_float();
+    let old = &function[*sum.operands.first().filter(|_| is_add && sum.ty.bits() >= 32)?];
+    (old.op == Op::Load(address) && old.operands[..] == store.operands[1..])
+        .then_some(store.operands[0])
 }
