@@ -161,8 +161,8 @@ fn heading(name: &str) {
 fn pipelines(board: &mut Scoreboard, peer: Option<Peer>) {
     // Each group has two limits on its time over Halide's at the usual size: one for the widest
     // instruction set, and one for SSE4.1.
-    let groups: [(&str, &[Family], [Option<f64>; 2]); 4] = [
-        ("the ten", &Family::ten(), [Some(0.9), Some(0.97)]),
+    let groups = [
+        ("the ten", &Family::ten()[..], [Some(0.9), Some(0.97)]),
         ("the six", &SIX, [Some(0.9), Some(0.98)]),
         ("the further six", &FURTHER, [None; 2]),
         ("the last six", &LAST, [None; 2]),

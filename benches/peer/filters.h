@@ -5,6 +5,12 @@ inline Definition blur(const Tuning &t) {
     ImageParam input(UInt(16), 2);
     Func blur_x = define({x, y}, (input(x - 1, y) + input(x, y) + input(x + 1, y)) / 3);
     Func blur_y = define({x, y}, (blur_x(x, y - 1) + blur_x(x, y) + blur_x(x, y + 1)) / 3);
+    if (t.schedule >= 2) {
+        Var rows;
+        blur_y.split(y, yo, y, 64).split(y, y, rows, 4).reorder(rows, x, y, yo).unroll(rows).parallel(yo);
+        blur_y.vectorize(x, t.lanes<uint16_t>() * (t.schedule == 2 ? 2 : 4));
+        return {{input}, blur_y};
+    }
     int lanes = t.lanes<uint16_t>() * (t.schedule ? 2 : 1);
     blur_y.split(y, yo, y, t.schedule ? 64 : 32).parallel(yo).vectorize(x, lanes);
     blur_x.store_at(blur_y, yo).compute_at(blur_y, t.schedule ? y : x).vectorize(x, lanes);

@@ -13,7 +13,7 @@ struct Entry {
 };
 
 const std::map<std::string, Entry> entries = {
-    {"blur", {blur, 2}},
+    {"blur", {blur, 4}},
     {"unsharp", {unsharp, 2}},
     {"harris", {harris, 4}},
     {"bilateral_grid", {bilateral_grid, 3}},

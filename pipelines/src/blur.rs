@@ -1,8 +1,8 @@
 //! A 3x3 box blur in two passes: the smallest pipeline with a choice to make.
 //!
 //! Computing all of `blur_x` first sends it through memory. Inlining it computes each point three
-//! times. The tuned schedule computes each row once, just before it is needed, and keeps only the last
-//! few: a sliding window.
+//! times. The tuned schedule inlines it into four rows at a time, which share their points of `blur_x` in
+//! registers: six rows of it for every four.
 
 use image::{DynamicImage, GenericImageView};
 use stagelight_jit::{Pipeline, Target, Var};
@@ -31,7 +31,7 @@ fn buffers(picture: &DynamicImage) -> Buffers {
 }
 
 fn define(tuning: Tuning, target: Target) -> Definition {
-    let [x, y, strip] = Var::named(["x", "y", "strip"]);
+    let [x, y, strip, rows] = Var::named(["x", "y", "strip", "rows"]);
     let mut p = Pipeline::new(APP.name);
     let input = p.input::<u16>("input", 2);
 
@@ -51,9 +51,13 @@ fn define(tuning: Tuning, target: Target) -> Definition {
             p.schedule(blur_x).compute_root();
         }
         Tuning::Tuned => {
-            let lanes = target.lanes::<u16>().max(32);
-            p.schedule(blur_y).split(y, strip, y, 128).parallel(strip).vectorize(x, lanes);
-            p.schedule(blur_x).store_at(blur_y, strip).compute_at(blur_y, y).vectorize(x, lanes);
+            p.schedule(blur_y)
+                .split(y, strip, y, 128)
+                .split(y, y, rows, 4)
+                .reorder([rows, x, y, strip])
+                .vectorize(x, 4 * target.lanes::<u16>())
+                .unroll(rows, 4)
+                .parallel(strip);
         }
     }
     Definition { pipeline: p, inputs: vec![input], output: blur_y }

@@ -7,8 +7,8 @@ use crate::{Pipeline, RDom, Stage};
 pub(crate) enum Edit {
     /// Adds directives after a stage's others.
     Add(Stage, Vec<Directive>),
-    /// Replaces one directive of a stage by another, or removes it.
-    Replace(Stage, Directive, Option<Directive>),
+    /// Replaces one directive of a stage by others, or by none.
+    Replace(Stage, Directive, Vec<Directive>),
     /// Replaces all of a stage's directives.
     Rewrite(Stage, Vec<Directive>),
     /// Computes a func at one place, and stores it there too.
@@ -68,10 +68,12 @@ impl Edit {
         };
         match self {
             Self::Add(stage, new) => format!("`{}` on `{}`", calls(new), name(stage)),
-            Self::Replace(stage, old, Some(new)) => {
-                format!("`{}` in place of `{}` on `{}`", call(new), call(old), name(stage))
+            Self::Replace(stage, old, new) if new.is_empty() => {
+                format!("no `{}` on `{}`", call(old), name(stage))
             }
-            Self::Replace(stage, old, None) => format!("no `{}` on `{}`", call(old), name(stage)),
+            Self::Replace(stage, old, new) => {
+                format!("`{}` in place of `{}` on `{}`", calls(new), call(old), name(stage))
+            }
             Self::Rewrite(stage, new) => {
                 format!("`{}` as the only directives of `{}`", calls(new), name(stage))
             }

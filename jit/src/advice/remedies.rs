@@ -246,7 +246,7 @@ impl Case<'_> {
             vec![Edit::Replace(
                 self.stage,
                 Directive::Vectorize(var, old),
-                Some(Directive::Vectorize(var, new)),
+                vec![Directive::Vectorize(var, new)],
             )]
         })
     }
@@ -259,7 +259,7 @@ impl Case<'_> {
             .filter(|&(_, var)| var != old && self.def().vars.contains(&var))?;
         let is_legal = self.used <= index + 1 && !self.has_parallel_loop(index + 1);
         let edits = [
-            Edit::Replace(self.stage, Directive::Vectorize(old, lanes), None),
+            Edit::Replace(self.stage, Directive::Vectorize(old, lanes), Vec::new()),
             self.add([Directive::Vectorize(var, lanes)]),
         ];
         is_legal.then(|| edits.into())
@@ -439,7 +439,7 @@ impl Case<'_> {
             Directive::Split { var: whole, outer, inner, factor: factor @ 8.. } if outer == var => {
                 let new =
                     Directive::Split { var: whole, outer, inner, factor: (factor / 8).max(4) };
-                Some(vec![Edit::Replace(self.stage, old.clone(), Some(new))])
+                Some(vec![Edit::Replace(self.stage, old.clone(), vec![new])])
             }
             _ => None,
         });
@@ -452,7 +452,7 @@ impl Case<'_> {
             .loops
             .position(var)
             .filter(|&index| self.loops.at(index).kind == LoopKind::Parallel)?;
-        let mut edits = vec![Edit::Replace(self.stage, Directive::Parallel(var), None)];
+        let mut edits = vec![Edit::Replace(self.stage, Directive::Parallel(var), Vec::new())];
         let is_alone =
             self.named().filter(|it| self.loops.at(it.0).kind == LoopKind::Parallel).count() == 1;
         let outermost = self

@@ -141,7 +141,7 @@ fn place_with(program: &Program<'_>, func: usize, host: Handle, var: Var) -> Res
     let loops = program.path_into(own, 0, program.funcs[own].stages[0].loops.lanes_at());
     let shared = shared_loops(program, func);
     let place_of = |wanted: Option<Placement>| match wanted {
-        None => Some(compute.clone()).filter(|_| shared.starts_with(compute)),
+        None => shared.starts_with(compute).then(|| compute.clone()),
         _ => find(program, func, wanted, &shared, "", "").ok(),
     };
     let is_alike =

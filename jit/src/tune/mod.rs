@@ -104,13 +104,15 @@ impl Sizes {
     }
 }
 
+type OnProgress<'a> = dyn FnMut(&Progress) -> ControlFlow<()> + 'a;
+
 /// The limits and the options of [`Pipeline::tune`].
 pub struct Tuner<'a> {
     budget: Duration,
     most_bytes: u64,
     kept: Vec<Func>,
     runs_extern_funcs: bool,
-    on_progress: Box<dyn FnMut(&Progress) -> ControlFlow<()> + 'a>,
+    on_progress: Box<OnProgress<'a>>,
 }
 
 impl<'a> Tuner<'a> {

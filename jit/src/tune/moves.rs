@@ -160,6 +160,6 @@ impl Moves {
                 [self.random.usize(..if *factor >= 16 { 4 } else { 2 })];
             *factor = (factor.saturating_mul(up) / down).max(1);
         }
-        Some(Edit::Replace(stage, old.clone(), Some(new)))
+        Some(Edit::Replace(stage, old.clone(), vec![new]))
     }
 }

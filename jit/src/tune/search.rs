@@ -49,7 +49,7 @@ struct Search<'a, 'call> {
     profiler: Profiler,
     /// When the last trial must have ended.
     deadline: Instant,
-    /// How long the latest compilation took.
+    /// How long a compilation usually takes.
     compile_time: Duration,
     /// The fingerprint of each schedule that has been tried.
     seen: BTreeSet<u64>,
@@ -219,7 +219,9 @@ impl Search<'_, '_> {
         let began = Instant::now();
         self.seen.insert(pipeline.fingerprint(self.rig.outputs()));
         let compiled = self.rig.compile(&pipeline);
-        self.compile_time = began.elapsed();
+        // One slow compilation must not make it seem that there is no time for another.
+        let most = if self.seen.len() > 2 { 2 * self.compile_time } else { Duration::MAX };
+        self.compile_time = began.elapsed().min(most);
         Ok(Rc::new(Entrant { compiled: compiled?, pipeline }))
     }
 

@@ -75,7 +75,7 @@ pub fn write_file(
         Destination::Stream => buffered(stream_options(0).open(path)?, fill),
         Destination::File(path) => match open_existing(&path)? {
             Some(old) => replace(&path, &old, fill).map(drop),
-            None => Ok(drop(draft(&path, None)?.filled(fill)?.persist(&path)?)),
+            None => Ok(draft(&path, None)?.filled(fill)?.persist(&path).map(drop)?),
         },
     })
 }

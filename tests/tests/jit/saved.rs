@@ -148,10 +148,3 @@ fn a_damaged_schedule_is_refused_or_is_another_good_one() {
     }
     assert!(outcomes.iter().all(|&count| count > 100), "{outcomes:?}");
 }
-
-#[test]
-fn zz_write() {
-    let s = scheduled().0.current_schedule().unwrap();
-    s.save("tests/jit/snapshots/schedule-1.json").unwrap();
-    std::fs::write("tests/jit/snapshots/schedule.rs", format!("pub(super) {s}")).unwrap();
-}

@@ -92,7 +92,8 @@ fn a_costly_arm_is_branched_around() {
 
 #[test]
 fn a_window_slides_back_or_stands_still() {
-    let reads: [(fn(Func) -> Expr, u64); 3] = [
+    type Read = fn(Func) -> Expr;
+    let reads: [(Read, u64); 3] = [
         (|g| g.at((X, -Y)) + g.at((X, 1 - Y)), 6 * 11),
         (|g| g.at((X, -Y / 2)) + g.at((X, 3 - Y / 2)), 6 * 9),
         (|g| g.at((X, 0)) + g.at((X, 1)) + Y, 6 * 2),

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use super::combiner::Step;
-use super::inline::replace;
+use super::replace::replace;
 use super::{Combiner, Row, Strips};
 use crate::error::Result;
 use crate::lang::{Callee, Definition, Directive, Expr, Exprs, FuncDef, Kind, Placement, select};
@@ -143,7 +143,7 @@ pub(super) fn factor(pipeline: &mut Cow<'_, Pipeline>, func: usize, stage: usize
             "call `Pipeline::regroup` on its reduction domain",
         ));
     } else if combiner.rounds(def) {
-        (parallel, vector) = (Some(last), Some((0, FLOAT_LANES)).filter(|_| !scatters(update)));
+        (parallel, vector) = (Some(last), (!scatters(update)).then_some((0, FLOAT_LANES)));
     } else if let Combiner::Search { .. } = combiner {
         // Ties are settled by the domain's order, which only these two dimensions keep.
         (parallel, vector) = (parallel.and(Some(last)), vector.map(|(_, lanes)| (0, lanes)));

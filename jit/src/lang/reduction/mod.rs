@@ -6,51 +6,25 @@
 //! | file | job |
 //! |---|---|
 //! | `combiner` | Recognises the updates whose terms may be grouped in another way. |
+//! | `marks` | [`Strips`] and [`Row`], which say how an update is grouped. |
+//! | `replace` | Replaces parts of an expression. |
 //! | `inline` | Makes an update of an inline reduction. |
 //! | `factor` | Cuts an update into [`Strips`], and marks its [`Row`]. |
 
 mod combiner;
 mod factor;
 mod inline;
+mod marks;
+mod replace;
 
 use std::borrow::Cow;
 
 pub(crate) use combiner::Combiner;
+pub(crate) use marks::{Row, Strips};
 
 use super::{Expr, Func, FuncDef, Pipeline, RDom, Var, select};
 use crate::error::Result;
 use crate::scalar::Arith;
-
-/// Says that an update covers one strip of its domain for each value of the func's last var.
-#[derive(Clone, Debug, Hash)]
-pub(crate) struct Strips {
-    /// The dimension of the domain that is cut.
-    pub(crate) dimension: usize,
-    /// The extent of every strip but the last, which may be shorter.
-    pub(crate) length: Expr,
-}
-
-/// Says that an update reduces along one dimension of its domain in groups of `lanes` points.
-///
-/// Each lane has a total of its own. After the last whole group the upper half of the totals is combined
-/// into the lower half, until one is left. That is combined into the func, and then so is each other point.
-#[derive(Clone, Debug, Hash)]
-pub(crate) struct Row {
-    pub(crate) dimension: usize,
-    pub(crate) lanes: u32,
-    pub(crate) combiner: Combiner,
-}
-
-impl Row {
-    /// Combines the upper half of `totals` into the lower half, until one is left.
-    pub(crate) fn halve<T>(mut totals: Vec<T>, mut combine: impl FnMut(&T, &T) -> T) -> T {
-        while totals.len() > 1 {
-            let upper = totals.split_off(totals.len().div_ceil(2));
-            totals.iter_mut().zip(upper).for_each(|(low, high)| *low = combine(low, &high));
-        }
-        totals.remove(0)
-    }
-}
 
 impl Pipeline {
     /// Lets float sums, products, minima and maxima over `domain` be vectorized and made parallel along

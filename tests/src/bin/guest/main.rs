@@ -38,7 +38,7 @@ fn exit_from_a_handler(delay_micros: u32) {
         let timer = libc::itimerval { it_interval: std::mem::zeroed(), it_value: delay };
         libc::setitimer(libc::ITIMER_REAL, &timer, std::ptr::null_mut());
     }
-    for round in 0_u64.. {
+    for round in 0..=u64::MAX {
         let _span = stagelight::span!("round");
         let run = pipeline.start_in(stage);
         match round % 1000 {
