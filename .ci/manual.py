@@ -37,6 +37,7 @@ cargo() {
 }
 runtime/install-c() { "$ROOT/runtime/install-c" "$1" "$BUILT"; }
 benches/peer/install() { bash -n "$ROOT/benches/peer/install"; }
+benches/peer/adams() { bash -n "$ROOT/benches/peer/adams"; }
 """
 
 

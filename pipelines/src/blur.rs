@@ -55,7 +55,7 @@ fn define(tuning: Tuning, target: Target) -> Definition {
                 .split(y, strip, y, 128)
                 .split(y, y, rows, 4)
                 .reorder([rows, x, y, strip])
-                .vectorize(x, 4 * target.lanes::<u16>())
+                .vectorize(x, (4 * target.lanes::<u16>()).min(64))
                 .unroll(rows, 4)
                 .parallel(strip);
         }

@@ -23,6 +23,7 @@ pub fn footprint() -> (usize, usize) {
     include_str!("../../docs/spans.md"),
     include_str!("../../docs/language.md"),
     include_str!("../../docs/tutorial.md"),
+    include_str!("../../docs/tuning.md"),
     include_str!("../../docs/embedding.md"),
 )]
 struct Manual;

@@ -5,7 +5,7 @@ use cranelift_codegen::ir::{AbiParam, Function, InstBuilder, types};
 use cranelift_codegen::settings::{self, Configurable};
 use stagelight::Profiler;
 use stagelight_benches::cases;
-use stagelight_jit::{MachineCode, Target, emit_token_store};
+use stagelight_jit::{MachineCode, Pipeline, Target, Var, emit_token_store};
 use stagelight_pipelines::{APPS, App, Definition, Tuning, test_card};
 
 fn code(definition: &Definition, target: Target, profiled: bool) -> Vec<MachineCode> {
@@ -115,7 +115,15 @@ fn tuned_code_is_vector_code_on_every_target_and_naive_code_is_not() {
 
 #[test]
 fn the_loop_nest_and_its_lowering_read_well() {
-    let Definition { pipeline, output, .. } = App::named("blur").unwrap().define(Tuning::Tuned);
+    let [x, y, strip] = Var::named(["x", "y", "strip"]);
+    let mut pipeline = Pipeline::new("blur");
+    let input = pipeline.input::<u16>("input", 2);
+    let across = (input.at((x - 1, y)) + input.at((x, y)) + input.at((x + 1, y))) / 3;
+    let rows = pipeline.func("blur_x", [x, y], across);
+    let down = (rows.at((x, y - 1)) + rows.at((x, y)) + rows.at((x, y + 1))) / 3;
+    let output = pipeline.func("blur_y", [x, y], down);
+    pipeline.schedule(output).split(y, strip, y, 128).parallel(strip).vectorize(x, 32);
+    pipeline.schedule(rows).store_at(output, strip).compute_at(output, y).vectorize(x, 32);
     insta::assert_snapshot!(
         pipeline.loop_nest(&[output]).unwrap() + "\n" + &pipeline.lowering(&[output]).unwrap()[0].1
     );

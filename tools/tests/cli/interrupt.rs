@@ -45,6 +45,6 @@ fn record_saves_and_reports() {
     let folder = Folder::new();
     let (status, report) = interrupt(&folder, &[&["record", "--", BINARY], &ENDLESS[..]].concat());
     assert_eq!(status.code(), Some(128 + libc::SIGTERM));
-    assert!(report.contains("saved stagelight.json") && report.contains("blur_x"), "{report}");
+    assert!(report.contains("saved stagelight.json") && report.contains("blur_y"), "{report}");
     assert_eq!(Profile::load(folder.path("stagelight.json")).unwrap().pipelines[0].name, "blur");
 }
