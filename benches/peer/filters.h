@@ -88,6 +88,13 @@ inline Definition stencil_chain(const Tuning &t) {
         }
         stages.push_back(define({x, y}, sum >> 8));
     }
+    if (t.schedule == 5) {
+        // This is what our tuner finds where the cache holds two whole pictures.
+        for (int stage = 1; stage <= 32; stage++) {
+            stages[stage].compute_root().split(y, task, yi, 32).parallel(task).vectorize(x, 2 * t.lanes<uint16_t>());
+        }
+        return {{input}, stages.back()};
+    }
     int lanes = t.lanes<uint16_t>(), group = t.schedule == 4 ? 11 : t.schedule ? 4 : 8;
     for (int last = 32; last > 0; last -= group) {
         Func out = stages[last].compute_root();

@@ -18,7 +18,7 @@ const std::map<std::string, Entry> entries = {
     {"harris", {harris, 4}},
     {"bilateral_grid", {bilateral_grid, 3}},
     {"local_laplacian", {local_laplacian, 2}},
-    {"stencil_chain", {stencil_chain, 5}},
+    {"stencil_chain", {stencil_chain, 6}},
     {"hist", {hist, 2}},
     {"iir_blur", {iir_blur, 3}},
     {"conv_layer", {conv_layer, 2}},
