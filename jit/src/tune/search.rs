@@ -155,7 +155,9 @@ pub(super) fn run(
                 let edits = search.edits_for(&best.entrant.pipeline, &advice, &kept);
                 search.challenge(edited(&best.entrant.pipeline, &edits), &mut best)
             }
-            (None, Some(ruled)) if !((is_late || !is_ruled_best) && moves.one_in(3)) => {
+            (None, Some(ruled))
+                if !((is_late || !is_ruled_best || repeats > 0) && moves.one_in(3)) =>
+            {
                 let mut changed = choices.clone();
                 changed.overrides.extend(moves.next(&facts, &choices));
                 let winner = search.challenge(draw(&mut facts, &mut changed)?, ruled);

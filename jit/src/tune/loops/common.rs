@@ -2,7 +2,9 @@
 
 use super::nest::{Moves, Nest};
 use crate::advice::access::{self, INLINE, bit};
+use crate::ir::{Op, Uses};
 use crate::lang::Directive;
+use crate::scalar::Arith;
 use crate::schedule::FIRST_DOMAIN_VAR;
 use crate::tune::choices::Knob;
 use crate::tune::draft::{CHANNELS, Draft, StageId};
@@ -14,9 +16,29 @@ use crate::{RDom, Type, limits};
 pub(super) const TASKS_EACH: i64 = 8;
 /// A dimension of at most this extent goes inside the loop over rows, so that it shares their producers.
 pub(super) const SHORT: i64 = 16;
+/// Vectors shorter than this lose more than they save by staying inside a block.
+const SMALLEST_BLOCK: i64 = 8;
 
 impl Draft<'_, '_> {
-    pub(super) fn lanes(&mut self, stage: StageId, row: i64) -> u32 {
+    /// If a stage reads in blocks along a dimension, as with `x / 8` or `x % 8`, the size of the smallest.
+    fn block_size(&self, stage: StageId, dimension: usize) -> Option<i64> {
+        let (graph, reads) = (&self.facts.graph, self.work[&stage].reads.values());
+        let nodes =
+            graph.reachable(reads.flatten().flatten().copied(), |node| node.uses.any(Uses::VARS));
+        let sizes =
+            nodes.into_iter().filter_map(|id| match (graph[id].op, &graph[id].operands[..]) {
+                (Op::Index(Arith::Div | Arith::Rem), &[at, size])
+                    if graph[at].op == Op::Var(dimension as u32) =>
+                {
+                    graph.as_int(size)
+                }
+                _ => None,
+            });
+        sizes.filter(|&size| size >= SMALLEST_BLOCK && size.count_ones() == 1).min()
+    }
+
+    pub(super) fn lanes(&mut self, stage: StageId, region: &[Span], dimension: usize) -> u32 {
+        let row = extent(region[dimension]);
         let [narrowest, widest] = self.work[&stage].bits;
         let register = i64::from(self.facts.given.target.lanes_of(Type::int(narrowest, false)));
         let most = (row as u64).next_power_of_two().min(limits::LANES.into()) as i64;
@@ -26,6 +48,8 @@ impl Draft<'_, '_> {
         } else {
             register
         };
+        // A vector that stays inside one block needs only broadcasts and dense loads.
+        let usual = self.block_size(stage, dimension).map_or(usual, |size| size.min(usual));
         let options = [usual, register, 2 * register, 4 * register, register / 2]
             .map(|lanes| lanes.clamp(1, most));
         self.choices.choose((stage.0, Knob::Lanes), options) as u32

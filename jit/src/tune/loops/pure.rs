@@ -40,7 +40,7 @@ impl Draft<'_, '_> {
             site,
             (0..region.len()).filter(|&it| it != vector).collect(),
         );
-        let lanes = self.lanes(nest.stage, extent(region[vector]));
+        let lanes = self.lanes(nest.stage, region, vector);
         let mut inner = Vec::from_iter(unrolled.iter().map(|&it| nest.vars[it]));
         let row = rest.first().copied().filter(|&it| extent(region[it]) > 1);
         // A transposed read wants square tiles, with several rows to a vector.

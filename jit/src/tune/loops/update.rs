@@ -99,7 +99,7 @@ impl Draft<'_, '_> {
         });
         let mut bands = None;
         if let Some(vector) = vector {
-            let lanes = if scatters { 1 } else { self.lanes(nest.stage, extent(region[vector])) };
+            let lanes = if scatters { 1 } else { self.lanes(nest.stage, region, vector) };
             let has_rows = rest.first().is_some_and(|&it| extent(region[it]) >= SHORT);
             let usual = if is_strided {
                 lanes.into()
