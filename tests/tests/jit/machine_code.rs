@@ -29,7 +29,8 @@ fn stores(bytes: &[u8], token: u32) -> bool {
 
 #[test]
 fn every_token_is_stored_without_a_fence_and_only_when_profiling() {
-    let workloads = ["blur", "unsharp", "harris"]
+    // A stage of only one func needs no token in its code.
+    let workloads = ["unsharp", "harris"]
         .map(|name| App::named(name).unwrap())
         .map(|app| (app.define(Tuning::Tuned), app.buffers(&test_card(9, 9))));
     // All of the chain's funcs are in one loop, with no call and no other store between them.

@@ -1,24 +1,9 @@
 //! Recognises the updates whose terms may be grouped in another way.
 
+use super::Combiner;
 use crate::lang::{Callee, Definition, Expr, FuncDef, Kind, Pipeline, select};
 use crate::scalar::{Arith, Scalar};
 use crate::{Func, Type};
-
-/// How two partial results of a reduction become one.
-#[derive(Clone, Debug, Hash)]
-pub(crate) enum Combiner {
-    /// Each part is combined by its own operation, which is associative and commutative but for the
-    /// rounding of floats.
-    Fold(Vec<Arith>),
-    /// The whole tuple is replaced when a better value of the part `key` is found, as in an argmin.
-    Search {
-        key: usize,
-        /// `Min` if less is better, or `Max`.
-        op: Arith,
-        /// Whether an equal value counts as better, so that the last one wins.
-        takes_ties: bool,
-    },
-}
 
 impl Definition {
     /// If this is a search, its test of whether a point is better than the best so far.

@@ -1,7 +1,23 @@
 //! What factoring notes on an update, for the interpreter and the loop nest to follow.
 
-use super::Combiner;
 use crate::lang::Expr;
+use crate::scalar::Arith;
+
+/// How two partial results of a reduction become one.
+#[derive(Clone, Debug, Hash)]
+pub(crate) enum Combiner {
+    /// Each part is combined by its own operation, which is associative and commutative but for the
+    /// rounding of floats.
+    Fold(Vec<Arith>),
+    /// The whole tuple is replaced when a better value of the part `key` is found, as in an argmin.
+    Search {
+        key: usize,
+        /// `Min` if less is better, or `Max`.
+        op: Arith,
+        /// Whether an equal value counts as better, so that the last one wins.
+        takes_ties: bool,
+    },
+}
 
 /// Says that an update covers one strip of its domain for each value of the func's last var.
 #[derive(Clone, Debug, Hash)]

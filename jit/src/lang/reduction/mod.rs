@@ -6,7 +6,7 @@
 //! | file | job |
 //! |---|---|
 //! | `combiner` | Recognises the updates whose terms may be grouped in another way. |
-//! | `marks` | [`Strips`] and [`Row`], which say how an update is grouped. |
+//! | `marks` | [`Strips`], [`Row`] and [`Combiner`], which say how an update is grouped. |
 //! | `replace` | Replaces parts of an expression. |
 //! | `inline` | Makes an update of an inline reduction. |
 //! | `factor` | Cuts an update into [`Strips`], and marks its [`Row`]. |
@@ -19,8 +19,7 @@ mod replace;
 
 use std::borrow::Cow;
 
-pub(crate) use combiner::Combiner;
-pub(crate) use marks::{Row, Strips};
+pub(crate) use marks::{Combiner, Row, Strips};
 
 use super::{Expr, Func, FuncDef, Pipeline, RDom, Var, select};
 use crate::error::Result;
