@@ -99,6 +99,12 @@ fn main() -> ExitCode {
             Some(app) => workload.definition = app.define(Tuning::Naive),
             None => workload.definition.pipeline.clear_schedule(),
         }
+        // With everything inlined, a deep pipeline is past the limit on code.
+        let definition = &workload.definition;
+        if let Err(error) = definition.pipeline.compile(&[definition.output]) {
+            println!("left out: {error}");
+            continue;
+        }
         gains.extend(follow_advice(workload, &threads));
     }
     if !gains.is_empty() {

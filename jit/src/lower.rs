@@ -9,7 +9,7 @@ use crate::ir::{Addressing, Graph, Nest, check_size};
 use crate::lang::UNEXPECTED;
 use crate::passes::instrument::{self, Rows};
 use crate::passes::{
-    carry, dot_products, interleave, peel, poll, promote, skip_arms, unroll, vectorize,
+    accumulate, carry, dot_products, interleave, peel, poll, promote, skip_arms, unroll, vectorize,
 };
 use crate::program::Program;
 use crate::target::Machine;
@@ -119,7 +119,12 @@ pub(crate) fn lower(
     after("peel tails", &nest)?;
     promote::run(&mut nest);
     after("promote to registers", &nest)?;
-    // Look for dot products after promotion, which turns their accumulators into locals.
+    accumulate::run(&mut nest, &|func, stage| {
+        let def = program.funcs[func].def;
+        stage > 0 && def.pure_dimensions(&def.definitions[stage]).iter().all(|&is_pure| is_pure)
+    });
+    after("accumulate in registers", &nest)?;
+    // Look for dot products after those two, which turn their accumulators into locals.
     dot_products::run(&mut nest, addressing.machine);
     after("find dot products", &nest)?;
     carry::run(&mut nest);

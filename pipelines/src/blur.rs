@@ -2,7 +2,8 @@
 //!
 //! Computing all of `blur_x` first sends it through memory. Inlining it computes each point three
 //! times. The tuned schedule inlines it into four rows at a time, which share their points of `blur_x` in
-//! registers: six rows of it for every four.
+//! registers: six rows of it for every four. On narrow vectors, where dividing is dear, it computes each
+//! row once, just before it is needed, and keeps only the last few: a sliding window.
 
 use image::{DynamicImage, GenericImageView};
 use stagelight_jit::{Pipeline, Target, Var};
@@ -50,12 +51,16 @@ fn define(tuning: Tuning, target: Target) -> Definition {
         Tuning::Naive => {
             p.schedule(blur_x).compute_root();
         }
+        Tuning::Tuned if target.lanes::<u16>() < 16 => {
+            p.schedule(blur_y).split(y, strip, y, 128).parallel(strip).vectorize(x, 32);
+            p.schedule(blur_x).store_at(blur_y, strip).compute_at(blur_y, y).vectorize(x, 32);
+        }
         Tuning::Tuned => {
             p.schedule(blur_y)
                 .split(y, strip, y, 128)
                 .split(y, y, rows, 4)
                 .reorder([rows, x, y, strip])
-                .vectorize(x, (4 * target.lanes::<u16>()).min(64))
+                .vectorize(x, 64)
                 .unroll(rows, 4)
                 .parallel(strip);
         }

@@ -12,6 +12,8 @@ use crate::{RDom, Stage, Target, Type, Var, limits};
 
 /// The rows in each strip, when a loop along which windows slide is made parallel.
 const STRIP_ROWS: u32 = 32;
+/// The rows of a tile of sums. Four divides most extents, and the rows that are left over are slow.
+const TILE_ROWS: u32 = 4;
 /// Inlining is worth advice only for a func of this many operations, with this many copies.
 const COSTLY_INLINE: (u64, u64) = (8, 3);
 
@@ -97,25 +99,20 @@ pub(crate) fn unused_var(names: [&'static str; 3], is_taken: impl Fn(Var) -> boo
     names.into_iter().map(Var::new).find(|&var| !is_taken(var)).unwrap_or(Var::new("(loop)"))
 }
 
-/// Directives that compute an update in tiles of `column` and `row`, with the `reduced` vars around each.
-/// They need no func outside them, so the sums go through memory, though only once in four terms.
+/// Directives that compute an update in tiles of `column` and `row`, with the `reduced` vars inside each, so
+/// that a tile's sums stay in registers.
 pub(crate) fn tile_in_place(
     def: &FuncDef,
     [column, row]: [Var; 2],
     reduced: &[Var],
     lanes: u32,
 ) -> Vec<Directive> {
-    let [band, rows] = [["band", "band2", "band3"], ["rows", "rows2", "rows3"]]
-        .map(|names| unused_var(names, |var| def.vars.contains(&var)));
-    let terms = unused_var(["terms", "terms2", "terms3"], |var| def.vars.contains(&var));
+    let rows = unused_var(["rows", "rows2", "rows3"], |var| def.vars.contains(&var));
     vec![
-        Directive::Split { var: column, outer: band, inner: column, factor: lanes },
-        Directive::Split { var: row, outer: row, inner: rows, factor: 4 },
-        Directive::Split { var: reduced[0], outer: reduced[0], inner: terms, factor: 4 },
-        Directive::Reorder([&[column, terms, rows], reduced, &[band, row]].concat()),
+        Directive::Split { var: row, outer: row, inner: rows, factor: TILE_ROWS },
+        Directive::Reorder([&[rows], reduced, &[column, row]].concat()),
         Directive::Vectorize(column, lanes),
-        Directive::Unroll(terms, 4),
-        Directive::Unroll(rows, 4),
+        Directive::Unroll(rows, TILE_ROWS),
     ]
 }
 

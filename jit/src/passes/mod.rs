@@ -1,6 +1,7 @@
 //! The passes that rewrite a loop nest. Each has one entry function, `run`, and is tested alone in
 //! `tests/`.
 
+pub(crate) mod accumulate;
 pub(crate) mod carry;
 pub(crate) mod dot_products;
 pub(crate) mod instrument;

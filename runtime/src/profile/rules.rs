@@ -219,7 +219,11 @@ impl Adviser<'_> {
         let counters = &func.counters;
         let details = &func.details;
         let name = &func.name;
-        let scalar = ratio(counters.scalar_stores as f64, counters.points_computed as f64).min(1.0);
+        // A reduction whose total stays in a register stores far fewer points than it computes.
+        let has_vectors =
+            details.vector_bytes > 0 || counters.vector_stores + counters.scattered_stores > 0;
+        let points = if has_vectors { counters.points_computed } else { counters.scalar_stores };
+        let scalar = ratio(counters.scalar_stores as f64, points as f64).min(1.0);
         let register_bytes = details.known_register_bytes();
         let filled = details.vector_bytes as f64 / register_bytes as f64;
         if scalar > 0.5 && !is_stuck(func) {

@@ -210,7 +210,7 @@ fn advice_names_the_loop_and_does_not_go_in_a_circle() {
     let lanes = Target::Host.lanes::<f32>();
     let product = follow_to_the_end(unscheduled("matmul"));
     assert!(
-        product.iter().any(|it| it.starts_with("NoRegisterTile: `split(x, band, x,")),
+        product.iter().any(|it| it.starts_with("NoRegisterTile: `split(y, y, rows, 4)")),
         "{product:#?}"
     );
     assert!(product.iter().any(|it| it.starts_with("Serial: `parallel(y)`")), "{product:#?}");

@@ -1,5 +1,6 @@
 //! Each pass alone, on a nest built for it. The snapshots show the nest before and after.
 
+mod accumulate;
 mod carry;
 mod dot_products;
 mod instrument;
