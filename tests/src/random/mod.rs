@@ -152,6 +152,9 @@ fn try_check(
     // The interpreter also makes reads that cannot matter, which the compiler drops. It gets random
     // values for those: if they did matter, the results will differ.
     while let Err(error) = call(&interpreter, &inputs, &mut expected, threads) {
+        if error.kind() == ErrorKind::Allocation {
+            return Err(error);
+        }
         let input = error.subject().strip_prefix('i').and_then(|index| index.parse().ok());
         let Some(index @ 1..) = input else {
             panic!("case {seed}: only the interpreter failed: {error}")
