@@ -16,6 +16,11 @@ use stagelight_jit::{Compiled, Error, ErrorKind, Func, Input, Pipeline, Target, 
 const EXPECTED_REFUSALS: &[(ErrorKind, &str, &str)] = &[
     (ErrorKind::Argument, "buffer covers", "a buffer would be too large to test"),
     (ErrorKind::Allocation, "there is no memory", "an intermediate would be too large to test"),
+    (
+        ErrorKind::Allocation,
+        "thread cannot be started",
+        "memory kept from earlier cases left no room for a stack",
+    ),
     (ErrorKind::Overflow, "has more than", "an intermediate would be too large to test"),
     (ErrorKind::Argument, "its `bound` covers", "a random `bound` is too narrow for the call"),
     (ErrorKind::Overflow, "would wrap around i32", "a coordinate made from a float may wrap"),

@@ -210,6 +210,9 @@ fn serve(messages: &Receiver<Message>, timing: Option<&Timing>, mask: SignalMask
     for first in messages {
         // The thread takes the host's signals only while it runs the host's code.
         let _mask = mask.apply();
+        // If the counter is reset during a job, this keeps the correction exact. It costs more than the rest of
+        // a job's timing, so it is done only when the thread wakes.
+        timing.inspect(|timing| timing.clock.compare_with_reference());
         for message in std::iter::once(first).chain(messages.try_iter()) {
             match message {
                 // Dropping a job's captures or its unclaimed result may panic too.
@@ -227,8 +230,6 @@ fn execute(job: Job, timing: Option<&Timing>) {
     if after.iter().filter(|event| event.wait().is_err()).count() > 0 {
         return event.end(Err(JobError::Dependency));
     }
-    // If the counter is reset during the job, this keeps the correction exact.
-    timing.inspect(|timing| timing.clock.compare_with_reference());
     let submit = now(queued);
     event.advance(Status::Submitted);
     let _submitter = Current::set(profiler);
