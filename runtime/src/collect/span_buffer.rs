@@ -69,9 +69,13 @@ impl SpanBatch {
         self.spans.len() + self.measurements.len()
     }
 
+    /// Adds the measurements of the last span. Passing that span in would force every span through the stack,
+    /// and stall its copy into the batch.
     #[inline(never)]
-    fn add_measurements(&mut self, span: EndedSpan, new: SpanMeasurements) {
-        let EndedSpan { id, name: span_name, on_timeline, .. } = span;
+    fn add_measurements(&mut self, new: SpanMeasurements) {
+        let Some(&EndedSpan { id, name: span_name, on_timeline, .. }) = self.spans.last() else {
+            return;
+        };
         let measured = |(name, value)| Measured { span: id, span_name, on_timeline, name, value };
         self.measurements.extend(new.single.into_iter().map(measured));
         self.summed.extend(new.summed.into_iter().map(|(name, sum)| ((span_name, name), sum)));
@@ -111,7 +115,7 @@ impl SpanBuffer {
         let before = batch.len();
         batch.spans.push(span);
         if let Some(measurements) = measurements {
-            batch.add_measurements(span, measurements);
+            batch.add_measurements(measurements);
         }
         (batch.len() / SPAN_BATCH > before / SPAN_BATCH).then(|| batch.len())
     }

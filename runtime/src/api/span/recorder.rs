@@ -171,12 +171,8 @@ impl Recorder {
             return;
         }
         let mut measured = self.measurements.borrow_mut();
-        // The usual case has a call of its own, in which all handling of measurements is compiled away.
-        let waiting = match measured.is_empty() {
-            true => self.buffer.push(span, None, epoch),
-            false => self.buffer.push(span, measured.remove(&id), epoch),
-        };
-        if let Some(waiting) = waiting {
+        let measurements = if measured.is_empty() { None } else { measured.remove(&id) };
+        if let Some(waiting) = self.buffer.push(span, measurements, epoch) {
             self.offer_buffer(waiting);
         }
     }
