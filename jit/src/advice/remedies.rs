@@ -116,6 +116,12 @@ pub(crate) fn tile_in_place(
     ]
 }
 
+/// A new loop over strips of `var`, and the directive that makes it.
+fn split_into_strips(loops: &Loops, var: Var) -> (Var, Directive) {
+    let strip = unused_var(["strip", "strip2", "strip3"], |var| loops.position(var).is_some());
+    (strip, Directive::Split { var, outer: strip, inner: var, factor: STRIP_ROWS })
+}
+
 impl Case<'_> {
     fn def(&self) -> &FuncDef {
         self.realized.def
@@ -359,13 +365,10 @@ impl Case<'_> {
                     && consumer.definitions[last.stage].directives.last_parallel() == Some(var) =>
             {
                 let loops = &self.program.funcs[last.func].stages[last.stage].loops;
-                let strip =
-                    unused_var(["strip", "strip2", "strip3"], |var| loops.position(var).is_some());
-                let in_strips =
-                    [Directive::Split { var, outer: strip, inner: var, factor: STRIP_ROWS }];
+                let (strip, split) = split_into_strips(loops, var);
                 // A split leaves the outer loop parallel, and the inner one serial.
                 Some(vec![
-                    Edit::Add(stage, in_strips.into()),
+                    Edit::Add(stage, vec![split]),
                     Edit::Store(def.stage(0), Placement::At(stage, strip)),
                 ])
             }
@@ -394,12 +397,8 @@ impl Case<'_> {
         if sliding.is_empty() {
             return Some(vec![self.add([Directive::Parallel(var)])]);
         }
-        let strip =
-            unused_var(["strip", "strip2", "strip3"], |var| self.loops.position(var).is_some());
-        let in_strips = self.add([
-            Directive::Split { var, outer: strip, inner: var, factor: STRIP_ROWS },
-            Directive::Parallel(strip),
-        ]);
+        let (strip, split) = split_into_strips(self.loops, var);
+        let in_strips = self.add([split, Directive::Parallel(strip)]);
         let stores = sliding
             .iter()
             .map(|func| Edit::Store(func.def.stage(0), Placement::At(self.stage, strip)));
@@ -503,15 +502,8 @@ impl Case<'_> {
                     if self.loops.at(index).kind == LoopKind::Parallel
                         && self.directives.last_parallel() == Some(var) =>
                 {
-                    let strip = unused_var(["strip", "strip2", "strip3"], |var| {
-                        self.loops.position(var).is_some()
-                    });
-                    edits.push(self.add([Directive::Split {
-                        var,
-                        outer: strip,
-                        inner: var,
-                        factor: STRIP_ROWS,
-                    }]));
+                    let (strip, split) = split_into_strips(self.loops, var);
+                    edits.push(self.add([split]));
                     edits.push(Edit::Store(def.stage(0), Placement::At(self.stage, strip)));
                 }
                 Some((index, _)) if self.loops.at(index).kind == LoopKind::Serial => {
